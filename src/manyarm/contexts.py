@@ -1,0 +1,46 @@
+"""A raw context, or an item's raw features, as a flat mapping of names to numbers and text."""
+
+import decimal
+import enum
+import numbers
+from collections.abc import Mapping
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from manyarm.errors import InputError, number, shown
+
+Flat: TypeAlias = dict[str, float | str]
+
+_DEEPEST = 8
+
+
+def flattened(field: str, value: Any) -> Flat:
+    """Nested mappings and lists get dotted names, as in `user.age` or `topics.0`. None means missing."""
+    flat: Flat = {}
+    _add(flat, field, "", value, 0)
+    return flat
+
+
+def _add(flat: Flat, field: str, name: str, value: Any, depth: int) -> None:
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if isinstance(value, enum.Enum):
+        value = value.name
+    if value is None:
+        return
+    if isinstance(value, Mapping | list | tuple):
+        if depth == _DEEPEST:
+            raise InputError(f"{field}[{name!r}] is nested more than {_DEEPEST} deep: flatten it.")
+        for key, inner in value.items() if isinstance(value, Mapping) else enumerate(value):
+            _add(flat, field, f"{name}.{key}" if depth else str(key), inner, depth + 1)
+    elif not depth:
+        raise InputError(f"{field} is {shown(value)}: give a mapping of names to values, or an array.")
+    elif name in flat:
+        raise InputError(f"{field} has two values named {name!r}: rename one.")
+    elif isinstance(value, str):
+        flat[name] = value
+    elif isinstance(value, numbers.Real | decimal.Decimal):
+        flat[name] = number(f"{field}[{name!r}]", value)
+    else:
+        raise InputError(f"{field}[{name!r}] is {shown(value)}: give a number, text, or None for missing.")

@@ -1,0 +1,68 @@
+"""What a bandit's calls return."""
+
+from typing import Any, NamedTuple
+
+import msgspec
+from numpy.typing import NDArray
+
+from manyarm.arms import ArmId
+
+
+class Decision(msgspec.Struct, frozen=True, eq=False):
+    """One choice, with all that `Bandit.learn` needs, however much later it is called.
+
+    Each of `propensities` is conditional on the slots before it. `offered` says that the pool came with
+    the call, and `items` then holds the item features that came with it, in the pool's order.
+    """
+
+    arms: tuple[ArmId, ...]
+    propensities: tuple[float, ...]
+    context: Any
+    pool: tuple[ArmId, ...]
+    time: float | None = None
+    offered: bool = False
+    items: tuple[Any, ...] | None = None
+
+    @property
+    def arm(self) -> ArmId:
+        return self.arms[0]
+
+    @property
+    def propensity(self) -> float:
+        return self.propensities[0]
+
+    def to_json(self) -> bytes:
+        return _as_json(self)
+
+    @classmethod
+    def from_json(cls, text: str | bytes) -> "Decision":
+        return msgspec.json.decode(text, type=cls)
+
+    def __eq__(self, other: object) -> bool:
+        # Contexts may be arrays, which do not compare as a whole.
+        return isinstance(other, Decision) and self.to_json() == other.to_json()
+
+    def __hash__(self) -> int:
+        return hash((self.arms, self.propensities))
+
+    def __repr__(self) -> str:
+        if len(self.arms) == 1:
+            return f"Decision(arm={self.arm!r}, propensity={self.propensity:.4g})"
+        return f"Decision(arms={self.arms!r}, propensities={self.propensities!r})"
+
+
+_as_json = msgspec.json.Encoder(enc_hook=lambda value: value.tolist()).encode
+
+
+class Decisions(NamedTuple):
+    """A choice for each row: arrays of shape (rows,), or (rows, k) for lists."""
+
+    arms: NDArray[Any]
+    propensities: NDArray[Any]
+
+
+class Score(NamedTuple):
+    """What a model believes of one arm's expected reward."""
+
+    mean: float
+    sd: float

@@ -1,0 +1,1 @@
+"""`Log`, and the readers that make one from files and frames."""

@@ -1,0 +1,53 @@
+"""All that a rule may ask of a model."""
+
+import math
+
+from manyarm.numerics.arrays import Floats
+from manyarm.numerics.events import Event
+from manyarm.numerics.jit import method
+
+# Values of `tails_of` other than these are a Student t's degrees of freedom.
+NORMAL = math.inf
+BETA = 0.0
+
+
+class Beliefs:
+    """What a model believes about each arm's expected reward. `prepare_for` comes first for each event.
+
+    Rewards are vectors. `mean_of` and `sd_of` speak of the objective that the state was bound to.
+    """
+
+    __slots__ = ()
+
+    @method
+    def prepare_for(self, event: Event) -> None:
+        """Do the work that all of this event's arms share."""
+
+    @method
+    def mean_of(self, event: Event, place: int) -> float:
+        raise NotImplementedError
+
+    @method
+    def sd_of(self, event: Event, place: int, needed: float) -> float:
+        """The standard deviation. A model that can prove it is under `needed` may answer 0, to save time."""
+        raise NotImplementedError
+
+    @method
+    def tails_of(self, event: Event, place: int) -> float:
+        """The family of the posterior: NORMAL, BETA or degrees of freedom."""
+        return NORMAL
+
+    @method
+    def joint_draws(self) -> int:
+        """How many joint posterior draws the model keeps, or 0 if its arms are independent."""
+        return 0
+
+    @method
+    def deviations_of(self, event: Event, place: int, first: int, out: Floats) -> float:
+        """Return the mean, and write this arm's deviation from it in the joint draws from `first` on."""
+        return 0.0
+
+    @method
+    def update_on(self, event: Event, place: int, rewards: Floats, propensity: float) -> None:
+        """Learn from one outcome. It needs no `prepare_for`."""
+        raise NotImplementedError

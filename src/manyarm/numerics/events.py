@@ -1,0 +1,50 @@
+"""Events as kernels see them: numbers only, with no ids and no raw contexts."""
+
+from typing import NamedTuple
+
+from manyarm.numerics.arrays import Floats, Ints
+from manyarm.numerics.jit import step
+
+# The row of a model's state that is never updated. It stands for every arm that has no data yet.
+BLANK = 0
+
+
+class Roster(NamedTuple):
+    """The arms that pools are drawn from, one entry each."""
+
+    homes: Ints  # the arm's row in the model's state
+    keys: Ints  # a hash of its id, for random numbers that do not depend on the order of arms
+    items: Floats  # its item features
+
+
+class Event(NamedTuple):
+    """One occasion to choose. An arm is named by its place in `pool`."""
+
+    x: Floats
+    pool: Ints  # entries of the roster
+    roster: Roster
+    time: float  # NaN where there is no clock
+    row: int  # within its batch
+
+
+class Events(NamedTuple):
+    """A batch. Row i has the pool `members[starts[p] : starts[p + 1]]`, with p = `pools[i]`."""
+
+    contexts: Floats
+    times: Floats
+    pools: Ints
+    starts: Ints
+    members: Ints
+    roster: Roster
+
+
+@step
+def event_at(events: Events, row: int) -> Event:
+    pool = events.pools[row]
+    members = events.members[events.starts[pool] : events.starts[pool + 1]]
+    return Event(events.contexts[row], members, events.roster, events.times[row], row)
+
+
+@step
+def home_of(event: Event, place: int) -> int:
+    return event.roster.homes[event.pool[place]]  # type: ignore[no-any-return]

@@ -1,0 +1,118 @@
+"""The only Numba settings.
+
+Kernels run without Numba's reference counting, so slices and tuples of arrays cost nothing to pass.
+The price is that they cannot allocate: Python hands them their scratch space.
+"""
+
+import functools
+import hashlib
+import logging
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+import platformdirs
+from numba.core import event
+from numba.extending import overload_method, register_jitable
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+# Named one by one: blanket fastmath would remove the checks for NaN.
+_OPTIONS = {"_nrt": False, "error_model": "numpy", "fastmath": {"reassoc", "contract", "nsz"}}
+_KERNEL_PACKAGES = ("numerics", "features", "models", "rules", "engine")
+
+
+@functools.cache
+def cache_folder() -> Path | None:
+    """Where compiled code is kept, or None if nothing can be written there.
+
+    Numba misses edits to a callee in another file, so the folder is named by all the kernel sources.
+    """
+    package = Path(__file__).parent.parent
+    sources = [package / "errors.py", *(path for n in _KERNEL_PACKAGES for path in (package / n).glob("*.py"))]
+    digest = hashlib.sha256(b"".join(path.read_bytes() for path in sorted(sources))).hexdigest()
+    folder = Path(os.environ.get("MANYARM_CACHE_DIR") or platformdirs.user_cache_dir("manyarm")) / digest[:16]
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError:
+        return None
+    return folder if os.access(folder, os.W_OK) else None
+
+
+def _compiled(function: F, **options: bool) -> F:
+    folder = cache_folder()
+    # Numba reads this setting when a function is decorated; other libraries keep their own.
+    theirs, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(folder or "")
+    try:
+        return cast(F, numba.njit(cache=folder is not None, **_OPTIONS, **options)(function))
+    finally:
+        numba.config.CACHE_DIR = theirs
+
+
+def kernel(function: F) -> F:
+    """Compile a short call. It keeps the GIL, which would cost more to win back than the call takes."""
+    return _compiled(function)
+
+
+def loop(function: F) -> F:
+    """Compile a long call, which lets other threads run."""
+    return _compiled(function, nogil=True)
+
+
+def step(function: F) -> F:
+    """A function that is compiled into the kernels that call it, and is plain Python to Python."""
+    return cast(F, register_jitable(forceinline=True, **_OPTIONS)(function))
+
+
+def slow_step(function: F) -> F:
+    """A step that is large and runs long enough to stay a call of its own, which compiles sooner."""
+    return cast(F, register_jitable(**_OPTIONS)(function))
+
+
+def method(prototype: F) -> F:
+    """Let kernels call this method on any part, a named tuple whose own class supplies the code.
+
+    The name is taken for every named tuple in the process, so it must not be a likely field name.
+    """
+
+    @functools.wraps(prototype)
+    def implementation(self: Any, *arguments: Any, **named: Any) -> Any:
+        return getattr(self.instance_class, prototype.__name__, None)
+
+    options = {"forceinline": True, **_OPTIONS}
+    overload_method(numba.types.BaseNamedTuple, prototype.__name__, strict=False, jit_options=options)(
+        implementation
+    )
+    return prototype
+
+
+def interpreted(function: F) -> F:
+    """A kernel's own source, for parts that are written in ordinary Python."""
+    return cast(F, getattr(function, "py_func", function))
+
+
+def entry_point(function: F, *arguments: object) -> F:
+    """The kernel for these arguments' types, without the microseconds that Numba spends finding it.
+
+    Nothing checks later calls: the caller must pass the very same types.
+    """
+    compile_for = getattr(function, "compile", None)
+    return cast(F, compile_for(tuple(map(numba.typeof, arguments)))) if compile_for else function
+
+
+class _CompilingNotice(event.Listener):  # type: ignore[misc]
+    given = False
+
+    def on_start(self, started: Any) -> None:
+        if not self.given and started.data["dispatcher"].py_func.__module__.startswith("manyarm."):
+            self.given = True
+            kept = "Later runs reuse it." if cache_folder() else "Set MANYARM_CACHE_DIR to a writable folder to keep it."
+            logging.getLogger("manyarm").warning("manyarm is compiling the code that this run needs. %s", kept)
+
+    def on_end(self, ended: Any) -> None:
+        pass
+
+
+event.register("numba:compile", _CompilingNotice())

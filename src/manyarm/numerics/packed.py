@@ -1,0 +1,104 @@
+"""Symmetric matrices stored as their lower triangle, row by row.
+
+x'Px is then one dot product, symmetry cannot drift, and a new feature only appends to the end.
+Loops run over slices from zero: an offset index might be negative, which stops Numba from vectorising.
+"""
+
+import numpy as np
+
+from manyarm.numerics.arrays import Array, Floats, Ints
+from manyarm.numerics.jit import kernel, step
+
+
+@step
+def packed_size(width: int) -> int:
+    return width * (width + 1) // 2
+
+
+@step
+def packed_row(matrix: Array, row: int) -> Array:
+    start = packed_size(row)
+    return matrix[start : start + row + 1]
+
+
+def diagonal_places(width: int) -> Ints:
+    return np.cumsum(np.arange(1, width + 1)) - 1
+
+
+def pack(matrices: Floats) -> Floats:
+    width = matrices.shape[-1]
+    rows, columns = np.tril_indices(width)
+    return matrices.reshape(len(matrices), width * width).take(rows * width + columns, axis=1)
+
+
+def unpack(packed: Floats, width: int) -> Floats:
+    rows, columns = np.indices((width, width))
+    high = np.maximum(rows, columns)
+    return packed.take(high * (high + 1) // 2 + np.minimum(rows, columns), axis=1)
+
+
+@kernel
+def dot(left: Floats, right: Floats) -> float:
+    total = 0.0
+    for i in range(len(left)):
+        total += left[i] * right[i]
+    return total
+
+
+@kernel
+def add_scaled(target: Floats, scale: float, source: Floats) -> None:
+    for i in range(len(source)):
+        target[i] += scale * source[i]
+
+
+@step
+def fill(target: Array, value: float) -> None:
+    for i in range(len(target)):
+        target[i] = value
+
+
+@kernel
+def outer(x: Floats, scale: float, out: Array) -> None:
+    """The vector whose dot product with a packed P is scale · x'Px."""
+    for i in range(len(x)):
+        row = packed_row(out, i)
+        twice = 2.0 * scale * x[i]
+        for j in range(len(row)):
+            row[j] = twice * x[j]
+        row[i] = scale * x[i] * x[i]
+
+
+@kernel
+def sparse_form(matrix: Floats, x: Floats, nonzeros: Ints) -> float:
+    """x'Px at a cost that follows the non-zeros of x, which are listed in rising order."""
+    total = 0.0
+    for rank in range(len(nonzeros)):
+        i = nonzeros[rank]
+        row = packed_row(matrix, i)
+        inner = 0.5 * row[i] * x[i]
+        for earlier in range(rank):
+            j = np.uint64(nonzeros[earlier])
+            inner += row[j] * x[j]
+        total += inner * x[i]
+    return 2.0 * total
+
+
+@kernel
+def multiply(matrix: Floats, x: Floats, out: Floats) -> None:
+    """out = Px."""
+    for i in range(len(x)):
+        row = packed_row(matrix, i)
+        along = x[i]
+        total = row[i] * along
+        for j in range(i):
+            total += row[j] * x[j]
+            out[j] += row[j] * along
+        out[i] = total
+
+
+@kernel
+def add_outer(matrix: Floats, scale: float, vector: Floats) -> None:
+    """P += scale · vv'."""
+    for i in range(len(vector)):
+        if vector[i] != 0.0:
+            add_scaled(packed_row(matrix, i), scale * vector[i], vector[: i + 1])
