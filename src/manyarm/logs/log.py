@@ -142,7 +142,9 @@ class Log:
         if pools is not None:
             numbers = [distinct_pools.setdefault(listed_ids(pool), len(distinct_pools)) for pool in pools]
             pool_index = np.array(numbers, np.int64)
-        by_text = {text: arm for pool in distinct_pools for text, arm in zip(id_texts(pool), pool, strict=True)}
+        by_text = {
+            text: arm for pool in distinct_pools for text, arm in zip(id_texts(pool), pool, strict=True)
+        }
         arm_ids = tuple(sorted_ids((by_text | {str(arm): arm for arm in logged}).values()))
         index_of = {str(arm): index for index, arm in enumerate(arm_ids)}
         if list(arm_ids) != logged:
@@ -162,10 +164,14 @@ class Log:
         )
         for name, column in vars(chunk).items():
             if name != "affinities" and column is not None and len(column) != rows:
-                raise InputError(f"{name} has {len(column)} rows but arms has {rows}: give one entry per row.")
+                raise InputError(
+                    f"{name} has {len(column)} rows but arms has {rows}: give one entry per row."
+                )
         if pools is not None:
             for row in np.flatnonzero(table.places(pool_index, arm_index) < 0)[:1]:
-                raise InputError(f"arms[{row}] is {shown(arm_ids[arm_index[row]])}, which is not in its pool.")
+                raise InputError(
+                    f"arms[{row}] is {shown(arm_ids[arm_index[row]])}, which is not in its pool."
+                )
         log = cls([chunk], arm_ids, table, objectives)
         return log if items is None else log.with_items(items)
 
@@ -175,7 +181,9 @@ class Log:
             raise InputError(f"items is {shown(items)}: give a mapping of arm id to item features.")
         by_text = {str(arm): features for arm, features in items.items()}
         if not any(str(arm) in by_text for arm in self.arm_ids):
-            raise InputError(f"items has none of the log's arms, such as {shown(self.arm_ids[0])}: check the ids.")
+            raise InputError(
+                f"items has none of the log's arms, such as {shown(self.arm_ids[0])}: check the ids."
+            )
         return replace(self, items=tuple(by_text.get(str(arm)) for arm in self.arm_ids))
 
     def __len__(self) -> int:
@@ -261,7 +269,9 @@ def _distinct_ids(arms: Any) -> tuple[list[ArmId], Ints]:
     """The distinct ids in a column, and each row's index among them."""
     column = np.asarray(arms, dtype=object if isinstance(arms, list | tuple) else None)
     if column.ndim != 1 or not len(column):
-        raise InputError(f"arms has shape {column.shape}: a log needs one arm id per row, and at least one row.")
+        raise InputError(
+            f"arms has shape {column.shape}: a log needs one arm id per row, and at least one row."
+        )
     if column.dtype.kind in "iu" and column.min() >= 0 and column.max() < 2**20:
         column = column.astype(np.int64, copy=False)
         seen = np.bincount(column) > 0
@@ -271,7 +281,9 @@ def _distinct_ids(arms: Any) -> tuple[list[ArmId], Ints]:
         id_texts([example])
     by_text = {str(arm): arm for arm in dict.fromkeys(values)}
     numbers = {text: number for number, text in enumerate(by_text)}
-    return list(by_text.values()), np.fromiter(map(numbers.__getitem__, map(str, values)), np.int64, len(values))
+    return list(by_text.values()), np.fromiter(
+        map(numbers.__getitem__, map(str, values)), np.int64, len(values)
+    )
 
 
 def _reward_table(rewards: Any) -> tuple[tuple[str, ...], Floats]:

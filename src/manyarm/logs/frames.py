@@ -1,0 +1,150 @@
+"""Data frames of any library as Polars columns, and as the frame of contexts that the encoder takes."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+import polars as pl
+
+from manyarm.contexts import flattened
+from manyarm.errors import LARGEST_VALUE, InputError, bad_number, shown
+
+# Columns are passed by name in a dict, because Polars expressions read a name such as `^a$` as a pattern.
+Columns: TypeAlias = dict[str, pl.Series]
+# Names a cell for a message, given its row and column.
+Where: TypeAlias = Callable[[int, str], str]
+
+
+def context_frame(contexts: Any) -> pl.DataFrame:
+    """A frame or a list of mappings, as columns that are each Float64 or String. Null means missing."""
+    if isinstance(contexts, list | tuple):
+        columns, height = _mapping_columns(contexts), len(contexts)
+    else:
+        columns, height = frame_columns("contexts", contexts)
+    return checked_frame(columns, height, lambda row, name: f"contexts, row {row}, column {shown(name)}")
+
+
+def checked_frame(columns: Columns, height: int, where: Where) -> pl.DataFrame:
+    flat = named("The context", (pair for item in columns.items() for pair in leaves(*item, lists=True)))
+    checked = {name: _feature(name, column, where) for name, column in flat.items()}
+    return pl.DataFrame(checked) if checked else pl.DataFrame(height=height)
+
+
+def frame_columns(field: str, frame: Any) -> tuple[Columns, int]:
+    """The columns and height of a pandas, Polars or Arrow frame. A pandas index is not a column."""
+    if isinstance(frame, pl.LazyFrame):
+        frame = frame.collect()
+    if isinstance(frame, pl.DataFrame):
+        return {column.name: column for column in frame}, frame.height
+    import narwhals as nw
+
+    if nw.dependencies.is_pandas_dataframe(frame):
+        return named(field, ((str(name), _from_pandas(column)) for name, column in frame.items())), len(frame)
+    try:
+        converted = nw.from_native(frame, eager_only=True).to_polars()
+    except TypeError:
+        kind = type(frame).__name__
+        raise InputError(f"{field} is a {kind}: give a pandas, Polars or Arrow frame.") from None
+    except (ValueError, pl.exceptions.PolarsError) as error:
+        raise InputError(f"{field} cannot be read as a frame: {error}") from None
+    return frame_columns(field, converted)
+
+
+def named(field: str, pairs: Iterable[tuple[str, pl.Series]]) -> Columns:
+    listed = list(pairs)
+    columns = dict(listed)
+    if len(columns) < len(listed):
+        repeated = Counter(name for name, _ in listed).most_common(1)[0][0]
+        raise InputError(f"{field} has two columns named {shown(repeated)}: rename one.")
+    return columns
+
+
+def leaves(name: str, column: pl.Series, *, lists: bool) -> Iterator[tuple[str, pl.Series]]:
+    """The columns inside structs, and if asked lists, under the names that `flattened` gives them."""
+    column = column.alias("values")
+    if isinstance(column.dtype, pl.Array):
+        column = column.arr.to_list()
+    if isinstance(column.dtype, pl.Struct):
+        for inner in column.struct.unnest() if column.dtype.fields else ():
+            yield from leaves(f"{name}.{inner.name}", inner, lists=lists)
+    elif lists and isinstance(column.dtype, pl.List):
+        for place in range(column.list.len().to_frame().max().item() or 0):
+            yield from leaves(f"{name}.{place}", column.list.get(place, null_on_oob=True), lists=lists)
+    else:
+        yield name, column
+
+
+def first(faults: pl.Series) -> int | None:
+    """The first row that is true."""
+    return int(faults.arg_true()[0]) if faults.any() else None
+
+
+def finite(name: str, column: pl.Series, where: Where, remedy: str) -> pl.Series:
+    """A numeric column as Float64, with NaN, infinities and huge values refused."""
+    column = column.cast(pl.Float64)
+    # Polars orders NaN above every number.
+    if (row := first(column.abs() > LARGEST_VALUE)) is not None:
+        raise InputError(f"{bad_number(where(row, name), column[row])} {remedy}")
+    return column
+
+
+def _feature(name: str, column: pl.Series, where: Where) -> pl.Series:
+    if column.dtype in (pl.String, pl.Categorical, pl.Enum):
+        return column.cast(pl.String)
+    if column.dtype.is_numeric() or column.dtype in (pl.Boolean, pl.Null):
+        return finite(name, column, where, "Leave a missing value empty or null.")
+    row = first(column.is_not_null())
+    if row is None:
+        return pl.repeat(None, len(column), dtype=pl.Float64, eager=True)
+    kind = "mixed or unknown types" if column.dtype == pl.Object else f"type {column.dtype.base_type()}"
+    raise InputError(
+        f"{where(row, name)} is in a column of {kind}: a feature is all numbers or all text. "
+        "Convert the column, or leave it out."
+    )
+
+
+def _mapping_columns(contexts: Sequence[Any]) -> Columns:
+    values: dict[str, list[float | str | None]] = {}
+    for row, context in enumerate(contexts):
+        for name, value in flattened(f"contexts[{row}]", context).items():
+            if name not in values:
+                values[name] = [None] * len(contexts)
+            values[name][row] = value
+    for name, column in values.items():
+        rows = {isinstance(value, str): row for row, value in enumerate(column) if value is not None}
+        if len(rows) > 1:
+            both = " and ".join(f"{shown(column[row])} in row {row}" for row in rows.values())
+            raise InputError(f"contexts has {both} for {shown(name)}: give all numbers or all text.")
+    return {name: pl.Series(column) for name, column in values.items()}
+
+
+def _from_pandas(column: Any) -> pl.Series:
+    """One column at a time, so that it works without pyarrow and a bad column can be named."""
+    if column.dtype.kind == "M" and getattr(column.dtype, "tz", None):
+        column = column.dt.tz_convert(None)
+    if isinstance(column.dtype, np.dtype) and column.dtype.kind in "biufMm":
+        array = column.to_numpy(f"{column.dtype.kind}8[us]" if column.dtype.kind in "Mm" else None)
+        return pl.Series(array, nan_to_null=True)
+    try:
+        result = pl.Series(pl.from_pandas(column.rename("values")))
+    except (ImportError, TypeError, ValueError, OverflowError, NotImplementedError):
+        values = column.astype(object).where(column.notna(), None).tolist()
+        kinds = set(map(type, values)) - {type(None)}
+        plain = kinds <= {int, float, bool} or kinds == {str}
+        nested = all(issubclass(kind, list | Mapping) for kind in kinds)
+        result = pl.Series(values, strict=False, dtype=None if plain or nested else pl.Object)
+    if column.dtype.name == "category" and result.dtype != pl.Object:
+        return as_text(result).cast(pl.Categorical)
+    return result
+
+
+def as_text(column: pl.Series) -> pl.Series:
+    """Ids or categories as text. Whole floats are written as ints: a gap turns a column of ints to floats."""
+    if column.dtype == pl.Object:
+        return pl.Series([None if value is None else str(value) for value in column], dtype=pl.String)
+    if column.dtype.is_float():
+        column = column.fill_nan(None)
+        if ((column == column.floor()) & (column.abs() <= 2**53)).all():
+            column = column.cast(pl.Int64)
+    return column.cast(pl.String)
