@@ -1,7 +1,9 @@
 """Data frames of any library as Polars columns, and as the frame of contexts that the encoder takes."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
+from importlib.util import find_spec
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -126,17 +128,24 @@ def _from_pandas(column: Any) -> pl.Series:
     if isinstance(column.dtype, np.dtype) and column.dtype.kind in "biufMm":
         array = column.to_numpy(f"{column.dtype.kind}8[us]" if column.dtype.kind in "Mm" else None)
         return pl.Series(array, nan_to_null=True)
-    try:
-        result = pl.Series(pl.from_pandas(column.rename("values")))
-    except (ImportError, TypeError, ValueError, OverflowError, NotImplementedError):
-        values = column.astype(object).where(column.notna(), None).tolist()
-        kinds = set(map(type, values)) - {type(None)}
-        plain = kinds <= {int, float, bool} or kinds == {str}
-        nested = all(issubclass(kind, list | Mapping) for kind in kinds)
-        result = pl.Series(values, strict=False, dtype=None if plain or nested else pl.Object)
+    result = None
+    if find_spec("pyarrow"):
+        with suppress(TypeError, ValueError, OverflowError, NotImplementedError):
+            result = pl.Series(pl.from_pandas(column.rename("values")))
+    if result is None:
+        result = _from_objects(column.astype(object).where(column.notna(), None).tolist())
     if column.dtype.name == "category" and result.dtype != pl.Object:
         return as_text(result).cast(pl.Categorical)
     return result
+
+
+def _from_objects(values: list[Any]) -> pl.Series:
+    kinds = set(map(type, values)) - {type(None)}
+    # Polars would turn numbers among text into text without a word.
+    if kinds <= {int, float, bool} or len(kinds) == 1:
+        with suppress(TypeError, ValueError, OverflowError, pl.exceptions.PolarsError):
+            return pl.Series(values, strict=False)
+    return pl.Series(values, dtype=pl.Object)
 
 
 def as_text(column: pl.Series) -> pl.Series:

@@ -108,7 +108,7 @@ class Chunk:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Log:
-    """What was shown, with what probability, and what it earned. Make one with `read_log` or `from_arrays`."""
+    """What was shown, with what probability, and what it earned. See `read_log` and `from_arrays`."""
 
     chunks: Sequence[Chunk]
     arm_ids: tuple[ArmId, ...]  # every arm that was shown or in a pool, in sorted order
@@ -275,7 +275,8 @@ def _distinct_ids(arms: Any) -> tuple[list[ArmId], Ints]:
     if column.dtype.kind in "iu" and column.min() >= 0 and column.max() < 2**20:
         column = column.astype(np.int64, copy=False)
         seen = np.bincount(column) > 0
-        return np.flatnonzero(seen).tolist(), column if seen.all() else (np.cumsum(seen) - 1)[column]
+        present: list[ArmId] = list(np.flatnonzero(seen).tolist())
+        return present, column if seen.all() else (np.cumsum(seen) - 1)[column]
     values = column.tolist()
     for example in dict(zip(map(type, values), values, strict=True)).values():
         id_texts([example])

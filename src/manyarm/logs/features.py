@@ -1,0 +1,105 @@
+"""The features in a table: of each row's context, of each item, and of each pair of the two."""
+
+from collections.abc import Iterable, Mapping
+
+import polars as pl
+
+from manyarm.arms import ArmId, ids_from_text
+from manyarm.errors import InputError, shown
+from manyarm.logs.frames import Columns, as_text, checked_frame, finite, first, leaves, named
+from manyarm.logs.roles import usual_columns
+from manyarm.logs.table import CONTEXT, Table, option, plain
+from manyarm.logs.times import date_like
+from manyarm.logs.values import ids, inferred, without_marks
+from manyarm.numerics.arrays import Floats
+
+
+def typed(table: Table, names: Iterable[str], text: list[str]) -> Columns:
+    """The named columns with their types, those in `text` being categories."""
+    pairs: list[tuple[str, pl.Series]] = []
+    for name in names:
+        if name in text:
+            pairs += [
+                (leaf, as_text(column)) for leaf, column in leaves(name, table.columns[name], lists=True)
+            ]
+        else:
+            pairs.append((name, inferred(table, name)))
+    return named(table.source, pairs)
+
+
+def feature_frame(
+    table: Table,
+    names: list[str],
+    text: list[str],
+    asked: list[str],
+    renamed: Mapping[str, str] | None = None,
+) -> pl.DataFrame | None:
+    """The named columns as a frame of contexts. Dates are left out, or refused if they were `asked` for."""
+    kept = []
+    for name in names:
+        column = table.columns[name]
+        if name == CONTEXT and column.dtype == pl.String and column.str.starts_with("{").any():
+            remedy = "the context is JSON inside text. Give each feature a column, or nest it in JSON Lines."
+            raise table.refusal(first(column.str.starts_with("{")) or 0, name, remedy)
+        if name in text or not date_like(column):
+            kept.append(name)
+        elif name in asked:
+            raise InputError(
+                f"{table.source}: column {shown(name)} holds dates, which cannot be a feature. Derive "
+                f"a number from it, such as the hour, or name it in {option('categorical')}."
+            )
+        else:
+            table.notes.append(f"Left out {shown(name)}, which holds dates or times.")
+    columns = typed(table, kept, text).items()
+    pairs = (((renamed or {}).get(name) or table.feature_name(name), column) for name, column in columns)
+    frame = checked_frame(named(table.source, pairs), table.height, table.where)
+    return frame if frame.width else None
+
+
+def affinity_values(table: Table, name: str) -> Floats:
+    """One arm's affinity on each row. A missing value is no affinity: 0."""
+    column = table.columns[name]
+    if column.dtype.is_nested():
+        raise table.refusal(0, name, "an affinity is one number.")
+    if not column.dtype.is_numeric():
+        text = as_text(column)
+        column = text.cast(pl.Float64, strict=False)
+        if (
+            column.has_nulls()
+            and (row := first(column.is_null() & without_marks(text).is_not_null())) is not None
+        ):
+            raise table.refusal(row, name, "an affinity is a number. Correct it, or leave it empty for 0.")
+    return finite(name, column, table.where, "Leave it empty for 0.").fill_null(0).to_numpy()
+
+
+def item_features(
+    table: Table, text: list[str], arm_column: str | None
+) -> dict[ArmId, dict[str, float | str]]:
+    """A mapping of id to features, from a table with a row per item."""
+    name = _id_column(table, arm_column)
+    texts = ids(table, name)
+    if (row := first(~texts.is_first_distinct())) is not None:
+        raise table.refusal(row, name, "an earlier row has the same id. Give each item one row.")
+    categories = [column for wanted in text for column in table.matches(wanted)]
+    frame = feature_frame(table, [other for other in table.columns if other != name], categories, [])
+    rows = [{}] * table.height if frame is None else frame.to_dicts()
+    return {
+        arm: {key: value for key, value in row.items() if value is not None}
+        for arm, row in zip(ids_from_text(texts.to_list()), rows, strict=True)
+    }
+
+
+def _id_column(table: Table, arm_column: str | None) -> str:
+    names = list(table.columns)
+    for found in (
+        [name for name in names if arm_column is not None and plain(name) == plain(arm_column)],
+        usual_columns(table, "arm"),
+        [name for name in names if plain(name) == "id"],
+        [name for name in names[:1] if name.endswith(("_id", " id", "Id", "ID"))],
+    ):
+        if len(found) == 1:
+            return found[0]
+    raise InputError(
+        f"{table.source} has no one column that is clearly the item's id: "
+        f"name it {shown(arm_column or 'arm')}, like the log's column of arms."
+    )

@@ -1,0 +1,152 @@
+"""Which column is the arm, which the reward, and so on: as the options say, or else by their usual names."""
+
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import TypeAlias
+
+import polars as pl
+
+from manyarm.errors import InputError, shown
+from manyarm.logs.table import Table, option, plain
+from manyarm.logs.times import holds_times
+
+Names: TypeAlias = str | Iterable[str] | None
+
+AFFINITY = "affinity"
+UNIFORM = "uniform"
+USUAL_NAMES = {
+    "arm": "arm arm_id action action_id chosen_arm chosen_action item item_id article_id variant treatment",
+    "reward": "reward click clicked is_click",
+    "propensity": "propensity propensity_score pscore probability prob action_prob action_probability",
+    "time": "time timestamp datetime event_time time_ms ts",
+    "position": "position slot",
+    "pool": "pool candidates available_arms",
+}
+
+_USUAL = {role: set(map(plain, names.split())) for role, names in USUAL_NAMES.items()}
+# As in the Open Bandit Dataset.
+_AFFINITY_COLUMN = re.compile(r"user[-_ ]item[-_ ]affinity[-_ ](.+)", re.IGNORECASE)
+
+
+@dataclass
+class Roles:
+    """The columns that say what happened, as against the features."""
+
+    columns: dict[str, list[str]] = field(default_factory=dict)  # by role; only rewards may be several
+    uniform: bool = False
+
+    def get(self, role: str) -> str | None:
+        return next(iter(self.columns.get(role, ())), None)
+
+
+def listed(table: Table, role: str, names: Names) -> list[str]:
+    """The names in an option: a list, or text with commas."""
+    if names is None:
+        return []
+    if isinstance(names, str):
+        return (
+            [names] if table.matches(names) else [name.strip() for name in names.split(",") if name.strip()]
+        )
+    if not isinstance(names, Iterable):
+        raise InputError(f"{option(role)} is {shown(names)}: give column names, as text.")
+    return [name for entry in names for name in listed(table, role, str(entry))]
+
+
+def resolved(table: Table, role: str, names: Names) -> list[str]:
+    """The columns that an option names. `affinity` stands for all the affinity columns."""
+    columns: list[str] = []
+    for name in listed(table, role, names):
+        found = table.matches(name)
+        if not found and plain(name) in (AFFINITY, f"useritem{AFFINITY}"):
+            found = list(affinity_columns(table))
+        if not found:
+            raise table.unknown(name, role)
+        columns += found
+    return list(dict.fromkeys(columns))
+
+
+def affinity_columns(table: Table) -> dict[str, str]:
+    """For each affinity column, the id of its arm."""
+    return {name: match[1] for name in table.columns if (match := _AFFINITY_COLUMN.fullmatch(name))}
+
+
+def usual_columns(table: Table, role: str, taken: Iterable[str] = ()) -> list[str]:
+    """The columns that have one of the role's usual names, and the right kind of value."""
+    free = [name for name in table.columns if name not in taken]
+    found = [name for name in free if plain(name) in _USUAL[role]]
+    if role == "time":
+        # A date is the coarser of the two, so it serves only where there is no time.
+        dates = [name for name in free if plain(name) == "date"]
+        found, dates = (
+            [name for name in names if holds_times(table.columns[name])] for names in (found, dates)
+        )
+        return found or dates
+    if role == "position":
+        return [name for name in found if _starts_with_numbers(table.columns[name])]
+    return found
+
+
+def find_roles(table: Table, given: Mapping[str, Names], ignored: list[str], features: list[str]) -> Roles:
+    """A column that any option names is not looked at for another role."""
+    propensity = given["propensity"]
+    roles = Roles(uniform=isinstance(propensity, str) and propensity == UNIFORM)
+    if propensity == "estimate" and not table.matches("estimate"):
+        raise _no_propensities(table, "Estimating propensities is not supported.")
+    taken = dict.fromkeys(features, "features") | dict.fromkeys(ignored, "ignore")
+    for role, names in given.items():
+        if names is None or (role == "propensity" and roles.uniform):
+            continue
+        found = roles.columns[role] = resolved(table, role, names)
+        if not found or (len(found) > 1 and role != "reward"):
+            raise InputError(f"{table.source}: {option(role)} is {shown(names)}, but must name one column.")
+        for name in found:
+            # When and where a decision is made are known beforehand, so they may be features too.
+            if name in taken and not (taken[name] == "features" and role in ("time", "position")):
+                both = f"{option(role)} and {option(taken[name])}"
+                raise InputError(f"{table.source}: column {shown(name)} is named in both {both}. Keep one.")
+            taken[name] = role
+
+    for role in USUAL_NAMES:
+        if role in roles.columns:
+            continue
+        found = roles.columns[role] = usual_columns(table, role, taken)
+        names = " and ".join(map(shown, found))
+        if role == "propensity" and roles.uniform:
+            left_out = f", and left out {names}" if found else ""
+            table.notes.append(f"Took the arms as drawn uniformly{left_out}.")
+        elif len(found) > 1:
+            raise InputError(
+                f"{table.source}: {names} could each be the {role}. Pick one with {option(role)}."
+            )
+        elif found:
+            if plain(found[0]) != role or role in ("time", "position"):
+                table.notes.append(f"Took column {names} as the {role}.")
+        elif role == "propensity":
+            raise _no_propensities(table, "No column has a usual name for them.")
+        elif role in ("arm", "reward"):
+            raise InputError(
+                f"{table.source} has no column with a usual name for the {role}: name it with {option(role)}. "
+                f"The first line of a CSV file must name the columns. {_column_list(table)}"
+            )
+    return roles
+
+
+def _no_propensities(table: Table, cause: str) -> InputError:
+    return InputError(
+        f"{table.source} has no propensities: the probability with which each row's arm was chosen. {cause} "
+        f"If a column holds them, name it with {option('propensity')}. If the arms were drawn uniformly at "
+        f"random, say so with {option('propensity', UNIFORM)}. Otherwise this log cannot judge a policy "
+        f"without bias: collect a new one that records `decision.propensity`. {_column_list(table)}"
+    )
+
+
+def _column_list(table: Table) -> str:
+    names = list(table.columns)
+    return f"Columns: {', '.join(map(shown, names[:30])) or 'none'}{', ...' if len(names) > 30 else '.'}"
+
+
+def _starts_with_numbers(column: pl.Series) -> bool:
+    if column.dtype != pl.String:
+        return column.dtype.is_numeric()
+    return bool(column.drop_nulls().head(100).cast(pl.Float64, strict=False).count())
