@@ -33,10 +33,10 @@ def read_delimited(source: str, data: bytes, *, keep_empty_rows: bool) -> Table:
         layout.check_widths()
 
     cell = pl.all()
-    if f'{separator} "'.encode() in data:
+    if b'"' in data and f'{separator} "'.encode() in data:
         cell = cell.str.replace(r'^ +"(.*)"\s*$', "$1")
-    cells = cells.select(cell.str.strip_chars())
-    cells = cells.select(pl.when(pl.all() != "").then(pl.all()))
+    stripped = cells.lazy().select(cell.str.strip_chars())
+    cells = stripped.select(pl.when(pl.all() != "").then(pl.all())).collect(engine="streaming")
     header = [name or "" for name in cells.row(0)]
     _check_header(source, header)
     kept = cells.select(pl.any_horizontal(pl.all().is_not_null())).to_series()
@@ -116,6 +116,7 @@ class _Layout:
 
     def check_widths(self) -> None:
         for record in np.flatnonzero((self.widths != self.widths[0]) & ~self.blank)[:1]:
+            self.check_quotes()
             raise InputError(
                 f"{self.place(int(record))} has {self.widths[record]} fields, but the first line has "
                 f"{self.widths[0]}. The first line must name the columns, with no title above it, and each "

@@ -27,7 +27,10 @@ class Pools:
     @classmethod
     def of(cls, pools: Iterable[Sequence[int] | Ints]) -> Self:
         arrays = [np.asarray(pool, np.int64) for pool in pools]
-        return cls(np.cumsum([0, *map(len, arrays)], dtype=np.int64), np.concatenate(arrays))
+        return cls(
+            np.cumsum([0, *map(len, arrays)], dtype=np.int64),
+            np.concatenate(arrays or [np.zeros(0, np.int64)]),
+        )
 
     def __len__(self) -> int:
         return len(self.starts) - 1
@@ -85,6 +88,9 @@ class Chunk:
         def pick(column: Any) -> Any:
             if isinstance(column, Mapping):
                 return {name: values[rows] for name, values in column.items()}
+            if getattr(column, "width", None) == 0:
+                # Polars does not keep the height of a frame with no columns.
+                return type(column)(height=len(self.arms[rows]))
             return None if column is None else column[rows]
 
         return Chunk(**{name: pick(column) for name, column in vars(self).items()})
@@ -101,7 +107,7 @@ class Chunk:
                 return np.concatenate(columns)
             import polars as pl
 
-            return pl.concat(columns)
+            return pl.concat(columns) if first.width else pl.DataFrame(height=sum(map(len, chunks)))
 
         return cls(**{name: join([getattr(chunk, name) for chunk in chunks]) for name in vars(chunks[0])})
 

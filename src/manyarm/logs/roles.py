@@ -126,8 +126,8 @@ def find_roles(table: Table, given: Mapping[str, Names], ignored: list[str], fea
             raise _no_propensities(table, "No column has a usual name for them.")
         elif role in ("arm", "reward"):
             raise InputError(
-                f"{table.source} has no column with a usual name for the {role}: name it with {option(role)}. "
-                f"The first line of a CSV file must name the columns. {_column_list(table)}"
+                f"{table.source} has no column with a usual name for the {role}: "
+                f"name it with {option(role)}. {_column_list(table)}"
             )
     return roles
 

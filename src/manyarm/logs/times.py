@@ -104,4 +104,6 @@ def _epoch_seconds(table: Table, name: str) -> Floats:
                 raise table.refusal(int(values.argmin()), name, remedy)
             table.notes.append(f"Read {shown(name)} as {unit} since 1970.")
             return values / per_second
+    if high < 1e8:
+        table.notes.append(f"Took the numbers in {shown(name)} as seconds, though they are not epoch times.")
     return values
