@@ -41,6 +41,11 @@ def test_pandas_types():
     assert context_frame(frame).to_dict(as_series=False) == expected
 
 
+def test_binned_numbers_are_categories():
+    frame = pd.DataFrame({"age": pd.cut([5, 50, 500], [0, 18, 99])})
+    assert context_frame(frame)["age"].to_list() == ["(0, 18]", "(18, 99]", None]
+
+
 def test_pandas_needs_no_pyarrow():
     script = """
 import sys

@@ -57,6 +57,7 @@ REFUSED = {
     "short.csv": (CLEAN + '\na,1,0.5,3,"x,\ny"\na,1,0.5,3', "line 7 has 4 fields"),
     "late.csv": ("\n" + CLEAN + '\n,,,,\na,1,0.5,3,"x\ny"\na,1,2,3,z', "line 9, column 'propensity'"),
     "quote.csv": (CLEAN + 'a,1,0.5,3,"Paris\n' + "a,1,0.5,3,x\n", "line 4 has a stray or unclosed"),
+    "cut-in-quotes.csv": (CLEAN + 'a,1,0.5,3,"', "line 4 has a stray or unclosed"),
     "twice.csv": (CLEAN.replace("city", "age"), "two columns named 'age'"),
     "title.csv": ("My log\n" + CLEAN, "no title above"),
     "padded-title.csv": ("My log,,,,\n" + CLEAN, "remove any title"),

@@ -19,7 +19,8 @@ def read_delimited(source: str, data: bytes, *, keep_empty_rows: bool) -> Table:
     """Blank lines are skipped. So, as a rule, are rows of empty cells, which spreadsheets add."""
     start = next(re.finditer(rb"(?m)^.*\S", data)).start()
     skipped = data.count(b"\n", 0, start)
-    data = data[start:]
+    # Polars forgives an open quote or an extra field on a last line that has no end.
+    data = data[start:] if data.endswith(b"\n") else data[start:] + b"\n"
     separator = _separator(source, data)
     layout = _Layout(source, data, separator, skipped)
     try:
@@ -33,10 +34,10 @@ def read_delimited(source: str, data: bytes, *, keep_empty_rows: bool) -> Table:
         layout.check_widths()
 
     cell = pl.all()
-    if b'"' in data and f'{separator} "'.encode() in data:
+    if b'"' in data and b' "' in data:
         cell = cell.str.replace(r'^ +"(.*)"\s*$', "$1")
     stripped = cells.lazy().select(cell.str.strip_chars())
-    cells = stripped.select(pl.when(pl.all() != "").then(pl.all())).collect(engine="streaming")
+    cells = stripped.select(pl.when(pl.all() != "").then(pl.all())).collect()
     header = [name or "" for name in cells.row(0)]
     _check_header(source, header)
     kept = cells.select(pl.any_horizontal(pl.all().is_not_null())).to_series()
@@ -126,7 +127,7 @@ class _Layout:
     def check_quotes(self) -> None:
         opening, closing = self.quotes[::2], self.quotes[1::2]
         edges = list(f'{self.separator}\n"'.encode())
-        opening, closing = opening[opening > 0], closing[closing < len(self.data) - 1]
+        opening = opening[opening > 0]
         faults = [
             *opening[~np.isin(self.bytes[opening - 1], edges)][:1],
             *closing[~np.isin(self.bytes[closing + 1], edges)][:1],

@@ -1,5 +1,6 @@
 """Data frames of any library as Polars columns, and as the frame of contexts that the encoder takes."""
 
+import datetime
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -123,6 +124,10 @@ def _mapping_columns(contexts: Sequence[Any]) -> Columns:
 
 def _from_pandas(column: Any) -> pl.Series:
     """One column at a time, so that it works without pyarrow and a bad column can be named."""
+    if column.dtype.name == "category":
+        labels = as_text(_from_objects(column.cat.categories.tolist()))
+        codes = pl.Series(column.cat.codes.to_numpy(np.int64))
+        return labels.cast(pl.Categorical).gather(codes.set(codes < 0, None))
     if column.dtype.kind == "M" and getattr(column.dtype, "tz", None):
         column = column.dt.tz_convert(None)
     if isinstance(column.dtype, np.dtype) and column.dtype.kind in "biufMm":
@@ -134,15 +139,13 @@ def _from_pandas(column: Any) -> pl.Series:
             result = pl.Series(pl.from_pandas(column.rename("values")))
     if result is None:
         result = _from_objects(column.astype(object).where(column.notna(), None).tolist())
-    if column.dtype.name == "category" and result.dtype != pl.Object:
-        return as_text(result).cast(pl.Categorical)
     return result
 
 
 def _from_objects(values: list[Any]) -> pl.Series:
     kinds = set(map(type, values)) - {type(None)}
     # Polars would turn numbers among text into text without a word.
-    if kinds <= {int, float, bool} or len(kinds) == 1:
+    if kinds <= {int, float, bool} or kinds in ({str}, {list}, {dict}, {datetime.date}):
         with suppress(TypeError, ValueError, OverflowError, pl.exceptions.PolarsError):
             return pl.Series(values, strict=False)
     return pl.Series(values, dtype=pl.Object)
@@ -150,7 +153,7 @@ def _from_objects(values: list[Any]) -> pl.Series:
 
 def as_text(column: pl.Series) -> pl.Series:
     """Ids or categories as text. Whole floats are written as ints: a gap turns a column of ints to floats."""
-    if column.dtype == pl.Object:
+    if column.dtype in (pl.Object, pl.Duration, pl.Binary) or isinstance(column.dtype, pl.BaseExtension):
         return pl.Series([None if value is None else str(value) for value in column], dtype=pl.String)
     if column.dtype.is_float():
         column = column.fill_nan(None)
