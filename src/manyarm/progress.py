@@ -11,9 +11,15 @@ Listener: TypeAlias = Callable[[str, int, int], None]
 listener: ContextVar[Listener | None] = ContextVar("progress listener", default=None)
 
 
-def tracked(steps: Sequence[T], label: str) -> Iterator[T]:
+def reporter(label: str, total: int) -> Callable[[int], None]:
+    """Start a job. Call the result with the steps done so far."""
     report = listener.get() or (lambda *_: None)
-    for done, step in enumerate(steps):
-        report(label, done, len(steps))
+    report(label, 0, total)
+    return lambda done: report(label, done, total)
+
+
+def tracked(steps: Sequence[T], label: str) -> Iterator[T]:
+    report = reporter(label, len(steps))
+    for done, step in enumerate(steps, 1):
         yield step
-    report(label, len(steps), len(steps))
+        report(done)

@@ -36,3 +36,8 @@ def padded(array: Array, *shape: int) -> Array:
     result = np.zeros(shape, array.dtype)
     result[tuple(map(slice, array.shape))] = array
     return result
+
+
+def writable(array: Array) -> Array:
+    """`array` in the one layout that kernels are compiled for. A read-only one would compile them again."""
+    return np.require(array, requirements="CAW")

@@ -1,5 +1,6 @@
 """All that a rule may ask of a model."""
 
+import enum
 import math
 
 from manyarm.numerics.arrays import Floats
@@ -9,6 +10,14 @@ from manyarm.numerics.jit import method
 # Values of `tails_of` other than these are a Student t's degrees of freedom.
 NORMAL = math.inf
 BETA = 0.0
+
+
+class Spread(enum.Enum):
+    """Which arms' standard deviations a rule asks for."""
+
+    NONE = enum.auto()
+    LEADERS = enum.auto()
+    ALL = enum.auto()
 
 
 class Beliefs:

@@ -20,7 +20,8 @@ from numba.extending import overload_method, register_jitable
 F = TypeVar("F", bound=Callable[..., Any])
 
 # Named one by one: blanket fastmath would remove the checks for NaN.
-_OPTIONS = {"_nrt": False, "error_model": "numpy", "fastmath": {"reassoc", "contract", "nsz"}}
+_FASTMATH = {"reassoc", "contract", "nsz"}
+_OPTIONS = {"_nrt": False, "error_model": "numpy", "fastmath": _FASTMATH, "no_cfunc_wrapper": True}
 _KERNEL_PACKAGES = ("numerics", "features", "models", "rules", "engine")
 
 
@@ -31,7 +32,10 @@ def cache_folder() -> Path | None:
     Numba misses edits to a callee in another file, so the folder is named by all the kernel sources.
     """
     package = Path(__file__).parent.parent
-    sources = [package / "errors.py", *(path for n in _KERNEL_PACKAGES for path in (package / n).glob("*.py"))]
+    sources = [
+        package / "errors.py",
+        *(path for n in _KERNEL_PACKAGES for path in (package / n).glob("*.py")),
+    ]
     digest = hashlib.sha256(b"".join(path.read_bytes() for path in sorted(sources))).hexdigest()
     folder = Path(os.environ.get("MANYARM_CACHE_DIR") or platformdirs.user_cache_dir("manyarm")) / digest[:16]
     try:
@@ -66,6 +70,11 @@ def step(function: F) -> F:
     return cast(F, register_jitable(forceinline=True, **_OPTIONS)(function))
 
 
+def view(function: F) -> F:
+    """A step that returns a slice. Without reference counts, Numba allows that only by pasting it in."""
+    return cast(F, numba.njit(inline="always")(function))
+
+
 def slow_step(function: F) -> F:
     """A step that is large and runs long enough to stay a call of its own, which compiles sooner."""
     return cast(F, register_jitable(**_OPTIONS)(function))
@@ -81,7 +90,7 @@ def method(prototype: F) -> F:
     def implementation(self: Any, *arguments: Any, **named: Any) -> Any:
         return getattr(self.instance_class, prototype.__name__, None)
 
-    options = {"forceinline": True, **_OPTIONS}
+    options = {"forceinline": True, "no_cpython_wrapper": True, **_OPTIONS}
     overload_method(numba.types.BaseNamedTuple, prototype.__name__, strict=False, jit_options=options)(
         implementation
     )
@@ -108,8 +117,14 @@ class _CompilingNotice(event.Listener):  # type: ignore[misc]
     def on_start(self, started: Any) -> None:
         if not self.given and started.data["dispatcher"].py_func.__module__.startswith("manyarm."):
             self.given = True
-            kept = "Later runs reuse it." if cache_folder() else "Set MANYARM_CACHE_DIR to a writable folder to keep it."
-            logging.getLogger("manyarm").warning("manyarm is compiling the code that this run needs. %s", kept)
+            kept = (
+                "Later runs reuse it."
+                if cache_folder()
+                else "Set MANYARM_CACHE_DIR to a writable folder to keep it."
+            )
+            logging.getLogger("manyarm").warning(
+                "manyarm is compiling the code that this run needs. %s", kept
+            )
 
     def on_end(self, ended: Any) -> None:
         pass

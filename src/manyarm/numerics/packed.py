@@ -4,10 +4,12 @@ x'Px is then one dot product, symmetry cannot drift, and a new feature only appe
 Loops run over slices from zero: an offset index might be negative, which stops Numba from vectorising.
 """
 
+import math
+
 import numpy as np
 
 from manyarm.numerics.arrays import Array, Floats, Ints
-from manyarm.numerics.jit import kernel, step
+from manyarm.numerics.jit import kernel, step, view
 
 
 @step
@@ -15,7 +17,7 @@ def packed_size(width: int) -> int:
     return width * (width + 1) // 2
 
 
-@step
+@view
 def packed_row(matrix: Array, row: int) -> Array:
     start = packed_size(row)
     return matrix[start : start + row + 1]
@@ -102,3 +104,29 @@ def add_outer(matrix: Floats, scale: float, vector: Floats) -> None:
     for i in range(len(vector)):
         if vector[i] != 0.0:
             add_scaled(packed_row(matrix, i), scale * vector[i], vector[: i + 1])
+
+
+@kernel
+def project(matrix: Floats, x: Floats, out: Floats) -> None:
+    """out = Mx for a full matrix. Four rows at a time share each load of x."""
+    whole = len(matrix) // 4 * 4
+    for i in range(0, whole, 4):
+        rows = matrix[i], matrix[i + 1], matrix[i + 2], matrix[i + 3]
+        first = second = third = fourth = 0.0
+        for j in range(len(x)):
+            first += rows[0][j] * x[j]
+            second += rows[1][j] * x[j]
+            third += rows[2][j] * x[j]
+            fourth += rows[3][j] * x[j]
+        out[i], out[i + 1], out[i + 2], out[i + 3] = first, second, third, fourth
+    for i in range(whole, len(matrix)):
+        out[i] = dot(matrix[i], x)
+
+
+@kernel
+def highest(values: Floats) -> float:
+    best = -math.inf
+    for i in range(len(values)):
+        if values[i] > best:
+            best = values[i]
+    return best

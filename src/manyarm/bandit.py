@@ -1,0 +1,272 @@
+"""The public object."""
+
+import copy
+import datetime
+import math
+import secrets
+import threading
+from collections.abc import Mapping
+from typing import Any, Self
+
+import numpy as np
+
+from manyarm.arms import ArmId, Arms, id_array, id_texts, listed_ids
+from manyarm.contexts import flattened
+from manyarm.decision import Decision, Decisions, Score
+from manyarm.engine.counter import FLOAT, Counter
+from manyarm.engine.feed import Feed
+from manyarm.engine.memory import CONTEXT_FIELD, Memory
+from manyarm.engine.pools import Pool
+from manyarm.engine.rewards import slot_rewards
+from manyarm.errors import InputError, number, shown, unknown_name, whole, within
+from manyarm.files import PathLike
+from manyarm.logs.log import Chunk, Log, Pools, context_table
+from manyarm.numerics.arrays import floats
+from manyarm.policies.policy import Policy
+from manyarm.policies.specs import PolicyLike, as_policy
+from manyarm.rules.base import COUNT
+
+_SCALARS = frozenset({float, int, str, bool, type(None)})
+
+
+class Bandit:
+    """Chooses among arms, and learns from their rewards. Threads may share one.
+
+    `policy` is a name with options, such as "linucb:alpha=0.5", a `Policy`, or an object of your own.
+    `arms` is the default pool: ids, or a mapping of id to item features. Without it, the default pool is
+    every arm of the pools that the bandit has learned from.
+
+    Bad input raises `InputError`, a `ValueError`, and leaves the bandit as it was.
+    """
+
+    def __init__(
+        self, policy: PolicyLike = "auto", arms: Arms | None = None, *, seed: int | None = None
+    ) -> None:
+        seed = secrets.randbits(63) if seed is None else whole("seed", seed, 0) % 2**63
+        self._attach(Memory.new(as_policy(policy), seed, declared=arms is not None))
+        if arms is not None:
+            self._memory.arms.update(Pool.of(arms).arms())
+
+    @property
+    def policy(self) -> Policy:
+        return self._memory.policy
+
+    @property
+    def arms(self) -> list[ArmId]:
+        """The default pool."""
+        with self._lock:
+            return [arm.id for arm in self._memory.arms.values()]
+
+    @property
+    def updates(self) -> int:
+        """How many rewards have been learned."""
+        return int(self._memory.tally[COUNT])
+
+    def choose(
+        self, context: Any = None, arms: Arms | None = None, *, k: int = 1, time: Any = None
+    ) -> Decision:
+        """Draw `k` arms from this call's pool, or the default one. Nothing learned changes."""
+        with self._lock:
+            counter, memory = self._counter, self._memory
+            pool = counter.default_pool if arms is None else None
+            if pool is None:
+                pool = counter.pool_of(arms)
+            if time is not None:
+                time = _seconds(time)
+            if (k != 1 or type(k) is not int) and (k := whole("k", k, 1)) > len(pool):
+                raise InputError(f"k is {k}, but the pool has only {len(pool)} arms.")
+            if (
+                type(context) is np.ndarray
+                and pool is counter.pool
+                and context.shape == counter.ready_shape
+                and context.dtype is FLOAT
+            ):
+                x = context = context.copy()
+            else:
+                context = _kept(context)
+                x = counter.seat(pool, context)
+            bench, clock = counter.bench, math.nan if time is None else time
+            place, propensity = counter.choose_kernel(bench, x, clock, memory.decisions, k)
+            if place < 0:
+                floats(CONTEXT_FIELD, context, 1)
+            memory.decisions += 1
+            chosen: tuple[ArmId, ...] = (pool.ids[place],)
+            propensities: tuple[float, ...] = (float(propensity),)
+            if k > 1:
+                chosen = tuple(pool.ids[place] for place in bench.places[:k])
+                propensities = tuple(bench.propensities[:k].tolist())
+            return Decision(chosen, propensities, context, pool.ids, time, arms is not None, pool.given)
+
+    def learn(self, decision: Decision, reward: Any) -> None:
+        """Learn from a decision, however long ago it was made.
+
+        `reward` is a number, one for each slot (None where it is not known), or a mapping of objective to number.
+        """
+        if type(decision) is not Decision:
+            raise InputError(f"decision is {shown(decision)}: give the Decision that choose returned.")
+        with self._lock:
+            if not self._counter.learn_usual(decision, reward):
+                self._learn(decision, reward)
+
+    def probabilities(
+        self, context: Any = None, arms: Arms | None = None, *, time: Any = None
+    ) -> dict[ArmId, float]:
+        """Exactly the distribution that `choose` draws its first slot from."""
+        with self._lock:
+            pool = self._counter.pool_of(arms)
+            return dict(zip(pool.ids, self._counter.shares(pool, _kept(context), _clock(time)), strict=True))
+
+    def scores(
+        self, context: Any = None, arms: Arms | None = None, *, time: Any = None
+    ) -> dict[ArmId, Score]:
+        """What the model believes of each arm's expected reward."""
+        with self._lock:
+            pool = self._counter.pool_of(arms)
+            scores = self._counter.scores(pool, _kept(context), _clock(time))
+            return dict(zip(pool.ids, map(Score._make, scores), strict=True))
+
+    def choose_many(self, contexts: Any, arms: Arms | None = None, *, k: int = 1) -> Decisions:
+        """What `choose` would give for each row of an array, a frame or a list of mappings.
+
+        Given a `Log`, it decides afresh for each row's context and pool.
+        """
+        k = whole("k", k, 1)
+        with self._lock:
+            log = contexts if isinstance(contexts, Log) else _undecided(contexts, self._counter.pool_of(arms))
+            try:
+                indices, propensities = Feed(self._memory, log).choices(k)
+            finally:
+                if self._memory.untaught:
+                    self._counter.reset()
+        slots = slice(None) if k > 1 else 0
+        return Decisions(id_array(log.arm_ids).take(indices[:, slots]), propensities[:, slots])
+
+    def fit(self, log: Log) -> Self:
+        """Learn from every row of a log, on top of what has been learned."""
+        check_log(log)
+        with self._lock:
+            memory = copy.deepcopy(self._memory)
+            Feed(memory, log).fit()
+            self._memory, self._counter = memory, Counter(memory)
+        return self
+
+    def add_arms(self, arms: Arms) -> None:
+        """Add to the default pool, or give its arms new item features."""
+        added = dict(Pool.of(arms).arms())
+        with self._lock:
+            for text, arm in added.items():
+                if arm.features is not None or text not in self._memory.arms:
+                    self._memory.arms[text] = arm
+            self._counter = Counter(self._memory)
+
+    def remove_arms(self, arms: Arms) -> None:
+        """Retire arms for good, and free their memory. To leave one out for a while, give `choose` a pool."""
+        texts = id_texts(listed_ids(arms))
+        with self._lock:
+            memory = self._memory
+            for text in texts:
+                if text not in memory.arms and text not in memory.homes:
+                    raise unknown_name("arm", text, memory.arms)
+            for text in texts:
+                memory.remove(text)
+            self._counter = Counter(memory)
+
+    def save(self, path: PathLike) -> None:
+        """Write one versioned file, atomically. `manyarm.load` reads it."""
+        from manyarm import storage
+
+        with self._lock:
+            storage.save(self._memory, path)
+
+    def __getstate__(self) -> Memory:
+        with self._lock:
+            return copy.deepcopy(self._memory)
+
+    def __setstate__(self, memory: Memory) -> None:
+        self._attach(memory)
+
+    def __deepcopy__(self, memo: Any) -> Self:
+        return copy.copy(self)
+
+    def __repr__(self) -> str:
+        return f"Bandit({self.policy.spec!r}, {len(self._memory.arms):,} arms, {self.updates:,} updates)"
+
+    def _attach(self, memory: Memory) -> None:
+        self._lock, self._memory, self._counter = threading.Lock(), memory, Counter(memory)
+
+    def _learn(self, decision: Decision, reward: Any) -> None:
+        memory = self._memory
+        pool = self._counter.pool_with(decision.pool, decision.items)
+        rewards = slot_rewards(memory.policy, reward, len(decision.arms))
+        slots = []
+        for arm, values, propensity in zip(decision.arms, rewards, decision.propensities, strict=True):
+            text = str(arm)
+            if text not in pool.places or not (decision.offered or text in memory.arms):
+                raise InputError(f"Arm {shown(arm)} was never offered by this bandit, or has been removed.")
+            if values is not None:
+                slots.append(
+                    (pool.places[text], values, within("propensity", propensity, 0.0, 1.0, above=True))
+                )
+        if slots:
+            self._counter.learn(pool, _kept(decision.context), _clock(decision.time), decision.offered, slots)
+
+
+def load(path: PathLike) -> Bandit:
+    """The bandit that `Bandit.save` wrote, ready to go on as if it had never stopped."""
+    from manyarm import storage
+
+    return bandit_with(storage.load(path))
+
+
+def bandit_with(memory: Memory) -> Bandit:
+    bandit = Bandit.__new__(Bandit)
+    bandit.__setstate__(memory)
+    return bandit
+
+
+def copied_memory(bandit: Bandit | PolicyLike, seed: int = 0) -> Memory:
+    """What an evaluator works on, so that the caller's bandit stays as it is."""
+    return (bandit if isinstance(bandit, Bandit) else Bandit(bandit, seed=seed)).__getstate__()
+
+
+def check_log(log: Log) -> None:
+    if not isinstance(log, Log):
+        raise InputError(f"log is {shown(log)}: give a Log, from read_log or Log.from_arrays.")
+
+
+def _kept(context: Any) -> Any:
+    """A copy that the caller's later changes cannot reach."""
+    if type(context) is dict and _SCALARS.issuperset(map(type, context.values())):
+        return context.copy()
+    if context is None:
+        return None
+    if isinstance(context, Mapping):
+        flattened(CONTEXT_FIELD, context)
+        return copy.deepcopy(dict(context))
+    if hasattr(context, "keys") and hasattr(context, "dropna") and context.ndim == 1:
+        # A row of a pandas frame.
+        return _kept(context.dropna().to_dict())
+    return floats(CONTEXT_FIELD, context, 1).copy()
+
+
+def _seconds(time: Any) -> float:
+    if isinstance(time, np.datetime64):
+        time = (time - np.datetime64(0, "s")) / np.timedelta64(1, "s")
+    if isinstance(time, datetime.datetime):
+        # As in a log, a time with no zone is in UTC.
+        time = time.replace(tzinfo=time.tzinfo or datetime.UTC).timestamp()
+    return number("time", time)
+
+
+def _clock(time: Any) -> float:
+    return math.nan if time is None else _seconds(time)
+
+
+def _undecided(contexts: Any, pool: Pool) -> Log:
+    """Contexts as a log in which nothing has been shown yet."""
+    table = context_table(contexts)
+    if table is None:
+        raise InputError("contexts is None: give a 2-D array, a frame or a list of mappings.")
+    nothing, first = np.broadcast_to(0.0, (len(table), 1)), np.zeros(len(table), np.int64)
+    chunk = Chunk(table, arms=first, rewards=nothing, propensities=nothing[:, 0], pools=first)
+    return Log([chunk], pool.ids, Pools.of([range(len(pool))]), items=pool.given)

@@ -1,0 +1,1 @@
+"""What joins ids, features and a policy to the compiled loops."""

@@ -1,0 +1,209 @@
+"""Serving single calls: one context and one pool at a time, with as little Python as it takes."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+
+from manyarm.arms import ArmId, Arms, listed_ids
+from manyarm.decision import Decision
+from manyarm.engine.calls import Bench, choose_one, learn_one, score_one, weigh_one
+from manyarm.engine.memory import CONTEXT_FIELD, Memory
+from manyarm.engine.pools import Pool, vector_width
+from manyarm.engine.steps import Agent
+from manyarm.errors import LARGEST_VALUE, InputError
+from manyarm.features.encoder import Encoder
+from manyarm.features.plain import Untouched, is_vector
+from manyarm.numerics.arrays import Floats, floats
+from manyarm.numerics.jit import entry_point, interpreted
+from manyarm.policies.custom import CustomState
+
+F = TypeVar("F", bound=Callable[..., Any])
+FLOAT = np.dtype(np.float64)
+_NUMBERS = (float, int, np.integer, np.floating, np.bool_)
+
+
+class Counter:
+    """Keeps the last pool laid out for the kernels. Call `reset` whenever the memory changes under it."""
+
+    def __init__(self, memory: Memory) -> None:
+        self.memory = memory
+        self.choose_kernel, self.learn_kernel = self._first_choose, self._first_learn
+        self.default_pool: Pool | None = None
+        self.pool: Pool | None = None
+        self.bench: Bench
+        self._homed: dict[ArmId, int] = {}  # the places of this pool's arms that are known to have homes
+        self._lowest, self._highest = memory.policy.model.reward_range or (-LARGEST_VALUE, LARGEST_VALUE)
+        self.reset()
+
+    def reset(self) -> None:
+        self._agent: Agent | None = None
+        self._seated = self._noted = self._settled = False
+        self._item_matrix: Floats | None = None
+        # While this is set, a float array of this shape goes to the kernels as it is.
+        self.ready_shape: tuple[int] | None = None
+
+    def pool_of(self, arms: Arms | None) -> Pool:
+        if arms is None:
+            if self.default_pool is None:
+                if not self.memory.arms:
+                    raise InputError("This bandit has no arms yet: give arms= here, or when you make it.")
+                self.default_pool = Pool(tuple(arm.id for arm in self.memory.arms.values()))
+            return self.default_pool
+        if isinstance(arms, Mapping):
+            return Pool.of(arms)
+        return self.pool_with(listed_ids(arms), None)
+
+    def pool_with(self, ids: tuple[ArmId, ...], given: Sequence[Any] | None) -> Pool:
+        last = self.pool
+        same = last is not None and last.given is given and (last.ids is ids or _same_ids(last.ids, ids))
+        return last if last is not None and same else Pool(ids, given)
+
+    def seat(self, pool: Pool, context: Any) -> Floats:
+        """Lay out the bench for this pool, and return the context's features."""
+        memory = self.memory
+        if pool is not self.pool:
+            self.pool, self._item_matrix, self.ready_shape, self._homed = pool, None, None, {}
+            self._seated = self._noted = self._settled = False
+        if memory.untaught:
+            width = len(floats(CONTEXT_FIELD, context, 1)) if is_vector(context) else None
+            if memory.adopt(width, vector_width(pool.features(memory))):
+                self.reset()
+        x = memory.contexts.vector(context)
+        if not self._seated:
+            self._lay_out(pool)
+        if isinstance(self.bench.agent.model, CustomState):
+            self.bench.agent.model.introduce(lambda _: context, pool.ids, memory.policy.objectives)
+        return x
+
+    def shares(self, pool: Pool, context: Any, time: float) -> list[float]:
+        x = self.seat(pool, context)
+        self._runnable(weigh_one)(self.bench, x, time)
+        return np.minimum(self.bench.agent.desk.shares[: len(pool)], 1.0).tolist()  # type: ignore[no-any-return]
+
+    def scores(self, pool: Pool, context: Any, time: float) -> list[list[float]]:
+        x, out = self.seat(pool, context), np.empty((len(pool), 2))
+        self._runnable(score_one)(self.bench, x, time, out)
+        return out.tolist()  # type: ignore[no-any-return]
+
+    def learn_usual(self, decision: Decision, reward: Any) -> bool:
+        """Learn one number about a known arm of the last pool, or return False having changed nothing."""
+        pool, context, time = self.pool, decision.context, decision.time
+        if (
+            pool is None
+            or decision.pool is not pool.ids
+            or decision.items is not pool.given
+            or not self._settled
+            or not isinstance(reward, _NUMBERS)
+            or not self._lowest <= reward <= self._highest
+            or len(decision.arms) != 1
+        ):
+            return False
+        place, propensity = self._homed.get(decision.arms[0]), decision.propensities[0]
+        if place is None or not 0.0 < propensity <= 1.0:
+            return False
+        if time is None:
+            time = math.nan
+        if type(context) is np.ndarray and context.shape == self.ready_shape:
+            usual = context.dtype is FLOAT and context.strides == (8,)
+            return usual and self.learn_kernel(self.bench, context, time, place, reward, propensity)
+        contexts = self.memory.contexts
+        x = contexts.vector(context)
+        if contexts.novel:
+            return False
+        if (move := contexts.observe_one()) is not None:
+            self.memory.restate(move, None)
+        return self.learn_kernel(self.bench, x, time, place, reward, propensity)
+
+    def learn(
+        self, pool: Pool, context: Any, time: float, offered: bool, slots: Sequence[tuple[int, Floats, float]]
+    ) -> None:
+        """Learn each slot's (place, rewards, propensity). Whatever can fail comes before anything changes."""
+        memory = self.memory
+        x = self.seat(pool, context)
+        features = pool.features(memory) if isinstance(memory.items, Encoder) else None
+        contexts, items, arms = memory.contexts, memory.items, []
+        if contexts.novel:
+            contexts = contexts.admitting([context], 1)
+        for place, _, _ in slots:
+            if features is not None:
+                items.vector(features[place])
+                items = items.admitting([features[place]], 1) if items.novel else items
+            if not self.bench.roster.homes[place]:
+                arms.append(pool.texts[place])
+        if arms or contexts is not memory.contexts or items is not memory.items:
+            self._make_room(contexts, items, arms)
+            x = self.seat(pool, context)
+        for place, rewards, propensity in slots:
+            if features is not None:
+                memory.items.vector(features[place])
+            moves = memory.contexts.observe_one(), memory.items.observe_one()
+            if moves[0] is not None or moves[1] is not None:
+                memory.restate(*moves)
+                self.reset()
+                x = self.seat(pool, context)
+            self.bench.rewards[:] = rewards
+            self.learn_kernel(self.bench, x, time, place, rewards[0], propensity)
+        if offered and not self._noted:
+            self._noted = True
+            if memory.note_arms(pool.arms()):
+                self.default_pool = None
+        self._mark_ready()
+        self._homed.update((pool.ids[place], place) for place, _, _ in slots)
+        # With no item features to count, nothing but the context stands between a reward and the kernel.
+        no_items = features is None or (memory.items.width == 1 and all(it is None for it in features))
+        single = memory.policy.compiled and len(self.bench.rewards) == 1
+        self._settled = no_items and single and (self._noted or pool is self.default_pool)
+
+    def _make_room(self, contexts: Any, items: Any, arms: list[str]) -> None:
+        same_items, matrix, noted = items is self.memory.items, self._item_matrix, self._noted
+        self.memory.make_room(contexts, items, arms)
+        self.reset()
+        self._item_matrix, self._noted = matrix if same_items else None, noted
+
+    def _lay_out(self, pool: Pool) -> None:
+        memory = self.memory
+        if self._item_matrix is None:
+            table = pool.features(memory) if memory.policy.model.reads_items else None
+            self._item_matrix = memory.items.matrix(table, len(pool))
+        if self._agent is None or len(self._agent.desk.shares) < len(pool):
+            self._agent = memory.agent(len(pool))
+        self.bench = Bench(
+            self._agent,
+            pool.roster(memory, self._item_matrix),
+            np.arange(len(pool)),
+            np.empty(len(pool), np.int64),
+            np.empty(len(pool)),
+            np.empty(len(memory.policy.objectives or "1")),
+        )
+        self._seated = True
+        self._mark_ready()
+
+    def _mark_ready(self) -> None:
+        memory = self.memory
+        plain = isinstance(memory.contexts, Untouched) and not isinstance(memory.items, Encoder)
+        self.ready_shape = (memory.contexts.width,) if plain and not memory.untaught else None
+
+    def _runnable(self, function: F) -> F:
+        return function if self.memory.policy.compiled else interpreted(function)
+
+    def _first_choose(
+        self, bench: Bench, x: Floats, time: float, number: int, slots: int
+    ) -> tuple[int, float]:
+        self.choose_kernel = self._entry(choose_one, bench, x, math.nan, 0, 1)
+        return self.choose_kernel(bench, x, time, number, slots)
+
+    def _first_learn(
+        self, bench: Bench, x: Floats, time: float, place: int, reward: float, propensity: float
+    ) -> bool:
+        self.learn_kernel = self._entry(learn_one, bench, x, math.nan, 0, 0.0, 1.0)
+        return self.learn_kernel(bench, x, time, place, reward, propensity)
+
+    def _entry(self, function: F, *arguments: object) -> F:
+        return entry_point(function, *arguments) if self.memory.policy.compiled else interpreted(function)
+
+
+def _same_ids(known: tuple[ArmId, ...], ids: tuple[ArmId, ...]) -> bool:
+    # 1 == 1.0 == True, and only the first is an id.
+    return len(known) == len(ids) and list(map(type, known)) == list(map(type, ids)) and known == ids

@@ -1,0 +1,224 @@
+"""Serving whole logs: their chunks as the kernels take them, and the jobs that run over them."""
+
+from collections.abc import Callable, Iterator
+from typing import Any, TypeVar
+
+import numpy as np
+
+from manyarm.contexts import flattened
+from manyarm.engine.loops import Logged, choose_rows, count_rewards, learn_rows, mean_rows, weigh_rows
+from manyarm.engine.memory import ITEM_FIELD, Memory
+from manyarm.engine.pools import Pool, vector_width
+from manyarm.engine.rewards import check_range, objective_columns
+from manyarm.engine.steps import Agent
+from manyarm.errors import InputError
+from manyarm.features.encoder import Encoder
+from manyarm.features.plain import Features
+from manyarm.logs.log import Chunk, Log
+from manyarm.models.base import Outcomes
+from manyarm.numerics.arrays import Floats, Ints, writable
+from manyarm.numerics.beliefs import Spread
+from manyarm.numerics.events import Events, Roster
+from manyarm.numerics.jit import interpreted
+from manyarm.numerics.threads import in_parallel
+from manyarm.policies.custom import CustomModel, CustomState
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+# The most numbers that a batch may spread out into.
+_BATCH_CELLS = 2**22
+
+
+class Feed:
+    """One log, as one bandit sees it."""
+
+    def __init__(self, memory: Memory, log: Log) -> None:
+        self.memory, self.log = memory, log
+        self.pool = Pool(log.arm_ids, log.items)
+        self.largest_pool = int(log.pools.sizes.max())
+        first = log.chunks[0]
+        self._affinities = list(first.affinities) if memory.policy.model.reads_items else []
+        self._features = self.pool.features(memory)
+        if self._affinities:
+            stand_ins = dict.fromkeys(self._affinities, 0.0)
+            self._features = [flattened(ITEM_FIELD, features) | stand_ins for features in self._features]
+        width = first.contexts.shape[1] if isinstance(first.contexts, np.ndarray) else None
+        memory.adopt(width, vector_width(self._features))
+        self._raw_items: tuple[Features, Floats] | None = None
+
+    def batches(self, cells_per_row: int = 0) -> Iterator[Chunk]:
+        """Batches of bounded size, if the caller needs so many numbers for each row."""
+        for chunk in self.log.chunks:
+            start = 0
+            while start < len(chunk):
+                stop = start + self._batch_rows(chunk, cells_per_row)
+                yield chunk[start:stop]
+                start = stop
+
+    def _batch_rows(self, chunk: Chunk, cells_per_row: int) -> int:
+        contexts, items = self.memory.contexts, self.memory.items
+        cells = cells_per_row + 4 + items.width * (len(self.pool) if self._affinities else 1)
+        if isinstance(contexts, Encoder):
+            # The batch may itself widen the encoder.
+            cells += max(contexts.width, 64)
+        return max(_BATCH_CELLS // cells, 1)
+
+    def study(self, chunk: Chunk, every_arm: bool = False) -> None:
+        """Let the encoders see these rows, and make room for the arms that they show, or offer."""
+        memory, rows = self.memory, len(chunk)
+        contexts = memory.contexts.admitting(chunk.contexts, rows)
+        if isinstance(contexts, Encoder):
+            contexts.observe(contexts.raw(chunk.contexts, rows))
+        items = memory.items
+        if isinstance(items, Encoder):
+            firsts = np.sort(np.unique(chunk.arms, return_index=True)[1])
+            items = items.admitting([self._features[arm] for arm in chunk.arms[firsts]], len(firsts))
+            items.observe(self._shown_items(items, chunk))
+        arms = self.log.pools.table(np.unique(chunk.pools)).ravel() if every_arm else chunk.arms
+        present = np.flatnonzero(np.bincount(arms[arms >= 0] if every_arm else arms))
+        memory.make_room(contexts, items, [self.pool.texts[arm] for arm in present.tolist()])
+
+    def events(self, chunk: Chunk) -> Events:
+        memory, pools = self.memory, self.log.pools
+        x = memory.contexts.matrix(chunk.contexts, len(chunk))
+        raw = self._item_table(memory.items)
+        if not self._affinities:
+            roster = self.pool.roster(memory, memory.items.scaled(raw))
+            return Events(x, _times(chunk), writable(chunk.pools), pools.starts, pools.members, roster)
+        # Each row gets a roster of its own, with its affinities.
+        rows = np.arange(len(chunk))
+        raw = np.tile(raw, (len(chunk), 1))
+        for name, feature in self._affinity_features(memory.items):
+            raw[:, feature] = chunk.affinities[name].ravel()
+        homes, keys, items = self.pool.roster(memory, memory.items.scaled(raw))
+        table = pools.table(chunk.pools)
+        members = (table + len(self.pool) * rows[:, None])[table >= 0]
+        starts = np.r_[0, np.cumsum(pools.sizes[chunk.pools])]
+        roster = Roster(np.tile(homes, len(chunk)), np.tile(keys, len(chunk)), items)
+        return Events(x, _times(chunk), rows, starts, members, roster)
+
+    def logged(self, chunk: Chunk) -> Logged:
+        places = self.log.pools.places(chunk.pools, chunk.arms)
+        return Logged(places, self.rewards(chunk.rewards), writable(chunk.propensities))
+
+    def rewards(self, table: Floats) -> Floats:
+        """The policy's objectives, from a table whose last axis is the log's."""
+        columns = objective_columns(self.memory.policy, self.log.objectives)
+        rewards = writable(table if len(self.log.objectives) == 1 else table[..., columns])
+        check_range(self.memory.policy, rewards)
+        return rewards
+
+    def agent(self, chunk: Chunk) -> Agent:
+        agent = self.memory.agent(self.largest_pool)
+        if isinstance(agent.model, CustomState):
+            agent.model.introduce(
+                lambda row: _context_at(chunk, row), self.pool.ids, self.memory.policy.objectives
+            )
+        return agent
+
+    def runnable(self, function: F) -> F:
+        return function if self.memory.policy.compiled else interpreted(function)
+
+    def fit(self) -> None:
+        memory = self.memory
+        for chunk in self.batches():
+            self.study(chunk)
+        if isinstance(memory.policy.model, CustomModel):
+            for chunk in self.batches():
+                interpreted(learn_rows)(self.agent(chunk), self.events(chunk), self.logged(chunk))
+        else:
+            memory.policy.model.fit(memory.learned, map(self._outcomes, self.batches()))
+        self.note_arms()
+
+    def note_arms(self) -> None:
+        """Remember the log's arms. Where its pools change, those of the last are the ones still on offer."""
+        if len(self.log):
+            arms = list(self.pool.arms())
+            latest = self.log.pools[self.log.chunks[-1].pools[-1]].tolist()
+            self.memory.note_arms(arms if self.memory.declared else [arms[arm] for arm in latest])
+
+    def choices(self, slots: int) -> tuple[Ints, Floats]:
+        """For each row and slot, an index into the log's arms, and its propensity."""
+        if len(self.log) and self.log.pools.sizes.min() < slots and self.log.pool_sizes.min() < slots:
+            raise InputError(f"k is {slots}, but a pool has only {self.log.pool_sizes.min()} arms.")
+        entries, propensities = np.empty((len(self.log), slots), np.int64), np.empty((len(self.log), slots))
+        done = 0
+        for chunk in self.batches():
+            rows = slice(done, done + len(chunk))
+            number = self.memory.decisions + done
+            self._run(
+                choose_rows, chunk, self.memory.policy.rule.spread, number, entries[rows], propensities[rows]
+            )
+            done += len(chunk)
+        self.memory.decisions += done
+        return entries % len(self.pool) if self._affinities else entries, propensities
+
+    def shares(self, chunk: Chunk) -> Floats:
+        """Each row's probabilities, by place in its pool."""
+        return self._by_place(weigh_rows, chunk, self.memory.policy.rule.spread)
+
+    def means(self, chunk: Chunk) -> Floats:
+        """Each row's expected rewards, by place in its pool."""
+        return self._by_place(mean_rows, chunk, Spread.NONE)
+
+    def _by_place(self, kernel: Callable[..., None], chunk: Chunk, spread: Spread) -> Floats:
+        out = np.zeros((len(chunk), self.largest_pool))
+        for start in range(0, len(chunk), size := self._batch_rows(chunk, 0)):
+            self._run(kernel, chunk[start : start + size], spread, out[start : start + size])
+        return out
+
+    def _run(self, kernel: Callable[..., None], chunk: Chunk, spread: Spread, *arguments: Any) -> None:
+        """Run a kernel that learns nothing over all rows, on all cores."""
+        events, policy, first = self.events(chunk), self.memory.policy, self.agent(chunk)
+        surveyor = policy.model.surveyor(first.model, events, spread) if policy.compiled else None
+
+        def job(start: int, stop: int) -> None:
+            agent = self.agent(chunk) if start else first
+            blocks = surveyor(agent.model, start, stop) if surveyor else [(agent.model, start, stop)]
+            for model, low, high in blocks:
+                self.runnable(kernel)(agent._replace(model=model), events, low, high, *arguments)
+
+        work = len(chunk) * self.largest_pool * (100 + self.memory.contexts.width**2)
+        in_parallel(job, len(chunk), work if policy.compiled else 0)
+
+    def _outcomes(self, chunk: Chunk) -> Outcomes:
+        memory, rewards = self.memory, self.rewards(chunk.rewards)
+        count_rewards(memory.tally, rewards)
+        return Outcomes(
+            x=memory.contexts.matrix(chunk.contexts, len(chunk)),
+            items=memory.items.scaled(self._shown_items(memory.items, chunk)),
+            homes=self.pool.roster(memory, np.empty((0, 0))).homes.take(chunk.arms),
+            rewards=rewards,
+            propensities=writable(chunk.propensities),
+            pool_sizes=self.log.pools.sizes.take(chunk.pools),
+            times=_times(chunk),
+        )
+
+    def _item_table(self, items: Features) -> Floats:
+        if self._raw_items is None or self._raw_items[0] is not items:
+            self._raw_items = items, items.raw(self._features if items.width else None, len(self.pool))
+        return self._raw_items[1]
+
+    def _shown_items(self, items: Features, chunk: Chunk) -> Floats:
+        if not items.width:
+            return np.empty((len(chunk), 0))
+        raw = self._item_table(items)[chunk.arms]
+        for name, feature in self._affinity_features(items):
+            raw[:, feature] = chunk.affinities[name][np.arange(len(chunk)), chunk.arms]
+        return raw
+
+    def _affinity_features(self, items: Features) -> list[tuple[str, int]]:
+        numbers = items.columns.numbers if isinstance(items, Encoder) else {}
+        return [(name, numbers[name]) for name in self._affinities if name in numbers]
+
+
+def _times(chunk: Chunk) -> Floats:
+    return np.full(len(chunk), np.nan) if chunk.times is None else writable(chunk.times)
+
+
+def _context_at(chunk: Chunk, row: int) -> Any:
+    if chunk.contexts is None:
+        return None
+    if isinstance(chunk.contexts, np.ndarray):
+        return chunk.contexts[row].copy()
+    return chunk.contexts.row(row, named=True)

@@ -1,0 +1,97 @@
+"""Kernels for batches. `number` is how many events came before the batch, which sets its random numbers."""
+
+from typing import NamedTuple
+
+from manyarm.engine.steps import Agent, draw_list, picks, sample, teach, weigh
+from manyarm.numerics.arrays import Array, Floats, Ints
+from manyarm.numerics.events import Events, event_at
+from manyarm.numerics.jit import loop
+from manyarm.numerics.random import ACCEPTANCE, DEPLOYMENT, LEARNING, derive, uniform
+from manyarm.rules.base import count_reward
+from manyarm.rules.greedy import picks_best
+
+
+class Logged(NamedTuple):
+    places: Ints
+    rewards: Floats
+    propensities: Floats
+
+
+@loop
+def choose_rows(
+    agent: Agent, events: Events, start: int, stop: int, number: int, entries: Ints, propensities: Floats
+) -> None:
+    for row in range(start, stop):
+        key = derive(agent.seed, number + row)
+        draw_list(agent, event_at(events, row), key, entries[row], propensities[row])
+
+
+@loop
+def weigh_rows(agent: Agent, events: Events, start: int, stop: int, out: Floats) -> None:
+    for row in range(start, stop):
+        event = event_at(events, row)
+        agent.model.prepare_for(event)
+        weigh(agent, event)
+        for place in range(len(event.pool)):
+            out[row, place] = agent.desk.shares[place]
+
+
+@loop
+def mean_rows(agent: Agent, events: Events, start: int, stop: int, out: Floats) -> None:
+    for row in range(start, stop):
+        event = event_at(events, row)
+        agent.model.prepare_for(event)
+        for place in range(len(event.pool)):
+            out[row, place] = agent.model.mean_of(event, place)
+
+
+@loop
+def learn_rows(agent: Agent, events: Events, logged: Logged) -> None:
+    for row in range(len(logged.places)):
+        teach(agent, event_at(events, row), logged.places[row], logged.rewards[row], logged.propensities[row])
+
+
+@loop
+def count_rewards(tally: Floats, rewards: Floats) -> None:
+    for row in range(len(rewards)):
+        count_reward(tally, rewards[row, 0])
+
+
+@loop
+def replay_rows(
+    agent: Agent,
+    events: Events,
+    logged: Logged,
+    number: int,
+    acceptance: Floats,
+    learn_fraction: float,
+    kept: Array,
+    deployed: Array,
+) -> None:
+    """Mark the rows that the learning bucket keeps and, unless `deployed` is empty, the deployment bucket."""
+    for row in range(len(logged.places)):
+        key = derive(agent.seed, number + row)
+        if acceptance[row] < 1.0 and uniform(key, ACCEPTANCE) >= acceptance[row]:
+            continue
+        event, place = event_at(events, row), logged.places[row]
+        agent.model.prepare_for(event)
+        if len(deployed):
+            deployed[row] = picks_best(agent.model, event, place, derive(key, DEPLOYMENT), 0.0)
+        if picks(agent, event, place, key):
+            kept[row] = True
+            if uniform(key, LEARNING) < learn_fraction:
+                # A kept row is distributed as if the policy had chosen it, so it needs no reweighting.
+                teach(agent, event, place, logged.rewards[row], 1.0 / len(event.pool))
+
+
+@loop
+def play_rows(agent: Agent, events: Events, number: int, rewards: Floats, places: Ints) -> None:
+    """Choose and learn live. `rewards` is rows x places x objectives."""
+    for row in range(len(places)):
+        event = event_at(events, row)
+        agent.model.prepare_for(event)
+        weigh(agent, event)
+        shares = agent.desk.shares[: len(event.pool)]
+        place = sample(shares, uniform(derive(agent.seed, number + row), 0))
+        places[row] = place
+        teach(agent, event, place, rewards[row, place], shares[place])

@@ -1,0 +1,145 @@
+"""All that a bandit knows, which is what is copied and saved, and how it makes room for more."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from manyarm.arms import ArmId
+from manyarm.engine.steps import Agent
+from manyarm.errors import InputError
+from manyarm.features.columns import CONTEXT_LIMITS, ITEM_LIMITS, Columns, Limits
+from manyarm.features.encoder import Encoder
+from manyarm.features.plain import Features, Untouched
+from manyarm.models.base import Layout, Learned, forget
+from manyarm.numerics.arrays import Floats
+from manyarm.numerics.events import BLANK
+from manyarm.policies.policy import Policy
+from manyarm.rules.base import COUNT, desk_for, new_tally
+
+CONTEXT_FIELD, ITEM_FIELD = "context", "item features"
+
+
+class Arm(NamedTuple):
+    id: ArmId
+    features: Any  # a flat mapping, a vector or None
+
+
+@dataclass
+class Memory:
+    policy: Policy
+    seed: int
+    declared: bool  # whether the user sets the default pool; if not, it is every arm learned about
+    arms: dict[str, Arm] = field(default_factory=dict)  # the default pool, by the text of each id
+    contexts: Features = field(default_factory=lambda: Features(CONTEXT_FIELD))
+    items: Features = field(default_factory=lambda: Features(ITEM_FIELD))
+    learned: Learned = field(default_factory=dict)
+    capacity: int = BLANK + 1
+    homes: dict[str, int] = field(default_factory=dict)  # each arm's row of `learned`, once it has data
+    free_homes: list[int] = field(default_factory=list)
+    tally: Floats = field(default_factory=new_tally)
+    decisions: int = 0
+
+    @classmethod
+    def new(cls, policy: Policy, seed: int, declared: bool) -> Self:
+        memory = cls(policy, seed, declared)
+        memory.learned = policy.model.start(memory.layout(), {})
+        return memory
+
+    @property
+    def untaught(self) -> bool:
+        return not self.tally[COUNT]
+
+    def layout(
+        self, contexts: Features | None = None, items: Features | None = None, capacity: int = 0
+    ) -> Layout:
+        contexts, items = contexts or self.contexts, items or self.items
+        # An encoder's first feature is its intercept.
+        has_items = items.width > isinstance(items, Encoder)
+        return Layout(
+            homes=capacity or self.capacity,
+            objectives=len(self.policy.objectives or "1"),
+            width=contexts.width,
+            item_width=items.width if has_items else 0,
+            crossed=contexts.crossed,
+            crossed_items=items.crossed if has_items else (),
+        )
+
+    def agent(self, pool_size: int) -> Agent:
+        """The policy as kernels take it, for one thread."""
+        state = self.policy.model.bind(self.learned, self.seed)
+        return Agent(state, self.policy.rule, desk_for(pool_size, self.tally), self.policy.floor, self.seed)
+
+    def adopt(self, context_width: int | None, item_width: int | None) -> bool:
+        """Until something is learned, take contexts and items as they come: arrays of these widths, or not.
+
+        Returns whether anything changed.
+        """
+        if not self.untaught:
+            return False
+        model, contexts, items = self.policy.model, self.contexts, self.items
+        if model.arrays_only and context_width is None:
+            raise InputError(
+                f"{self.policy.name} needs by=KEY, the key or column that names a user's segment."
+            )
+        if model.reads_contexts:
+            width = context_width if model.only_key is None else None
+            contexts = self._maker(contexts, width, CONTEXT_LIMITS, model.only_key)
+        if model.reads_items:
+            items = self._maker(items, item_width, ITEM_LIMITS, None)
+        if contexts is self.contexts and items is self.items:
+            return False
+        self.learned = model.start(self.layout(contexts, items), {})
+        self.contexts, self.items = contexts, items
+        return True
+
+    def _maker(self, present: Features, width: int | None, limits: Limits, only_key: str | None) -> Features:
+        if width is not None and self.policy.model.textbook:
+            same = isinstance(present, Untouched) and present.width == width
+            return present if same else Untouched(present.field, width)
+        return present if isinstance(present, Encoder) else Encoder(present.field, Columns(limits), only_key)
+
+    def make_room(self, contexts: Features, items: Features, arms: Iterable[str]) -> None:
+        """Move to feature makers that have seen more, and give these arms homes. It all happens, or none."""
+        model, learned = self.policy.model, self.learned
+        homeless = [text for text in arms if text not in self.homes]
+        shortfall = len(homeless) - len(self.free_homes)
+        capacity = self.capacity + max(shortfall, self.capacity // 2) if shortfall > 0 else self.capacity
+        layout = self.layout(contexts, items, capacity)
+        if layout != self.layout():
+            learned = model.grown(learned, layout)
+        moves = contexts.restatement(self.contexts), items.restatement(self.items)
+        if not self.untaught and any(move is not None for move in moves):
+            self._restate(learned, moves, (contexts, items))
+        self.free_homes[:0] = range(capacity - 1, self.capacity - 1, -1)
+        self.homes |= {text: self.free_homes.pop() for text in homeless}
+        self.contexts, self.items, self.learned, self.capacity = contexts, items, learned, capacity
+
+    def restate(self, contexts: Floats | None, items: Floats | None) -> None:
+        """Follow a move in the present feature makers' scaling."""
+        self._restate(self.learned, (contexts, items), (self.contexts, self.items))
+
+    def _restate(self, learned: Learned, moves: Sequence[Floats | None], makers: Sequence[Features]) -> None:
+        matrices = [
+            np.eye(maker.width) if move is None else move for move, maker in zip(moves, makers, strict=True)
+        ]
+        self.policy.model.rescale(learned, *matrices)
+
+    def note_arms(self, arms: Iterable[tuple[str, Arm]]) -> bool:
+        """Remember arms that were offered or logged. Returns whether the default pool changed."""
+        changed = False
+        for text, arm in arms:
+            known = self.arms.get(text)
+            if known is None:
+                if not self.declared:
+                    self.arms[text], changed = arm, True
+            elif arm.features is not None and (known.features is None or not self.declared):
+                self.arms[text], changed = Arm(known.id, arm.features), True
+        return changed
+
+    def remove(self, text: str) -> None:
+        self.arms.pop(text, None)
+        if text in self.homes:
+            self.free_homes.append(self.homes.pop(text))
+            forget(self.learned, self.free_homes[-1])

@@ -1,0 +1,69 @@
+"""A checked pool of arms, and its roster."""
+
+import zlib
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
+from itertools import repeat
+from typing import Any, Self
+
+import numpy as np
+
+from manyarm.arms import ArmId, Arms, id_texts, listed_ids
+from manyarm.contexts import flattened
+from manyarm.engine.memory import ITEM_FIELD, Arm, Memory
+from manyarm.features.plain import is_vector
+from manyarm.numerics.arrays import Floats, Ints, floats
+from manyarm.numerics.events import BLANK, Roster
+
+
+class Pool:
+    def __init__(self, ids: tuple[ArmId, ...], given: Sequence[Any] | None = None) -> None:
+        """`given` holds the item features that came with the ids. They are checked and copied."""
+        self.ids, self.texts = ids, id_texts(ids)
+        self.given = None
+        if given is not None and any(features is not None for features in given):
+            self.given = tuple(map(_checked_features, self.texts, given))
+
+    @classmethod
+    def of(cls, arms: Arms) -> Self:
+        return cls(listed_ids(arms), list(arms.values()) if isinstance(arms, Mapping) else None)
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    @cached_property
+    def places(self) -> dict[str, int]:
+        return dict(zip(self.texts, range(len(self)), strict=True))
+
+    def arms(self) -> Iterator[tuple[str, Arm]]:
+        return zip(self.texts, map(Arm, self.ids, self.given or repeat(None)), strict=True)
+
+    def features(self, memory: Memory) -> list[Any]:
+        """Each arm's item features: those given, and else those that the bandit remembers."""
+        if not memory.policy.model.reads_items:
+            return [None] * len(self)
+        return [
+            memory.arms[text].features if given is None and text in memory.arms else given
+            for text, given in zip(self.texts, self.given or repeat(None), strict=False)
+        ]
+
+    def roster(self, memory: Memory, items: Floats) -> Roster:
+        homes = np.fromiter(map(memory.homes.get, self.texts, repeat(BLANK)), np.int64, len(self))
+        return Roster(homes, self._keys if memory.policy.model.reads_items else homes, items)
+
+    @cached_property
+    def _keys(self) -> Ints:
+        return np.array([zlib.crc32(text.encode(errors="replace")) for text in self.texts], np.int64)
+
+
+def vector_width(values: Sequence[Any]) -> int | None:
+    """The length of the first of `values` that is not None, if that is a vector."""
+    first = next((value for value in values if value is not None), None)
+    return len(first) if first is not None and is_vector(first) else None
+
+
+def _checked_features(arm: str, features: Any) -> Any:
+    field = f"{ITEM_FIELD}[{arm!r}]"
+    if is_vector(features):
+        return floats(field, features, 1).copy()
+    return None if features is None else flattened(field, features)

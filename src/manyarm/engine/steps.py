@@ -1,0 +1,71 @@
+"""One step, written once: beliefs, then a distribution, then the one sampler."""
+
+from typing import NamedTuple
+
+from manyarm.numerics.arrays import Floats, Ints
+from manyarm.numerics.beliefs import Beliefs
+from manyarm.numerics.events import Event
+from manyarm.numerics.jit import step
+from manyarm.numerics.random import FLOOR, uniform
+from manyarm.rules.base import Desk, Rule, count_reward
+from manyarm.rules.greedy import picks_at_random
+
+
+class Agent(NamedTuple):
+    model: Beliefs
+    rule: Rule
+    desk: Desk
+    floor: float
+    seed: int
+
+
+@step
+def weigh(agent: Agent, event: Event) -> None:
+    """Leave each place's probability in the desk's `shares`. The model must have been prepared for the event."""
+    agent.rule.weigh_pool(agent.model, event, agent.desk)
+    shares = agent.desk.shares[: len(event.pool)]
+    if agent.floor > 0.0:
+        for place in range(len(shares)):
+            shares[place] = agent.floor / len(shares) + (1.0 - agent.floor) * shares[place]
+
+
+@step
+def sample(shares: Floats, draw: float) -> int:
+    last = 0
+    for place in range(len(shares)):
+        if shares[place] > 0.0:
+            last = place
+            draw -= shares[place]
+            if draw < 0.0:
+                break
+    return last
+
+
+@step
+def draw_list(agent: Agent, event: Event, key: int, entries: Ints, propensities: Floats) -> None:
+    """Fill each slot from the arms that the slots before it left. Arms are given as entries of the roster."""
+    agent.model.prepare_for(event)
+    pool = event.pool
+    for slot in range(len(entries)):
+        weigh(agent, Event(event.x, pool, event.roster, event.time, event.row))
+        shares = agent.desk.shares[: len(pool)]
+        place = sample(shares, uniform(key, slot))
+        entries[slot], propensities[slot] = pool[place], min(shares[place], 1.0)
+        if slot + 1 < len(entries):
+            left = agent.desk.unused[: len(pool) - 1]
+            for other in range(len(left)):
+                left[other] = pool[other + (other >= place)]
+            pool = left
+
+
+@step
+def picks(agent: Agent, event: Event, place: int, key: int) -> bool:
+    if agent.floor > 0.0 and uniform(key, FLOOR) < agent.floor:
+        return picks_at_random(event, key)
+    return agent.rule.picks_place(agent.model, event, agent.desk, place, key)
+
+
+@step
+def teach(agent: Agent, event: Event, place: int, rewards: Floats, propensity: float) -> None:
+    agent.model.update_on(event, place, rewards, propensity)
+    count_reward(agent.desk.tally, rewards[0])

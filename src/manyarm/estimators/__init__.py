@@ -1,0 +1,1 @@
+"""Off-policy arithmetic, on arrays."""

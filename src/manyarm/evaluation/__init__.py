@@ -1,0 +1,1 @@
+"""Judging policies: on logs, and in worlds."""

@@ -1,0 +1,194 @@
+"""The main job: which policy should I ship, and how sure is that?"""
+
+import dataclasses
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from manyarm.bandit import Bandit, check_log
+from manyarm.errors import InputError, unknown_name, whole
+from manyarm.estimators.values import RewardScale
+from manyarm.evaluation.outcome_model import OutcomeModel
+from manyarm.evaluation.replay import Bucket, acceptance_rates, replay
+from manyarm.evaluation.trial import Trial, tuned, walk_forward, weight_cap
+from manyarm.evaluation.verdict import BEST_FIXED, Judgement, Verdict, doubt_about, leader, verdict_on
+from manyarm.logs.log import Chunk, Log
+from manyarm.numerics.arrays import Array
+from manyarm.policies.policy import Policy
+from manyarm.policies.presets import DEFAULT_FLOOR
+from manyarm.policies.specs import PolicyLike, as_policy, with_options
+from manyarm.progress import reporter
+
+_BASELINES = ("uniform", BEST_FIXED)
+# The first rows tune the candidates. The rest judge them, in so many steps with a refit between.
+_TUNING_SHARE = 0.3
+_STEPS = 10
+_FEWEST_ROWS = 10
+_FEWEST_REPLAY_MATCHES = 100
+
+
+@dataclass(frozen=True)
+class Comparison:
+    rows: int
+    arms: int
+    logged_value: float  # the mean reward of all rows
+    judged_rows: int
+    judged_logged_value: float  # what `lift` is measured from
+    policies: list[Judgement]
+    verdict: Verdict
+    notes: list[str]
+    log: Log = field(repr=False)
+    seed: int = field(repr=False)
+
+    @property
+    def leader(self) -> Judgement:
+        """The policy to ship if the verdict is `ship`, and else the most promising."""
+        return leader(self.policies)
+
+    def fitted(self, policy: str | None = None) -> Bandit:
+        """The very policy that was judged, floor included, fitted to the whole log. By default, the leader."""
+        judged = {one.policy: one.judged for one in self.policies}
+        name = self.leader.policy if policy is None else policy
+        if name not in judged:
+            raise unknown_name("candidate", name, judged)
+        return Bandit(judged[name], seed=self.seed).fit(self.log)
+
+    def to_dict(self) -> dict[str, Any]:
+        return _plain(self)  # type: ignore[no-any-return]
+
+
+def compare(
+    log: Log, policies: Iterable[PolicyLike] | PolicyLike | None = None, *, seed: int = 0
+) -> Comparison:
+    """Judge each candidate against the policy that wrote the log, beside `uniform` and `best-fixed`.
+
+    A candidate gets an exploration floor unless it sets one, and is tuned and fitted only on rows earlier
+    than those that judge it.
+    """
+    check_log(log)
+    seed = whole("seed", seed, 0)
+    if len(log) < _FEWEST_ROWS:
+        raise InputError(f"The log has {len(log)} rows, and a comparison needs at least {_FEWEST_ROWS}.")
+    candidates, notes = _candidates(policies, log), list(log.notes)
+    notes += _rare_rows(log)
+    if len(log.objectives) > 1:
+        notes.append(f"Policies are fitted to, and judged on, the first reward: {log.objectives[0]!r}.")
+        chunks = [replace(chunk, rewards=chunk.rewards[:, :1]) for chunk in log.chunks]
+        log = replace(log, chunks=chunks, objectives=log.objectives[:1])
+    log = _in_fair_order(log, seed, notes)
+
+    cuts = sorted({round(len(log) * share) for share in np.linspace(_TUNING_SHARE, 1, _STEPS + 1).tolist()})
+    early, report = log[: cuts[0]], reporter("Tuning and judging", len(log))
+    ridge = OutcomeModel(early).ridge
+    judged = tuned(list(candidates.values()), early, ridge, seed, report)
+    trial = walk_forward(log, judged, cuts, ridge, seed, report)
+    judgements = _judgements(dict(zip(candidates, judged, strict=True)), trial, log, seed)
+    return Comparison(
+        rows=len(log),
+        arms=len(log.arm_ids),
+        logged_value=float(log.rewards.mean()),
+        judged_rows=trial.terms.rows,
+        judged_logged_value=float(trial.terms.means[-1]),
+        policies=judgements,
+        verdict=verdict_on(judgements),
+        notes=notes,
+        log=log,
+        seed=seed,
+    )
+
+
+def _candidates(policies: Any, log: Log) -> dict[str, Policy]:
+    if policies is None:
+        has_items = log.items is not None or log.chunks[0].affinities
+        policies = ["linucb", *(["hybrid-linucb"] if has_items else []), "auto"]
+    elif isinstance(policies, str) or not isinstance(policies, Iterable):
+        policies = [policies]
+    candidates: dict[str, Policy] = {}
+    for given in (*_BASELINES, *policies):
+        policy = given.policy if isinstance(given, Bandit) else as_policy(given)
+        name = label = policy.spec
+        if not policy.floor and "floor" not in policy.options and policy.name != "uniform":
+            policy = with_options(policy, floor=DEFAULT_FLOOR)
+        copies = 1
+        while candidates.setdefault(label, policy) != policy:
+            copies += 1
+            label = f"{name} #{copies}"
+    return candidates
+
+
+def _rare_rows(log: Log) -> list[str]:
+    propensities, cap = log.propensities, weight_cap(log)
+    count, rarest = np.count_nonzero(propensities * cap < 1), int(propensities.argmin())
+    if not count:
+        return []
+    return [
+        f"{count:,} row(s) have a propensity under {1 / cap:.2g}; the least is {propensities[rarest]:.3g}, in row "
+        f"{rarest + 1:,} of the data. Weights are capped at {cap:,.0f}, so that no one row can decide the verdict."
+    ]
+
+
+def _in_fair_order(log: Log, seed: int, notes: list[str]) -> Log:
+    """Time order. Rows whose order says nothing of time, and may say much of their outcome, are shuffled."""
+    log = log.in_time_order()
+    times, keys = log.times, np.random.default_rng(seed).random(len(log))
+    if times is None:
+        whole_log = Chunk.joined(log.chunks)
+        steady = np.ptp(whole_log.pools) == 0 and np.ptp(whole_log.propensities) == 0
+        if not (_grouped(log.rewards) or (steady and _grouped(whole_log.arms))):
+            return log
+        notes.append("The log has no times and is sorted by arm or by reward, so its rows were shuffled.")
+        return replace(log, chunks=[whole_log[np.argsort(keys)]])
+    if np.unique(times, return_counts=True)[1].max() <= max(len(log) // 100, 10):
+        return log
+    return replace(log, chunks=[Chunk.joined(log.chunks)[np.lexsort((keys, times))]])
+
+
+def _grouped(column: Array) -> bool:
+    """Whether equal values stand together, or all rise or fall, far more than chance would have it."""
+    steps = np.diff(column)
+    shares = np.unique(column, return_counts=True)[1] / len(column)
+    expected_changes = len(steps) * (1 - shares @ shares)
+    rarely = min(np.count_nonzero(steps > 0), np.count_nonzero(steps < 0))
+    return bool(expected_changes > 10 and rarely < expected_changes / 10)
+
+
+def _judgements(policies: dict[str, Policy], trial: Trial, log: Log, seed: int) -> list[Judgement]:
+    scale, count = RewardScale.of(log.rewards), len(policies)
+    column, fixed = np.eye(count + 1), list(policies).index(BEST_FIXED)
+    replayable = (acceptance_rates(log) / log.pool_sizes).sum() >= _FEWEST_REPLAY_MATCHES
+    judgements = []
+    for index, ((name, policy), evidence) in enumerate(zip(policies.items(), trial.evidence, strict=True)):
+        estimate, jump = evidence.estimate("dr", scale), scale.jump * evidence.typical_weight
+        over_logger, over_fixed = column[index] - column[-1], column[index] - column[fixed]
+        lift = trial.terms.interval(over_logger, jump)
+        # A fixed arm is chosen in hindsight, so it has no learning to replay.
+        replayed = replay(Bandit(policy, seed=seed), log) if replayable and name != BEST_FIXED else None
+        judgements.append(
+            Judgement(
+                name,
+                policy.spec,
+                estimate.value,
+                estimate.low,
+                estimate.high,
+                *lift,
+                ess=estimate.ess,
+                top_weight=estimate.top_weight,
+                mean_weight=estimate.mean_weight,
+                joint_lift=trial.terms.interval(over_logger, jump, count),
+                over_best_fixed=trial.terms.interval(over_fixed, jump * (index != fixed), count),
+                doubt=doubt_about(estimate.ess, evidence.mean_weight),
+                replay=replayed and Bucket(replayed.value, replayed.low, replayed.high, replayed.matched),
+                judged=policy,
+            )
+        )
+    return judgements
+
+
+def _plain(value: Any) -> Any:
+    if dataclasses.is_dataclass(value):
+        return {it.name: _plain(getattr(value, it.name)) for it in dataclasses.fields(value) if it.repr}
+    if isinstance(value, list):
+        return list(map(_plain, value))
+    return value._asdict() if isinstance(value, tuple) and hasattr(value, "_asdict") else value

@@ -1,0 +1,90 @@
+"""The replay evaluator of Li et al. 2010, with changing pools and non-uniform logs."""
+
+import math
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from manyarm.bandit import Bandit, bandit_with, check_log, copied_memory
+from manyarm.engine.feed import Feed
+from manyarm.engine.loops import replay_rows
+from manyarm.errors import within
+from manyarm.estimators.values import Evidence, RewardScale
+from manyarm.logs.log import Log
+from manyarm.numerics.arrays import Floats
+from manyarm.policies.specs import PolicyLike
+from manyarm.progress import reporter
+
+
+@dataclass(frozen=True)
+class Bucket:
+    """The mean reward of the rows that matched, with its 95% interval. With no match, `value` is NaN."""
+
+    value: float
+    low: float
+    high: float
+    matched: int
+
+
+@dataclass(frozen=True)
+class Replay(Bucket):
+    """The learning bucket's result. `bandit` is the copy that did the learning."""
+
+    deployment: Bucket | None
+    bandit: Bandit = field(repr=False, compare=False)
+
+
+def replay(
+    bandit: Bandit | PolicyLike, log: Log, *, learn_fraction: float = 1.0, deployment: bool = False
+) -> Replay:
+    """What the bandit would have earned, learning as it went. It works on a copy, in time order.
+
+    It learns from a random `learn_fraction` of the rows that match. With `deployment`, a second bucket
+    plays the highest mean of the same model, and learns nothing.
+    """
+    check_log(log)
+    learn_fraction = within("learn_fraction", learn_fraction, 0.0, 1.0)
+    memory, log = copied_memory(bandit), log.in_time_order()
+    feed, report = Feed(memory, log), reporter(f"Replaying {memory.policy.name}", len(log))
+    acceptance = acceptance_rates(log)
+    kept, deployed = np.zeros(len(log), bool), np.zeros(len(log) if deployment else 0, bool)
+    rewards, done = np.empty(len(log)), 0
+    for chunk in feed.batches(cells_per_row=feed.largest_pool // 8):
+        rows, logged = slice(done, done + len(chunk)), feed.logged(chunk)
+        feed.study(chunk)
+        feed.runnable(replay_rows)(
+            feed.agent(chunk),
+            feed.events(chunk),
+            logged,
+            memory.decisions + done,
+            acceptance[rows],
+            learn_fraction,
+            kept[rows],
+            deployed[rows],
+        )
+        rewards[rows] = logged.rewards[:, 0]
+        done += len(chunk)
+        report(done)
+    memory.decisions += done
+    feed.note_arms()
+    scale, propensities = RewardScale.of(rewards), log.propensities
+
+    def bucket(matches: Floats) -> Bucket:
+        rows = np.flatnonzero(matches)
+        if not len(rows):
+            return Bucket(math.nan, math.nan, math.nan, 0)
+        # A row's chance of being kept falls with the size of its pool.
+        weights = 1.0 / (propensities[rows] * acceptance[rows])
+        estimate = Evidence.of(weights, rewards[rows]).estimate("snips", scale)
+        return Bucket(estimate.value, estimate.low, estimate.high, len(rows))
+
+    deployed_bucket = bucket(deployed) if deployment else None
+    return Replay(**vars(bucket(kept)), deployment=deployed_bucket, bandit=bandit_with(memory))
+
+
+def acceptance_rates(log: Log) -> Floats:
+    """For each row, the chance of passing the test that thins the log to a uniform one."""
+    likeliness = log.propensities * log.pool_sizes
+    # An arm that a log of this length should not have shown even once would leave nothing of the rest.
+    rarest = likeliness.min(where=likeliness * len(log) >= 1.0, initial=1.0)
+    return np.minimum(rarest * (1.0 + 1e-9) / likeliness, 1.0)  # type: ignore[no-any-return]

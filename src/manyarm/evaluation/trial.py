@@ -1,0 +1,92 @@
+"""Walking candidates forward through a log: each is judged on rows later than any that it has fitted."""
+
+import functools
+import itertools
+import math
+import operator
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from manyarm.engine.feed import Feed
+from manyarm.engine.memory import Memory
+from manyarm.estimators.sums import Sums
+from manyarm.estimators.values import Evidence, robust_terms
+from manyarm.evaluation.estimate import numbered_batches, weighed
+from manyarm.evaluation.outcome_model import OutcomeModel
+from manyarm.logs.log import Log
+from manyarm.policies.policy import Policy
+from manyarm.policies.specs import PRESETS, with_options
+
+_CAP_OVER_UNIFORM = 20.0
+
+
+class Trial(NamedTuple):
+    evidence: list[Evidence]
+    terms: Sums  # each candidate's doubly robust terms, then the logged rewards
+
+
+def weight_cap(log: Log) -> float:
+    """Past this weight the reward model answers for a row, so that no single one can decide the matter."""
+    return max(math.sqrt(len(log)), _CAP_OVER_UNIFORM * float(log.pools.sizes.max()))
+
+
+def walk_forward(
+    log: Log,
+    policies: Sequence[Policy],
+    cuts: Sequence[int],
+    ridge: float,
+    seed: int,
+    report: Callable[[int], None],
+) -> Trial:
+    """Judge the rows between each two `cuts`, having fitted all rows before the first of them."""
+    memories = [Memory.new(policy, seed, declared=True) for policy in policies]
+    model, cap = OutcomeModel(log, ridge), weight_cap(log)
+    evidence: list[list[Evidence]] = [[] for _ in policies]
+    terms = []
+    for fitted, start, stop in zip([0, *cuts], cuts, cuts[1:], strict=False):
+        earlier, later = log[fitted:start], log[start:stop]
+        model.fit(earlier)
+        for memory in memories:
+            Feed(memory, earlier).fit()
+        for _, chunk in numbered_batches(later):
+            predictions, columns = model.predict(later, chunk), []
+            for memory, parts in zip(memories, evidence, strict=True):
+                weights, rewards, modelled = weighed(
+                    later, chunk, Feed(memory, later).shares(chunk), predictions
+                )
+                assert modelled is not None
+                weights = np.minimum(weights, cap)
+                parts.append(Evidence.of(weights, rewards, modelled))
+                columns.append(robust_terms(weights, rewards, *modelled))
+            terms.append(Sums.of(*columns, chunk.rewards[:, 0]))
+        report(stop)
+    total = functools.partial(functools.reduce, operator.add)
+    return Trial([total(parts) for parts in evidence], total(terms))
+
+
+def tuned(
+    policies: Sequence[Policy], log: Log, ridge: float, seed: int, report: Callable[[int], None]
+) -> list[Policy]:
+    """Each policy with its unset options at the values that do best on the later half of `log`."""
+    spread = float(log.rewards.std()) or 1.0
+    settings = [_settings(policy, spread) for policy in policies]
+    rivals = [setting for options in settings if len(options) > 1 for setting in options]
+    cuts = sorted({round(len(log) * share) for share in (0.5, 0.75, 1.0)})
+    values = iter(walk_forward(log, rivals, cuts, ridge, seed, report).terms.means if rivals else ())
+    return [
+        options[int(np.argmax([next(values) for _ in options]))] if len(options) > 1 else options[0]
+        for options in settings
+    ]
+
+
+def _settings(policy: Policy, spread: float) -> list[Policy]:
+    grids = dict(PRESETS[policy.preset].grids) if policy.preset in PRESETS else {}
+    if "alpha" in grids:
+        grids["alpha"] = [float(f"{alpha * spread:.2g}") for alpha in grids["alpha"]]
+    unset = {name: values for name, values in grids.items() if name not in policy.options}
+    return [
+        with_options(policy, **dict(zip(unset, values, strict=True)))
+        for values in itertools.product(*unset.values())
+    ]

@@ -1,0 +1,1 @@
+"""Turning raw contexts and item features into the vectors that models read."""

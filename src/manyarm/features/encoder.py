@@ -1,0 +1,176 @@
+"""The encoder: mappings, frames and unnamed columns become scaled numbers, categories and an intercept."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Sequence
+from typing import Any, Self
+
+import numpy as np
+
+from manyarm.contexts import Flat, flattened
+from manyarm.errors import LARGEST_VALUE, InputError, unknown_name
+from manyarm.features.columns import Columns, level_text, text_for_number
+from manyarm.features.plain import Features, Table, check_width, is_vector
+from manyarm.features.scaling import NUMBER, SQUARES, Scaling, observe, restatement, scale
+from manyarm.numerics.arrays import Floats, floats, padded
+from manyarm.numerics.jit import entry_point
+
+
+class Encoder(Features):
+    """A raw vector has each number as given, or NaN for a missing one. Scaling it is a kernel's work."""
+
+    def __init__(
+        self, field: str, columns: Columns, only_key: str | None = None, stats: Floats | None = None
+    ) -> None:
+        super().__init__(field)
+        self.columns, self.only_key = columns, only_key
+        self.width, self.crossed = columns.width, tuple(columns.crossed)
+        self.scaling = Scaling(
+            padded(np.array(columns.roles, np.int64), self.width),
+            padded(np.array(columns.partners, np.int64), self.width),
+            padded(np.empty((0, 0)) if stats is None else stats, self.width, SQUARES + 1),
+        )
+        self._blank = np.where(self.scaling.roles == NUMBER, math.nan, 0.0)
+        self._blank[0] = 1.0
+        self._unflagged = {name for name, feature in columns.numbers.items() if not columns.partners[feature]}
+        self._raw, self._scaled = np.zeros((1, self.width)), np.zeros((1, self.width))
+        self._x, self._stats_before = self._scaled[0], np.empty_like(self.scaling.stats)
+        # Writing through a memoryview is twice as fast as through an array.
+        self._raw_cells, self._blank_cells = self._raw[0].data, self._blank.data
+        self._scale = entry_point(scale, self.scaling, self._raw, self._scaled)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Encoder, (self.field, self.columns, self.only_key, self.scaling.stats)
+
+    def vector(self, value: Any) -> Floats:
+        if type(value) is not dict or not self._write_usual(value):
+            self._write(value)
+        self._scale(self.scaling, self._raw, self._scaled)
+        return self._x  # type: ignore[no-any-return]
+
+    def scaled(self, raw: Floats) -> Floats:
+        result = np.empty_like(raw)
+        scale(self.scaling, raw, result)
+        return result
+
+    def raw(self, table: Table, rows: int) -> Floats:
+        raw = np.tile(self._blank, (rows, 1))
+        if isinstance(table, Sequence):
+            for row, value in enumerate(table):
+                self._write(value)
+                raw[row] = self._raw[0]
+        elif isinstance(table, np.ndarray):
+            self._write_columns(table, raw)
+        elif table is not None:
+            from manyarm.features.frames import write_frame
+
+            self._check_named()
+            write_frame(self.field, self.columns, self._restricted(table), raw)
+        return raw
+
+    def admitting(self, table: Table, rows: int) -> Self:
+        columns = self.columns.copy()
+        novel: Iterable[Any]
+        if table is None or isinstance(table, Sequence | np.ndarray):
+            novel = [None] if table is None else table if isinstance(table, Sequence) else table[:1]
+        else:
+            from manyarm.features.frames import novel_rows
+
+            self._check_named()
+            novel = novel_rows(self.field, columns, self._restricted(table))
+        for value in novel if rows else ():
+            if (
+                is_vector(value)
+                and columns.array_width is None
+                and not (columns.numbers or columns.categories)
+            ):
+                columns.array_width = len(value)
+            columns.admit(self._flat(value))
+        return type(self)(self.field, columns, self.only_key, self.scaling.stats)
+
+    def observe(self, raw: Floats) -> None:
+        observe(self.scaling, raw)
+
+    def observe_one(self) -> Floats | None:
+        self._stats_before[:] = self.scaling.stats
+        if not observe(self.scaling, self._raw):
+            return None
+        self._scale(self.scaling, self._raw, self._scaled)
+        return restatement(self.scaling, self._stats_before)
+
+    def restatement(self, earlier: Features) -> Floats | None:
+        before = earlier.scaling.stats if isinstance(earlier, Encoder) else np.empty((0, 0))
+        return restatement(self.scaling, padded(before, *self.scaling.stats.shape))
+
+    def _write_usual(self, context: dict[Any, Any]) -> bool:
+        """Write a flat mapping of known keys and categories, or give up."""
+        raw, numbers, categories = self._raw_cells, self.columns.numbers, self.columns.categories
+        raw[:] = self._blank_cells
+        try:
+            for name, value in context.items():
+                kind = type(value)
+                if kind is str:
+                    raw[categories[name][value]] = 1.0  # type: ignore[call-overload]
+                elif (kind is float or kind is int or kind is bool) and abs(value) <= LARGEST_VALUE:
+                    raw[numbers[name]] = value
+                else:
+                    return False
+        except KeyError:
+            return False
+        self.novel = not context.keys() >= self._unflagged
+        return bool(context)
+
+    def _write(self, value: Any) -> None:
+        self._raw[0] = self._blank
+        if is_vector(value):
+            self._write_columns(floats(self.field, value, 1)[None], self._raw)
+            self.novel = self.columns.array_width is None
+            return
+        flat = self._flat(value)
+        if flat:
+            self._check_named()
+        self.novel = not (self.columns.started and flat.keys() >= self._unflagged)
+        for name, entry in flat.items():
+            if name in self.columns.numbers:
+                if isinstance(entry, str):
+                    raise text_for_number(self.field, name, entry)
+                self._raw[0, self.columns.numbers[name]] = entry
+            elif feature := self.columns.indicator(name, entry):
+                self._raw[0, feature] += 1.0
+            else:
+                self.novel = True
+
+    def _write_columns(self, table: Floats, raw: Floats) -> None:
+        columns = self.columns
+        columns.check_count(self.field, table.shape[1])
+        if columns.array_width is not None:
+            check_width(self.field, table.shape[1], columns.array_width)
+            raw[:, list(columns.numbers.values())] = table
+        elif names := [*columns.numbers, *columns.categories, *filter(None, [self.only_key])]:
+            raise InputError(
+                f"{self.field} is an array, but this bandit reads named values, such as {names[0]!r}."
+            )
+
+    def _check_named(self) -> None:
+        if self.columns.array_width is not None:
+            width = self.columns.array_width
+            raise InputError(
+                f"{self.field} has named values, but this bandit takes arrays of {width} numbers."
+            )
+
+    def _flat(self, value: Any) -> Flat:
+        flat = flattened(self.field, floats(self.field, value, 1) if is_vector(value) else value)
+        if self.only_key is not None:
+            if self.only_key not in flat and not self.columns.started:
+                raise unknown_name(f"{self.field} key", self.only_key, flat)
+            return {name: level_text(entry) for name, entry in flat.items() if name == self.only_key}
+        self.columns.check_count(self.field, len(flat))
+        return flat
+
+    def _restricted(self, frame: Any) -> Any:
+        if self.only_key is None:
+            return frame
+        if self.only_key not in frame.columns:
+            raise unknown_name(f"{self.field} column", self.only_key, frame.columns)
+        return frame.select(self.only_key)

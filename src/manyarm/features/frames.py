@@ -1,0 +1,38 @@
+"""The encoder's work on a checked frame, a column at a time."""
+
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from manyarm.features.columns import Columns, text_for_number
+from manyarm.numerics.arrays import Floats
+
+
+def novel_rows(field: str, columns: Columns, frame: pl.DataFrame) -> list[dict[str, Any]]:
+    """The few rows whose admission has the same effect as admitting every row in turn."""
+    columns.check_count(field, frame.width)
+    rows = {0}
+    for column in frame.iter_columns():
+        rows.update(column.is_null().arg_unique())
+        if column.dtype == pl.String or column.name in columns.categories or frame.width == 1:
+            # The known categories, a missing value, then enough to pass the limit.
+            rows.update(column.arg_unique().head(2 * columns.limits.levels_per_key + 2))
+    return frame[sorted(rows)].to_dicts() if frame.width and frame.height else [{}]
+
+
+def write_frame(field: str, columns: Columns, frame: pl.DataFrame, raw: Floats) -> None:
+    columns.check_count(field, frame.width)
+    rows = np.arange(frame.height)
+    for column in frame.iter_columns():
+        if column.null_count() == len(column):
+            continue
+        if column.name in columns.numbers:
+            if column.dtype == pl.String:
+                raise text_for_number(field, column.name, column.drop_nulls()[0])
+            raw[:, columns.numbers[column.name]] = column.to_numpy()
+        elif column.name in columns.categories or columns.first_bucket:
+            values = column.drop_nulls().unique()
+            features = [columns.indicator(column.name, value) for value in values]
+            found = column.replace_strict(values, features, default=0, return_dtype=pl.Int64).to_numpy()
+            raw[rows, found] += found > 0

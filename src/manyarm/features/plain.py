@@ -1,0 +1,106 @@
+"""What all feature makers provide, and the two that do no encoding."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Self, TypeAlias
+
+import numpy as np
+
+from manyarm.contexts import flattened
+from manyarm.errors import InputError
+from manyarm.numerics.arrays import Floats, floats, writable
+
+if TYPE_CHECKING:
+    import polars as pl
+
+# Many contexts: an array, a frame, a list of single ones, or None for as many empty ones.
+Table: TypeAlias = "Floats | pl.DataFrame | Sequence[Any] | None"
+
+
+def is_vector(value: Any) -> bool:
+    return value is not None and not isinstance(value, Mapping)
+
+
+class Features:
+    """Makes vectors of no features, for a model that reads none. Bad values are refused all the same.
+
+    Only `admitting`, `observe` and `observe_one` learn; choosing changes nothing.
+    """
+
+    width = 0
+    crossed: tuple[int, ...] = ()
+    # Set by `vector`: whether that value holds something for which `admitting` would make room.
+    novel = False
+
+    def __init__(self, field: str) -> None:
+        self.field = field
+
+    def vector(self, value: Any) -> Floats:
+        """The features of one value. The array may be reused by the next call."""
+        if is_vector(value):
+            floats(self.field, value, 1)
+        elif value:
+            flattened(self.field, value)
+        return np.empty(0)
+
+    def raw(self, table: Table, rows: int) -> Floats:
+        """A row for each value, before scaling."""
+        if isinstance(table, Sequence):
+            return np.array([self.vector(value) for value in table]).reshape(rows, self.width)
+        return np.empty((rows, 0))
+
+    def scaled(self, raw: Floats) -> Floats:
+        return raw
+
+    def matrix(self, table: Table, rows: int) -> Floats:
+        return self.scaled(self.raw(table, rows))
+
+    def admitting(self, table: Table, rows: int) -> Self:
+        """A copy with room for what is new in these rows, and with statistics of its own."""
+        return self
+
+    def observe(self, raw: Floats) -> None:
+        """Count rows that have been admitted."""
+
+    def observe_one(self) -> Floats | None:
+        """Count the value last given to `vector`. If the scaling moves, returns the matrix that restates it."""
+        return None
+
+    def restatement(self, earlier: Features) -> Floats | None:
+        """The matrix that takes vectors made by `earlier`, padded with zeros, to those made now, if they differ."""
+        return None
+
+
+class Untouched(Features):
+    """Takes an array as the feature vector itself."""
+
+    def __init__(self, field: str, width: int) -> None:
+        super().__init__(field)
+        if not width:
+            raise InputError(f"{field} is an empty array: give at least one feature, or None.")
+        self.width = width
+        self.crossed = tuple(range(width))
+
+    def vector(self, value: Any) -> Floats:
+        if not is_vector(value):
+            raise self._wrong_kind("None" if value is None else "a mapping")
+        array = floats(self.field, value, 1)
+        check_width(self.field, len(array), self.width)
+        return writable(array)
+
+    def raw(self, table: Table, rows: int) -> Floats:
+        if isinstance(table, Sequence):
+            return super().raw(table, rows)
+        if not isinstance(table, np.ndarray):
+            raise self._wrong_kind("None" if table is None else "a frame")
+        check_width(self.field, table.shape[1], self.width)
+        return writable(table)
+
+    def _wrong_kind(self, given: str) -> InputError:
+        return InputError(f"{self.field} is {given}, but this bandit takes arrays of {self.width} numbers.")
+
+
+def check_width(field: str, given: int, wanted: int) -> None:
+    if given != wanted:
+        raise InputError(f"{field} has width {given}, but this bandit has learned from width {wanted}.")

@@ -1,0 +1,91 @@
+"""Running estimates of each number's centre and spread.
+
+The scaling in use follows the estimates only when they have moved far, as each move restates the model.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from manyarm.numerics.arrays import Floats, Ints
+from manyarm.numerics.jit import kernel
+
+# A feature's role. MISSING and PRESENT are flags that speak of the NUMBER that is their partner.
+PLAIN, NUMBER, MISSING, PRESENT = range(4)
+# The scaling in use is (value - CENTRE) · GAIN. The others are Welford's running sums.
+CENTRE, GAIN, COUNT, MEAN, SQUARES = range(5)
+# Values are clipped this many deviations out, so that one typo cannot flatten a column.
+_FARTHEST = 20.0
+_SETTLED = 30.0
+
+
+class Scaling(NamedTuple):
+    roles: Ints
+    partners: Ints
+    stats: Floats  # features x 5
+
+
+@kernel
+def observe(scaling: Scaling, raw: Floats) -> bool:
+    """Count these rows, in which NaN is a missing number. Returns whether the scaling in use has moved."""
+    moved = False
+    for row in range(len(raw)):
+        for i in range(len(scaling.roles)):
+            value = raw[row, i]
+            if scaling.roles[i] != NUMBER or math.isnan(value):
+                continue
+            stats = scaling.stats[i]
+            if stats[COUNT] == 0.0:
+                stats[CENTRE] = value
+            step = value - stats[MEAN]
+            if stats[COUNT] >= _SETTLED and abs(step) * stats[GAIN] > _FARTHEST:
+                step = math.copysign(_FARTHEST / stats[GAIN], step)
+            stats[COUNT] += 1.0
+            share = 1.0 / stats[COUNT]
+            stats[MEAN] += step * share
+            stats[SQUARES] += step * step * (1.0 - share)
+            variance = stats[SQUARES] * share
+            if stats[GAIN] == 0.0:
+                stale = variance > max((1e-13 * stats[MEAN]) ** 2, 1e-200)
+            else:
+                shift = (stats[MEAN] - stats[CENTRE]) * stats[GAIN]
+                stale = abs(shift) > 0.5 or not 0.25 <= variance * stats[GAIN] ** 2 <= 4.0
+            if stale:
+                stats[CENTRE], stats[GAIN] = stats[MEAN], 1.0 / math.sqrt(variance)
+                moved = True
+    return moved
+
+
+@kernel
+def scale(scaling: Scaling, raw: Floats, out: Floats) -> None:
+    for row in range(len(raw)):
+        for i in range(len(scaling.roles)):
+            role, value = scaling.roles[i], raw[row, i]
+            if role == NUMBER:
+                scaled = (value - scaling.stats[i, CENTRE]) * scaling.stats[i, GAIN]
+                value = 0.0 if math.isnan(value) else min(max(scaled, -_FARTHEST), _FARTHEST)
+            elif role != PLAIN:
+                value = 1.0 if math.isnan(raw[row, scaling.partners[i]]) == (role == MISSING) else 0.0
+            out[row, i] = value
+
+
+def restatement(scaling: Scaling, before: Floats) -> Floats | None:
+    """The matrix that takes a vector scaled by the stats `before` to the same one scaled as now, if they differ."""
+    moved = np.flatnonzero((before[:, COUNT] > 0) & (before[:, :2] != scaling.stats[:, :2]).any(axis=1))
+    if not len(moved):
+        return None
+    matrix = np.eye(len(scaling.roles))
+    for i in moved:
+        (old_centre, old_gain), (centre, gain) = before[i, :2], scaling.stats[i, :2]
+        if old_gain:
+            matrix[i, i] = gain / old_gain
+        # The shift applies only to the rows that had a value.
+        shift, flag = (old_centre - centre) * gain, scaling.partners[i]
+        if scaling.roles[flag] == PRESENT:
+            matrix[i, flag] = shift
+        else:
+            matrix[i, 0] = shift
+            if scaling.roles[flag] == MISSING:
+                matrix[i, flag] = -shift
+    return matrix

@@ -1,0 +1,129 @@
+"""What every model provides. A model holds options only; what it has learned is a dict of arrays.
+
+The arrays have a row for each arm, unless their name starts with `shared`. Those whose name ends in `cache`
+follow from the others and are not saved.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from manyarm.errors import InputError
+from manyarm.numerics.arrays import Array, Floats, Ints
+from manyarm.numerics.beliefs import Beliefs, Spread
+from manyarm.numerics.events import BLANK, Events
+
+Learned: TypeAlias = dict[str, Array]
+# Cuts rows `start` to `stop` into blocks, each with beliefs worked out for all its rows at once.
+Surveyor: TypeAlias = Callable[[Beliefs, int, int], Iterator[tuple[Beliefs, int, int]]]
+
+_MOST_BYTES = 4 * 2**30
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The sizes that a model's arrays must fit. They only ever grow."""
+
+    homes: int
+    objectives: int
+    width: int
+    item_width: int  # 0 where there are no item features
+    # The features that may be multiplied together into context x item terms.
+    crossed: tuple[int, ...]
+    crossed_items: tuple[int, ...]
+
+
+class Outcomes(NamedTuple):
+    """Rows to learn from."""
+
+    x: Floats
+    items: Floats  # the features of the arm that was shown
+    homes: Ints
+    rewards: Floats  # rows x objectives
+    propensities: Floats
+    pool_sizes: Ints
+    times: Floats
+
+
+class Model(ABC):
+    @property
+    def reads_contexts(self) -> bool:
+        return True
+
+    @property
+    def reads_items(self) -> bool:
+        return False
+
+    @property
+    def textbook(self) -> bool:
+        """Whether an array is the feature vector itself, and not columns to be scaled."""
+        return True
+
+    @property
+    def only_key(self) -> str | None:
+        """The one key of the context that the model reads, as a category."""
+        return None
+
+    @property
+    def arrays_only(self) -> bool:
+        return False
+
+    @property
+    def reward_range(self) -> tuple[float, float] | None:
+        return None
+
+    @abstractmethod
+    def start(self, layout: Layout, earlier: Learned) -> Learned:
+        """The prior. Whatever `earlier` holds must fit in each array's leading corner."""
+
+    @abstractmethod
+    def bind(self, learned: Learned, seed: int, objective: int = 0) -> Beliefs:
+        """A view of `learned` for kernels, with scratch space for one thread."""
+
+    @abstractmethod
+    def fit(self, learned: Learned, batches: Iterable[Outcomes]) -> None:
+        """Learn in place what updating row by row would."""
+
+    def rescale(self, learned: Learned, contexts: Floats, items: Floats) -> None:  # noqa: B027
+        """Restate what was learned as if every x had been `contexts` @ x, and likewise every item."""
+
+    def refresh(self, learned: Learned) -> None:  # noqa: B027
+        """Rebuild the caches."""
+
+    def surveyor(self, state: Beliefs, events: Events, spread: Spread) -> Surveyor | None:
+        """A faster way through a batch, if the model has one for these events."""
+        return None
+
+    def grown(self, learned: Learned, layout: Layout) -> Learned:
+        """A copy of `learned` that fits `layout`."""
+        larger = self.start(layout, learned)
+        for name, array in learned.items():
+            if not is_cache(name):
+                larger[name][tuple(map(slice, array.shape))] = array
+        self.refresh(larger)
+        return larger
+
+
+def is_cache(name: str) -> bool:
+    return name.endswith("cache")
+
+
+def forget(learned: Learned, home: int) -> None:
+    """Make one arm's row new again. What it taught the shared weights stays."""
+    for name, array in learned.items():
+        if not name.startswith("shared"):
+            array[home] = array[BLANK]
+
+
+def zeros(*shape: int) -> Floats:
+    """An array for a model's state, unless it would be too large to work with."""
+    size = 8 * np.prod(shape, dtype=float)
+    if size > _MOST_BYTES:
+        raise InputError(
+            f"The model would need {size / 2**30:.1f} GiB for {shape[0]:,} arms, and the limit is "
+            f"{_MOST_BYTES >> 30} GiB. Use fewer features, or remove arms that have expired."
+        )
+    return np.zeros(shape)

@@ -1,0 +1,251 @@
+"""The hybrid model of Li et al. 2010: weights β on context x item terms z, shared by all arms.
+
+Each arm regresses z on x as it does the reward, and β learns from what the arms leave unexplained. That is
+one joint ridge regression. Unlike the paper, we hold β's covariance as a square root, which stays positive
+definite and gives posterior draws for nothing.
+"""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from manyarm.errors import InputError, within
+from manyarm.models.base import Layout, Learned, Model, Outcomes, zeros
+from manyarm.models.moments import fit_ridges, rescale_ridges, solvable
+from manyarm.models.ridge import Ridges, bind_ridges, form_of, meet_context, start_ridges, update_ridge
+from manyarm.numerics.arrays import Floats, Ints
+from manyarm.numerics.beliefs import Beliefs
+from manyarm.numerics.events import Event, home_of
+from manyarm.numerics.jit import slow_step, step
+from manyarm.numerics.packed import add_scaled, dot, fill, project
+from manyarm.numerics.random import WEIGHT_DRAWS, coarse_normal, derive
+
+MOST_TERMS = 2048
+_DRAWS = 32
+# The share of the ridge that a calibrated model puts on the overall mean reward.
+_FLAT = 1e-6
+
+
+class _HybridFields(NamedTuple):
+    ridges: Ridges
+    objective: int
+    calibrated: bool
+    draw_key: int
+    terms: Ints  # for each term, its context feature and its item feature
+    beta: Floats  # objectives x terms
+    root: Floats  # R, with covariance R'R
+    squares: Floats  # for each objective, the squared residuals of the joint regression
+    rows: Floats  # how many have been learned
+    # Scratch.
+    targets: Floats
+    z: Floats  # the end of `targets`
+    whitened: Floats
+    gain: Floats
+    draws: Floats  # draws x terms: deviations of β
+    drawn_at: Floats  # for each draw, the value of `rows` when it was made
+
+
+class HybridState(_HybridFields, Beliefs):
+    __slots__ = ()
+
+    def prepare_for(self, event: Event) -> None:
+        meet_context(self.ridges)
+
+    def mean_of(self, event: Event, place: int) -> float:
+        return hybrid_mean(self, event, place, self.objective)
+
+    def sd_of(self, event: Event, place: int, needed: float) -> float:
+        _write_unexplained(self, event, place)
+        project(self.root, self.z, self.whitened)
+        own = form_of(self.ridges, event.x, home_of(event, place), 0.0)
+        return math.sqrt(_noise(self) * (own + dot(self.whitened, self.whitened)))
+
+    def joint_draws(self) -> int:
+        # A shared mean alone moves all arms alike.
+        return _DRAWS if len(self.terms) > self.calibrated and self.rows[0] > 0.0 else 0
+
+    def deviations_of(self, event: Event, place: int, first: int, out: Floats) -> float:
+        mean = self.mean_of(event, place)
+        own = math.sqrt(form_of(self.ridges, event.x, home_of(event, place), 0.0))
+        noise = math.sqrt(_noise(self))
+        version_key = derive(self.draw_key, int(self.rows[0]))
+        arm_key = derive(version_key, _DRAWS + event.roster.keys[event.pool[place]])
+        for draw in range(first, first + len(out)):
+            if self.drawn_at[draw] != self.rows[0]:
+                _redraw(self.root, derive(version_key, draw), self.draws[draw])
+                self.drawn_at[draw] = self.rows[0]
+            out[draw - first] = noise * (dot(self.z, self.draws[draw]) + own * coarse_normal(arm_key, draw))
+        return mean
+
+    def update_on(self, event: Event, place: int, rewards: Floats, propensity: float) -> None:
+        _update(self, event, place, rewards)
+
+
+@step
+def hybrid_mean(state: HybridState, event: Event, place: int, objective: int) -> float:
+    own = dot(state.ridges.weights[home_of(event, place), objective], event.x)
+    _write_unexplained(state, event, place)
+    return own + dot(state.z, state.beta[objective])
+
+
+@step
+def _write_terms(state: HybridState, event: Event, place: int) -> None:
+    z, item = state.z, event.roster.items[event.pool[place]]
+    for i in range(len(z)):
+        z[i] = event.x[np.uint64(state.terms[i, 0])] * item[np.uint64(state.terms[i, 1])]
+
+
+@slow_step
+def _write_unexplained(state: HybridState, event: Event, place: int) -> None:
+    """z - H'x: the terms, less what the arm's own regression predicts of them."""
+    _write_terms(state, event, place)
+    home = home_of(event, place)
+    if state.ridges.counts[home] > 0.0:
+        project(state.ridges.weights[home, len(state.beta) :], event.x, state.gain)
+        add_scaled(state.z, -1.0, state.gain)
+
+
+@step
+def _noise(state: HybridState) -> float:
+    if not state.calibrated or state.rows[0] == 0.0:
+        return 1.0
+    return state.squares[state.objective] / max(state.rows[0] - 1.0, 1.0)  # type: ignore[no-any-return]
+
+
+@slow_step
+def _redraw(root: Floats, key: int, out: Floats) -> None:
+    fill(out, 0.0)
+    for i in range(len(root)):
+        add_scaled(out, coarse_normal(key, i), root[i])
+
+
+@slow_step
+def _update(state: HybridState, event: Event, place: int, rewards: Floats) -> None:
+    _write_terms(state, event, place)
+    for objective in range(len(rewards)):
+        state.targets[objective] = rewards[objective]
+    own_surprise = update_ridge(state.ridges, event.x, home_of(event, place), state.targets)
+    z = state.ridges.residuals[len(rewards) :]
+    project(state.root, z, state.whitened)
+    surprise = own_surprise + dot(state.whitened, state.whitened)
+    fill(state.gain, 0.0)
+    for i in range(len(z)):
+        add_scaled(state.gain, state.whitened[i], state.root[i])
+    for objective in range(len(rewards)):
+        residual = state.ridges.residuals[objective] - dot(z, state.beta[objective])
+        add_scaled(state.beta[objective], residual / surprise, state.gain)
+        state.squares[objective] += residual * residual / surprise
+    # Potter's update of a square root.
+    shrink = 1.0 / (surprise + math.sqrt(surprise * own_surprise))
+    for i in range(len(z)):
+        add_scaled(state.root[i], -shrink * state.whitened[i], state.gain)
+    state.rows[0] += 1.0
+
+
+@dataclass(frozen=True)
+class Hybrid(Model):
+    """A linear model for each arm, plus shared weights on context x item terms.
+
+    A `calibrated` one learns the rewards' overall mean and noise, and scales arrays as it does mappings,
+    so no unit matters to it.
+    """
+
+    ridge: float = 1.0
+    calibrated: bool = False
+
+    def __post_init__(self) -> None:
+        within("ridge", self.ridge, 1e-12)
+
+    @property
+    def reads_items(self) -> bool:
+        return True
+
+    @property
+    def textbook(self) -> bool:
+        return not self.calibrated
+
+    def start(self, layout: Layout, earlier: Learned) -> Learned:
+        terms = self._terms(layout, earlier)
+        targets = layout.objectives + len(terms)
+        return start_ridges(self.ridge, layout.homes, targets, layout.width, sketched=False) | {
+            "shared_terms": terms,
+            "shared_weights": zeros(layout.objectives, len(terms)),
+            "shared_root": np.diag(self._penalties(len(terms)) ** -0.5),
+            "shared_squares": zeros(layout.objectives),
+            "shared_rows": zeros(1),
+        }
+
+    def bind(self, learned: Learned, seed: int, objective: int = 0) -> HybridState:
+        objectives, terms = learned["shared_weights"].shape
+        targets = np.zeros(objectives + terms)
+        return HybridState(
+            bind_ridges(float(self.ridge), learned),
+            objective,
+            bool(self.calibrated),
+            int(derive(seed, WEIGHT_DRAWS)),
+            learned["shared_terms"],
+            learned["shared_weights"],
+            learned["shared_root"],
+            learned["shared_squares"],
+            learned["shared_rows"],
+            targets=targets,
+            z=targets[objectives:],
+            whitened=np.zeros(terms),
+            gain=np.zeros(terms),
+            draws=np.zeros((_DRAWS, terms)),
+            drawn_at=np.full(_DRAWS, -1.0),
+        )
+
+    def fit(self, learned: Learned, batches: Iterable[Outcomes]) -> None:
+        before = learned["counts"].sum()
+        added = fit_ridges(self.ridge, learned, batches, learned["shared_terms"])
+        self._solve_shared(learned, self._unexplained(learned) + added)
+        learned["shared_rows"] += learned["counts"].sum() - before
+
+    def rescale(self, learned: Learned, contexts: Floats, items: Floats) -> None:
+        objectives, terms = learned["shared_weights"].shape
+        feature, item = learned["shared_terms"].T
+        targets = np.eye(objectives + terms)
+        targets[objectives:, objectives:] = contexts[np.ix_(feature, feature)] * items[np.ix_(item, item)]
+        restated = rescale_ridges(self.ridge, learned, contexts, targets, self._unexplained(learned))
+        self._solve_shared(learned, restated)
+
+    def _terms(self, layout: Layout, earlier: Learned) -> Ints:
+        """The terms already learned, in their places, then those that the layout adds."""
+        terms = [tuple(term) for term in earlier["shared_terms"].tolist()] if earlier else []
+        terms += [(0, 0)] * self.calibrated
+        count = len(layout.crossed) * len(layout.crossed_items)
+        if count > MOST_TERMS:
+            raise InputError(
+                f"{len(layout.crossed)} context features x {len(layout.crossed_items)} item features make "
+                f"{count:,} shared terms, and the limit is {MOST_TERMS:,}. Use fewer, or give them as mappings."
+            )
+        terms += [(feature, item) for feature in layout.crossed for item in layout.crossed_items]
+        terms += [(0, item) for item in range(layout.item_width)]
+        return np.array(list(dict.fromkeys(terms)), np.int64).reshape(-1, 2)
+
+    def _penalties(self, terms: int) -> Floats:
+        penalties = np.full(terms, float(self.ridge))
+        penalties[: self.calibrated] *= _FLAT
+        return penalties
+
+    def _unexplained(self, learned: Learned) -> Floats:
+        """The products of rewards and terms that the arms' own weights leave over."""
+        beta, root = learned["shared_weights"], solvable(np.linalg.inv, learned["shared_root"])
+        precision = root @ root.T
+        rz = beta @ precision
+        rr = np.diag(learned["shared_squares"]) + rz @ beta.T
+        return np.block([[rr, rz], [rz.T, precision - np.diag(self._penalties(len(root)))]])
+
+    def _solve_shared(self, learned: Learned, unexplained: Floats) -> None:
+        objectives, terms = learned["shared_weights"].shape
+        rz, zz = unexplained[:objectives, objectives:], unexplained[objectives:, objectives:]
+        root = np.linalg.inv(solvable(np.linalg.cholesky, zz + np.diag(self._penalties(terms))))
+        whitened = rz @ root.T
+        learned["shared_root"][:] = root
+        learned["shared_weights"][:] = whitened @ root
+        squares = unexplained.diagonal()[:objectives] - (whitened**2).sum(axis=1)
+        learned["shared_squares"][:] = np.maximum(squares, 0.0)

@@ -1,0 +1,111 @@
+"""A linear model for each arm: the disjoint model of Li et al. 2010, and its normal-inverse-gamma form."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from manyarm.errors import within
+from manyarm.models.base import Layout, Learned, Model, Outcomes, Surveyor
+from manyarm.models.moments import fit_ridges, rescale_ridges
+from manyarm.models.ridge import (
+    Ridges,
+    bind_ridges,
+    form_of,
+    meet_context,
+    refresh_sketches,
+    start_ridges,
+    update_ridge,
+)
+from manyarm.models.survey import survey
+from manyarm.numerics.arrays import Floats
+from manyarm.numerics.beliefs import NORMAL, Beliefs, Spread
+from manyarm.numerics.events import Event, Events, home_of
+from manyarm.numerics.packed import dot
+
+
+class _LinearFields(NamedTuple):
+    ridges: Ridges
+    objective: int
+    # The inverse-gamma prior on the noise variance. An infinite shape fixes the variance at 1.
+    prior_shape: float
+    prior_scale: float
+
+
+class LinearState(_LinearFields, Beliefs):
+    __slots__ = ()
+
+    def prepare_for(self, event: Event) -> None:
+        meet_context(self.ridges)
+
+    def mean_of(self, event: Event, place: int) -> float:
+        return dot(self.ridges.weights[home_of(event, place), self.objective], event.x)
+
+    def sd_of(self, event: Event, place: int, needed: float) -> float:
+        home = home_of(event, place)
+        floor = max(needed, 0.0) ** 2
+        if self.prior_shape == NORMAL:
+            return math.sqrt(form_of(self.ridges, event.x, home, floor))
+        noise = self.prior_scale + 0.5 * self.ridges.squares[home, self.objective]
+        noise /= self.prior_shape - 1.0 + 0.5 * self.ridges.counts[home]
+        return math.sqrt(noise * form_of(self.ridges, event.x, home, floor / noise))
+
+    def tails_of(self, event: Event, place: int) -> float:
+        return 2.0 * self.prior_shape + self.ridges.counts[home_of(event, place)]  # type: ignore[no-any-return]
+
+    def update_on(self, event: Event, place: int, rewards: Floats, propensity: float) -> None:
+        update_ridge(self.ridges, event.x, home_of(event, place), rewards)
+
+
+@dataclass(frozen=True)
+class Linear(Model):
+    """Ridge regression for each arm. Its `sd` is sqrt(x'V⁻¹x), as if the noise had variance 1."""
+
+    ridge: float = 1.0
+
+    def __post_init__(self) -> None:
+        within("ridge", self.ridge, 1e-12)
+
+    def start(self, layout: Layout, earlier: Learned) -> Learned:
+        return start_ridges(self.ridge, layout.homes, layout.objectives, layout.width, sketched=True)
+
+    def bind(self, learned: Learned, seed: int, objective: int = 0) -> Beliefs:
+        return LinearState(bind_ridges(float(self.ridge), learned), objective, *self._noise_prior())
+
+    def fit(self, learned: Learned, batches: Iterable[Outcomes]) -> None:
+        fit_ridges(self.ridge, learned, batches, np.empty((0, 2), np.int64))
+        self.refresh(learned)
+
+    def rescale(self, learned: Learned, contexts: Floats, items: Floats) -> None:
+        same = np.eye(learned["weights"].shape[1])
+        rescale_ridges(self.ridge, learned, contexts, same, np.zeros_like(same))
+        self.refresh(learned)
+
+    def refresh(self, learned: Learned) -> None:
+        refresh_sketches(learned)
+
+    def surveyor(self, state: Beliefs, events: Events, spread: Spread) -> Surveyor | None:
+        assert isinstance(state, LinearState)
+        fixed_noise = state.prior_shape == NORMAL
+        return survey(state.ridges, state.objective, events, spread) if fixed_noise else None
+
+    def _noise_prior(self) -> tuple[float, float]:
+        return NORMAL, 1.0
+
+
+@dataclass(frozen=True)
+class NormalInverseGamma(Linear):
+    """Bayesian regression for each arm, with a noise variance ~ InvGamma(`a`, `b`) that it also learns."""
+
+    a: float = 3.0
+    b: float = 0.5
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        within("a", self.a, 1.0, above=True)
+        within("b", self.b, 1e-30)
+
+    def _noise_prior(self) -> tuple[float, float]:
+        return float(self.a), float(self.b)

@@ -1,0 +1,166 @@
+"""One ridge regression per arm, in the rank-one form of Li et al. 2010: P = V⁻¹ and the weights θ.
+
+An arm's P serves any number of targets: the objectives, and in the hybrid model the shared terms too.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from manyarm.models.base import Learned, zeros
+from manyarm.numerics import sketch as sk
+from manyarm.numerics.arrays import Array, Floats, Ints
+from manyarm.numerics.jit import kernel, loop, slow_step, step
+from manyarm.numerics.packed import (
+    add_outer,
+    add_scaled,
+    diagonal_places,
+    dot,
+    multiply,
+    outer,
+    packed_size,
+    sparse_form,
+)
+
+# Narrower matrices are read as fast as their sketches.
+_SKETCH_FROM_WIDTH = 12
+# What `memo` holds about the present context. Each is worked out when first needed.
+_LENGTH, _NONZEROS, _HAS_OUTER, _COARSE_STEP = range(4)
+
+
+class Ridges(NamedTuple):
+    ridge: float
+    weights: Floats  # arms x targets x features
+    inverse: Floats  # arms x packed
+    counts: Floats
+    squares: Floats  # arms x targets: squared residuals, with the penalty
+    upper: Array
+    lower: Array
+    bounds: Floats
+    # Scratch.
+    memo: Floats
+    nonzeros: Ints
+    outer: Floats
+    coarse: Array
+    gain: Floats
+    residuals: Floats
+
+
+def start_ridges(ridge: float, homes: int, targets: int, width: int, *, sketched: bool) -> Learned:
+    inverse = zeros(homes, packed_size(width))
+    inverse[:, diagonal_places(width)] = 1.0 / ridge
+    plane_shape = (homes, packed_size(width) if sketched and width >= _SKETCH_FROM_WIDTH else 0)
+    return {
+        "weights": zeros(homes, targets, width),
+        "inverse": inverse,
+        "counts": zeros(homes),
+        "squares": zeros(homes, targets),
+        "upper_cache": np.zeros(plane_shape, np.int8),
+        "lower_cache": np.zeros(plane_shape, np.int8),
+        "bounds_cache": zeros(homes, sk.BOUNDS),
+    }
+
+
+def bind_ridges(ridge: float, learned: Learned) -> Ridges:
+    _, targets, width = learned["weights"].shape
+    names = ("weights", "inverse", "counts", "squares", "upper_cache", "lower_cache", "bounds_cache")
+    return Ridges(
+        ridge,
+        *(learned[name] for name in names),
+        memo=np.zeros(16),
+        nonzeros=np.zeros(width, np.int64),
+        outer=np.zeros(packed_size(width)),
+        coarse=np.zeros(packed_size(width), np.int16),
+        gain=np.zeros(width),
+        residuals=np.zeros(targets),
+    )  # type: ignore[misc]
+
+
+@step
+def meet_context(ridges: Ridges) -> None:
+    ridges.memo[_LENGTH] = -1.0
+
+
+@step
+def form_of(ridges: Ridges, x: Floats, home: int, needed: float) -> float:
+    """x'Px, or 0 if it is certainly under `needed`."""
+    memo = ridges.memo
+    if memo[_LENGTH] < 0.0:
+        _measure(x, memo, ridges.nonzeros)
+    length: float = memo[_LENGTH]
+    if length < needed * ridges.ridge / sk.MARGIN:
+        return 0.0
+    if ridges.counts[home] == 0.0:
+        return length / ridges.ridge
+    sketched = ridges.upper.shape[1] > 0 and needed > 0.0 and length > 1e-200
+    bounds = ridges.bounds[home]
+    if sketched and bounds[sk.CEILING] * length * sk.MARGIN < needed:
+        return 0.0
+    if 4.0 * memo[_NONZEROS] < len(x):
+        return max(sparse_form(ridges.inverse[home], x, ridges.nonzeros[: int(memo[_NONZEROS])]), 0.0)
+    if memo[_HAS_OUTER] == 0.0:
+        outer(x, 1.0, ridges.outer)
+        memo[_HAS_OUTER] = 1.0
+    if sketched:
+        if memo[_COARSE_STEP] == 0.0:
+            memo[_COARSE_STEP] = sk.coarsen(x, ridges.outer, ridges.coarse)
+        known = bounds[sk.CENTRE] * length * sk.MARGIN
+        known += sk.plane_ceiling(ridges.upper[home], bounds, ridges.coarse, memo[_COARSE_STEP])
+        if (known + bounds[sk.LOST] * length) * sk.MARGIN < needed:
+            return 0.0
+        finer = bounds[sk.PLANE_STRIDE :]
+        known += sk.plane_ceiling(ridges.lower[home], finer, ridges.coarse, memo[_COARSE_STEP])
+        if (known + finer[sk.LOST] * length) * sk.MARGIN < needed:
+            return 0.0
+    return max(dot(ridges.inverse[home], ridges.outer), 0.0)
+
+
+@kernel
+def _measure(x: Floats, memo: Floats, nonzeros: Ints) -> None:
+    count = 0
+    for i in range(len(x)):
+        nonzeros[count] = i
+        count += x[i] != 0.0
+    memo[_LENGTH] = dot(x, x)
+    memo[_NONZEROS] = count
+    memo[_HAS_OUTER] = 0.0
+    memo[_COARSE_STEP] = 0.0
+
+
+@slow_step
+def update_ridge(ridges: Ridges, x: Floats, home: int, targets: Floats) -> float:
+    """Learn one row. Returns 1 + x'Px, and leaves each target's error in `residuals`, both from before it."""
+    multiply(ridges.inverse[home], x, ridges.gain)
+    surprise = 1.0 + max(dot(x, ridges.gain), 0.0)
+    for target in range(len(targets)):
+        weights = ridges.weights[home, target]
+        residual = targets[target] - dot(x, weights)
+        add_scaled(weights, residual / surprise, ridges.gain)
+        ridges.squares[home, target] += residual * residual / surprise
+        ridges.residuals[target] = residual
+    add_outer(ridges.inverse[home], -1.0 / surprise, ridges.gain)
+    ridges.counts[home] += 1.0
+    _resketch(ridges, home)
+    return surprise
+
+
+@step
+def _resketch(ridges: Ridges, home: int) -> None:
+    if ridges.upper.shape[1] > 0:
+        width = len(ridges.gain)
+        planes = ridges.upper[home], ridges.lower[home]
+        sk.sketch(ridges.inverse[home], width, ridges.outer, planes[0], planes[1], ridges.bounds[home])
+        meet_context(ridges)
+
+
+@loop
+def _resketch_all(ridges: Ridges) -> None:
+    for home in range(len(ridges.counts)):
+        if ridges.counts[home] > 0.0:
+            _resketch(ridges, home)
+
+
+def refresh_sketches(learned: Learned) -> None:
+    if learned["upper_cache"].size and learned["counts"].any():
+        _resketch_all(bind_ridges(math.nan, learned))

@@ -1,0 +1,90 @@
+"""A linear model's beliefs for a block of rows, by matrix products.
+
+Where a rule wants only the leaders' deviations, the products are in single precision and serve as ceilings:
+the model itself settles every arm that they cannot rule out.
+"""
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from manyarm.models.base import Surveyor
+from manyarm.models.ridge import Ridges
+from manyarm.numerics.arrays import Array, Floats
+from manyarm.numerics.beliefs import Beliefs, Spread
+from manyarm.numerics.events import Event, Events
+from manyarm.numerics.jit import loop
+from manyarm.numerics.packed import diagonal_places, dot, outer, packed_size
+
+_FEWEST_ROWS = 64
+_SINGLE_FROM_WIDTH = 12
+_BLOCK_CELLS = 65_536
+
+
+class _SurveyedFields(NamedTuple):
+    model: Beliefs
+    first: int  # the block's first row
+    means: Floats  # rows x roster
+    forms: Array  # rows x roster: x'Px / x'x
+    lengths: Floats  # x'x
+    slack: Floats  # for each arm, the most that `forms` can be short by; empty if they are exact
+
+
+class SurveyedState(_SurveyedFields, Beliefs):
+    __slots__ = ()
+
+    def prepare_for(self, event: Event) -> None:
+        self.model.prepare_for(event)
+
+    def mean_of(self, event: Event, place: int) -> float:
+        return self.means[event.row - self.first][np.uint64(event.pool[place])]  # type: ignore[no-any-return]
+
+    def sd_of(self, event: Event, place: int, needed: float) -> float:
+        row, entry = event.row - self.first, np.uint64(event.pool[place])
+        form = self.forms[row][entry]
+        if len(self.slack) == 0:
+            return math.sqrt(max(form * self.lengths[row], 0.0))
+        if needed > 0.0 and (form + self.slack[entry]) * self.lengths[row] < needed * needed:
+            return 0.0
+        return self.model.sd_of(event, place, 0.0)
+
+
+def survey(ridges: Ridges, objective: int, events: Events, spread: Spread) -> Surveyor | None:
+    homes, contexts = events.roster.homes, events.contexts
+    rows, width = contexts.shape
+    sample = slice(None, None, max(rows // _FEWEST_ROWS, 1))
+    mostly_offered = rows and 2 * np.diff(events.starts)[events.pools[sample]].mean() >= len(homes)
+    if rows < _FEWEST_ROWS or not mostly_offered or 4 * np.count_nonzero(contexts[sample], 1).mean() < width:
+        return None
+    weights = np.ascontiguousarray(ridges.weights[homes, objective].T)
+    inverse = ridges.inverse[homes if spread is not Spread.NONE else homes[:0]]
+    slack = np.empty(0)
+    if spread is Spread.LEADERS and width >= _SINGLE_FROM_WIDTH:
+        # The usual bound for a dot product, with each |P_ij| at most sqrt(P_ii P_jj).
+        trace = np.abs(inverse[:, diagonal_places(width)]).sum(axis=1)
+        slack = (packed_size(width) + 4) * 2.0**-23 * trace + 1e-30
+        inverse = inverse.astype(np.float32)
+    block = min(max(_BLOCK_CELLS // max(len(homes), packed_size(width)), 256), rows)
+
+    def blocks(state: Beliefs, start: int, stop: int) -> Iterator[tuple[Beliefs, int, int]]:
+        means, lengths = np.empty((block, len(homes))), np.empty(block)
+        outers = np.empty((block, packed_size(width)), inverse.dtype)
+        forms = np.empty((block, len(inverse)), inverse.dtype)
+        for first in range(start, stop, block):
+            x = contexts[first : min(first + block, stop)]
+            np.matmul(x, weights, out=means[: len(x)])
+            if len(inverse):
+                _unit_outers(x, outers, lengths)
+                np.matmul(outers[: len(x)], inverse.T, out=forms[: len(x)])
+            yield SurveyedState(state, first, means, forms, lengths, slack), first, first + len(x)
+
+    return blocks
+
+
+@loop
+def _unit_outers(contexts: Floats, outers: Array, lengths: Floats) -> None:
+    for row in range(len(contexts)):
+        lengths[row] = dot(contexts[row], contexts[row])
+        outer(contexts[row], 1.0 / max(lengths[row], 1e-300), outers[row])

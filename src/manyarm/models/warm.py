@@ -1,0 +1,65 @@
+"""The warm start of Li et al. 2010: a context-free bandit on top of an offset that was fitted offline."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from manyarm.models.base import Layout, Learned, Model, Outcomes
+from manyarm.models.counts import Counts, CountsState
+from manyarm.models.hybrid import Hybrid, HybridState, hybrid_mean
+from manyarm.numerics.arrays import Floats
+from manyarm.numerics.beliefs import Beliefs
+from manyarm.numerics.events import Event
+
+
+class _WarmFields(NamedTuple):
+    online: CountsState
+    offline: HybridState
+    errors: Floats  # scratch
+
+
+class WarmState(_WarmFields, Beliefs):
+    __slots__ = ()
+
+    def prepare_for(self, event: Event) -> None:
+        self.online.prepare_for(event)
+
+    def mean_of(self, event: Event, place: int) -> float:
+        return self.offline.mean_of(event, place) + self.online.mean_of(event, place)
+
+    def sd_of(self, event: Event, place: int, needed: float) -> float:
+        return self.online.sd_of(event, place, needed)
+
+    def update_on(self, event: Event, place: int, rewards: Floats, propensity: float) -> None:
+        for objective in range(len(rewards)):
+            self.errors[objective] = rewards[objective] - hybrid_mean(self.offline, event, place, objective)
+        self.online.update_on(event, place, self.errors, propensity)
+
+
+@dataclass(frozen=True)
+class Warm(Model):
+    """`fit` trains a hybrid model as the offset. `learn` leaves it alone and keeps each arm's mean error."""
+
+    ridge: float = 1.0
+
+    def __post_init__(self) -> None:
+        Hybrid(self.ridge)
+
+    @property
+    def reads_items(self) -> bool:
+        return True
+
+    def start(self, layout: Layout, earlier: Learned) -> Learned:
+        return Hybrid(self.ridge).start(layout, earlier) | Counts().start(layout, earlier)
+
+    def bind(self, learned: Learned, seed: int, objective: int = 0) -> Beliefs:
+        offline = Hybrid(self.ridge).bind(learned, seed, objective)
+        return WarmState(Counts().bind(learned, seed, objective), offline, np.zeros(len(offline.beta)))
+
+    def fit(self, learned: Learned, batches: Iterable[Outcomes]) -> None:
+        Hybrid(self.ridge).fit(learned, batches)
+
+    def rescale(self, learned: Learned, contexts: Floats, items: Floats) -> None:
+        Hybrid(self.ridge).rescale(learned, contexts, items)

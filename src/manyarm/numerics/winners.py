@@ -1,0 +1,187 @@
+"""The chance that each of several independent scores is the highest: ∫ f_i(y) Π_j≠i F_j(y) dy.
+
+We march down from the highest plausible score in Gauss-Legendre panels, each as narrow as the narrowest arm
+that reaches it. The same nodes integrate each density into its F, so a family needs only its density. The
+error is about 1e-6, however unequal the deviations are.
+"""
+
+import math
+
+import numpy as np
+from numpy.polynomial import legendre
+
+from manyarm.numerics.arrays import Floats, Ints
+from manyarm.numerics.beliefs import BETA, NORMAL
+from manyarm.numerics.jit import kernel, step
+from manyarm.numerics.packed import add_scaled, fill, highest
+from manyarm.numerics.random import derive, gamma, normal
+
+_NODES = 8
+# Rows of the work table. The caller fills the first three; the rest are packed to the arms that can win.
+MEANS, SDS, TAILS, _TOP, _SHAPE, _OTHER_SHAPE, _LOG_PEAK, _BELOW, _WON, _CDF, _DENSITIES = range(11)
+_NEGLIGIBLE = 1e-8
+
+
+def _quadrature() -> tuple[Floats, Floats, Floats]:
+    """Nodes and weights on (0, 1), and the matrix that integrates from 0 to each node."""
+    nodes, weights = legendre.leggauss(_NODES)
+    basis = np.linalg.inv(legendre.legvander(nodes, _NODES - 1))
+    partial = legendre.legval(nodes, legendre.legint(basis, lbnd=-1)).T
+    return (nodes + 1) / 2, weights / 2, np.ascontiguousarray(partial / 2)
+
+
+_DEPTHS, _WEIGHTS, _PARTIAL = _quadrature()
+
+
+@kernel
+def win_probabilities(work: Floats, places: Ints, out: Floats) -> None:
+    """All arms are of one family. `work` is overwritten, and `places` is scratch."""
+    count = _contenders(work, places, len(out))
+    family = work[TAILS, 0]
+    won = work[_WON, :count]
+    fill(won, 0.0 if count > 1 else 1.0)
+    fill(work[_BELOW, :count], 1.0)
+    # The highest of many scores is more sharply peaked than any one of them.
+    reach = 3.0 / math.sqrt(1.0 + math.log(count))
+    top = highest(work[_TOP, :count])
+    while count > 1:
+        bottom = _panel_bottom(work, count, top, reach)
+        for node in range(_NODES):
+            _densities(work, top - (top - bottom) * _DEPTHS[node], work[_DENSITIES + node, :count])
+        if _integrate(work, count, top - bottom) < _NEGLIGIBLE or bottom == (0.0 if family == BETA else top):
+            break
+        top = bottom
+    fill(out, 0.0)
+    total = 0.0
+    for arm in range(count):
+        total += won[arm]
+    for arm in range(count):
+        out[places[arm]] = won[arm] / total
+
+
+@kernel
+def _contenders(work: Floats, places: Ints, size: int) -> int:
+    """Drop the arms that cannot win, and set up the densities of the rest."""
+    family = work[TAILS, 0]
+    centre = 0.0 if family == BETA else highest(work[MEANS, :size])
+    # A score that is known exactly becomes a very narrow one.
+    narrowest = max(1e-9 * highest(work[SDS, :size]), 1e-13 * abs(centre), 1e-150)
+    cut = -math.inf
+    for place in range(size):
+        mean, sd, tails = work[MEANS, place] - centre, max(work[SDS, place], narrowest), work[TAILS, place]
+        up = down = 5.7
+        if family == BETA:
+            hits, misses = _beta_shapes(mean, sd)
+            up, down = up + 14.0 / math.sqrt(hits), down + 14.0 / math.sqrt(misses)
+        elif family != NORMAL:
+            sd *= math.sqrt(1.0 - 2.0 / tails)
+            up = down = math.sqrt(tails * math.expm1(up * up / (tails - 0.5)))
+        work[MEANS, place], work[SDS, place] = mean, sd
+        work[_TOP, place] = min(mean + up * sd, 1.0) if family == BETA else mean + up * sd
+        cut = max(cut, mean - down * sd)
+    count = 0
+    for place in range(size):
+        if work[_TOP, place] > cut:
+            mean, sd, tails = work[MEANS, place], work[SDS, place], work[TAILS, place]
+            work[MEANS, count], work[SDS, count], work[TAILS, count] = mean, sd, tails
+            work[_TOP, count], work[_SHAPE, count], places[count] = work[_TOP, place], 1.0 / sd, place
+            if family == BETA:
+                hits, misses = _beta_shapes(mean, sd)
+                work[_SHAPE, count], work[_OTHER_SHAPE, count] = hits - 1.0, misses - 1.0
+                work[_LOG_PEAK, count] = math.lgamma(hits + misses) - math.lgamma(hits) - math.lgamma(misses)
+            elif family != NORMAL:
+                peak = math.lgamma(0.5 * tails + 0.5) - math.lgamma(0.5 * tails)
+                work[_LOG_PEAK, count] = peak - math.log(sd * math.sqrt(tails * math.pi))
+            count += 1
+    return count
+
+
+@step
+def _beta_shapes(mean: float, sd: float) -> tuple[float, float]:
+    total = mean * (1.0 - mean) / (sd * sd) - 1.0
+    return max(mean * total, 1.0), max((1.0 - mean) * total, 1.0)
+
+
+@step
+def _panel_bottom(work: Floats, count: int, top: float, reach: float) -> float:
+    family = work[TAILS, 0]
+    bottom = 0.0 if family == BETA else -math.inf
+    for arm in range(count):
+        width = reach * work[SDS, arm]
+        if family == BETA:
+            width *= 0.75
+        elif family != NORMAL:
+            # A heavy tail flattens with distance.
+            far = (top - work[MEANS, arm]) * work[_SHAPE, arm]
+            tails = work[TAILS, arm]
+            width *= math.sqrt((tails + 0.5 * far * far) / (tails + 6.0))
+        bottom = max(bottom, min(work[_TOP, arm], top - width))
+    return bottom
+
+
+@kernel
+def _densities(work: Floats, y: float, out: Floats) -> None:
+    means, shapes, tops, family = work[MEANS], work[_SHAPE], work[_TOP], work[TAILS, 0]
+    if family == NORMAL:
+        for arm in range(len(out)):
+            z = (y - means[arm]) * shapes[arm]
+            density = _decay(0.5 * z * z) * shapes[arm] * 0.3989422804014327
+            out[arm] = density if y < tops[arm] else 0.0
+    elif family == BETA:
+        hit, miss = math.log(y), math.log1p(-y)
+        for arm in range(len(out)):
+            log_density = work[_LOG_PEAK, arm] + shapes[arm] * hit + work[_OTHER_SHAPE, arm] * miss
+            out[arm] = math.exp(log_density) if y < tops[arm] else 0.0
+    else:
+        for arm in range(len(out)):
+            z, tails = (y - means[arm]) * shapes[arm], work[TAILS, arm]
+            out[arm] = 0.0
+            if y < tops[arm]:
+                out[arm] = math.exp(work[_LOG_PEAK, arm] - (0.5 * tails + 0.5) * math.log1p(z * z / tails))
+
+
+@step
+def _decay(t: float) -> float:
+    """exp(-t) to an absolute 1e-11 for t >= 0. Unlike `math.exp`, it vectorises."""
+    u = (t if t < 40.0 else 40.0) * (-1.0 / 64.0)
+    value = 1 + u * (1 + u * (1 / 2 + u * (1 / 6 + u * (1 / 24 + u * (1 / 120 + u * (1 / 720 + u / 5040))))))
+    for _ in range(6):
+        value *= value
+    return value
+
+
+@kernel
+def _integrate(work: Floats, count: int, width: float) -> float:
+    """Add one panel to each arm's chance. Returns the chance that every score lies under the panel."""
+    below, cdf, won = work[_BELOW, :count], work[_CDF, :count], work[_WON, :count]
+    rows = work[_DENSITIES : _DENSITIES + _NODES]
+    for node in range(_NODES):
+        product = 1.0
+        for arm in range(count):
+            passed = 0.0
+            for other in range(_NODES):
+                passed += _PARTIAL[node, other] * rows[other, arm]
+            value = below[arm] - width * passed
+            cdf[arm] = value if value > 1e-30 else 1e-30
+            product *= cdf[arm]
+        weight = width * _WEIGHTS[node] * product
+        for arm in range(count):
+            won[arm] += weight * rows[node, arm] / cdf[arm]
+    for node in range(_NODES):
+        add_scaled(below, -width * _WEIGHTS[node], rows[node, :count])
+    product = 1.0
+    for arm in range(count):
+        # What is left of an arm that has been passed is the quadrature's own error.
+        product *= below[arm] if below[arm] > 1e-6 else 0.0
+    return product
+
+
+@kernel
+def draw_score(key: int, mean: float, sd: float, tails: float) -> float:
+    if tails == BETA:
+        hits, misses = _beta_shapes(mean, sd)
+        share = gamma(derive(key, 2), hits)
+        return share / (share + gamma(derive(key, 3), misses))
+    if tails != NORMAL:
+        sd *= math.sqrt((0.5 * tails - 1.0) / gamma(derive(key, 2), 0.5 * tails))
+    return mean + sd * normal(key)

@@ -1,0 +1,69 @@
+"""A policy is a model and a rule."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from manyarm.errors import InputError, shown, within
+from manyarm.models import BetaBernoulli, Model
+from manyarm.rules import Rule, Thompson
+
+
+@dataclass(frozen=True, repr=False)
+class Policy:
+    """`floor` is the share of decisions that are made uniformly at random, whatever the rule says.
+
+    With `objectives`, a reward is a mapping with those keys. The model learns them all, and the rule pursues
+    the first.
+    """
+
+    model: Model
+    rule: Rule
+    floor: float = 0.0
+    objectives: Sequence[str] | None = None
+    # For a preset: its name, and the options that its user set.
+    preset: str | None = field(default=None, compare=False, kw_only=True)
+    options: Mapping[str, Any] = field(default_factory=dict, compare=False, kw_only=True)
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.model, Model):
+            raise InputError(f"model is {shown(self.model)}: give one from manyarm.models, such as Linear().")
+        if not isinstance(self.rule, Rule):
+            raise InputError(f"rule is {shown(self.rule)}: give one from manyarm.rules, such as UCB().")
+        self.rule.check()
+        if isinstance(self.model, BetaBernoulli) and isinstance(self.rule, Thompson) and self.rule.width > 1:
+            raise InputError(
+                f"width is {self.rule.width}: a Beta posterior can be narrowed, but not widened."
+            )
+        if isinstance(self.rule, tuple) and self.compiled:
+            # 1 and 1.0 would be compiled separately.
+            object.__setattr__(self, "rule", type(self.rule)(*map(float, self.rule)))
+        object.__setattr__(self, "floor", within("floor", self.floor, 0.0, 1.0))
+        if self.objectives is not None:
+            names = self.objectives
+            names = tuple(names if isinstance(names, list | tuple) else str(names).split("+"))
+            if not names or len(set(names)) < len(names) or not all(isinstance(name, str) for name in names):
+                raise InputError(f"objectives is {shown(self.objectives)}: give a list of distinct names.")
+            object.__setattr__(self, "objectives", names)
+
+    @property
+    def compiled(self) -> bool:
+        """Parts from elsewhere run as plain Python: in a cached kernel, their types would outlive them."""
+        modules = type(self.model).__module__, type(self.rule).__module__
+        return modules[0].startswith("manyarm.models.") and modules[1].startswith("manyarm.rules.")
+
+    @property
+    def name(self) -> str:
+        return self.preset or f"{type(self.model).__name__}+{type(self.rule).__name__}"
+
+    @property
+    def spec(self) -> str:
+        """For a preset, the text that makes this policy again."""
+        options = ",".join(
+            f"{name}={'+'.join(value) if isinstance(value, list | tuple) else value}"
+            for name, value in self.options.items()
+        )
+        return f"{self.name}:{options}" if options else self.name
+
+    def __repr__(self) -> str:
+        return f"Policy({self.model}, {self.rule}, floor={self.floor})"

@@ -1,0 +1,121 @@
+"""The named policies. Each is a model and a rule, and also takes `floor` and `objectives`."""
+
+from collections.abc import Sequence
+from typing import TypedDict, Unpack
+
+from manyarm.models import BetaBernoulli, Counts, Hybrid, Linear, NormalInverseGamma, Warm
+from manyarm.policies.policy import Policy
+from manyarm.policies.specs import preset
+from manyarm.rules import UCB, EpsilonGreedy, SquareCB, Thompson
+
+DEFAULT_FLOOR = 0.02
+_ALPHAS = (0.25, 1.0)
+_RIDGES = (1.0, 30.0, 1000.0)
+
+
+class Shared(TypedDict, total=False):
+    floor: float
+    objectives: Sequence[str] | None
+
+
+@preset()
+def auto(**shared: Unpack[Shared]) -> Policy:
+    """The default: linear Thompson sampling with a floor, in any units, using item features if there are any."""
+    shared.setdefault("floor", DEFAULT_FLOOR)
+    return Policy(Hybrid(ridge=10.0, calibrated=True), Thompson(width=0.5), **shared)
+
+
+@preset()
+def uniform(**shared: Unpack[Shared]) -> Policy:
+    """Every arm is equally likely."""
+    return Policy(Counts(), EpsilonGreedy(1.0), **shared)
+
+
+@preset()
+def best_fixed(**shared: Unpack[Shared]) -> Policy:
+    """The arm with the best mean reward so far, for everyone."""
+    return Policy(Counts(weighted=True), EpsilonGreedy(0.0), **shared)
+
+
+@preset()
+def epsilon_greedy(epsilon: float = 0.1, **shared: Unpack[Shared]) -> Policy:
+    """Context-free epsilon-greedy."""
+    return Policy(Counts(), EpsilonGreedy(epsilon), **shared)
+
+
+@preset(alpha=_ALPHAS)
+def ucb(alpha: float = 1.0, **shared: Unpack[Shared]) -> Policy:
+    """Context-free UCB: mean + alpha / sqrt(times shown)."""
+    return Policy(Counts(), UCB(alpha), **shared)
+
+
+@preset()
+def thompson(a: float = 1.0, b: float = 1.0, **shared: Unpack[Shared]) -> Policy:
+    """Context-free Beta-Bernoulli Thompson sampling."""
+    return Policy(BetaBernoulli(a=a, b=b), Thompson(), **shared)
+
+
+@preset()
+def segment_epsilon_greedy(
+    epsilon: float = 0.1, by: str | None = None, segments: int = 5, **shared: Unpack[Shared]
+) -> Policy:
+    """An epsilon-greedy bandit for each segment of users."""
+    return Policy(Counts(segments, by), EpsilonGreedy(epsilon), **shared)
+
+
+@preset(alpha=_ALPHAS)
+def segment_ucb(
+    alpha: float = 1.0, by: str | None = None, segments: int = 5, **shared: Unpack[Shared]
+) -> Policy:
+    """A UCB bandit for each segment of users."""
+    return Policy(Counts(segments, by), UCB(alpha), **shared)
+
+
+@preset(ridge=_RIDGES)
+def warm_epsilon_greedy(epsilon: float = 0.1, ridge: float = 1.0, **shared: Unpack[Shared]) -> Policy:
+    """Context-free epsilon-greedy, on top of an offset for each user that `fit` learns."""
+    return Policy(Warm(ridge), EpsilonGreedy(epsilon), **shared)
+
+
+@preset(ridge=_RIDGES)
+def warm_ucb(alpha: float = 1.0, ridge: float = 1.0, **shared: Unpack[Shared]) -> Policy:
+    """Context-free UCB, on top of an offset for each user that `fit` learns."""
+    return Policy(Warm(ridge), UCB(alpha), **shared)
+
+
+@preset(ridge=_RIDGES)
+def linear_epsilon_greedy(epsilon: float = 0.1, ridge: float = 1.0, **shared: Unpack[Shared]) -> Policy:
+    """Epsilon-greedy on the disjoint linear model."""
+    return Policy(Linear(ridge), EpsilonGreedy(epsilon), **shared)
+
+
+@preset(ridge=_RIDGES)
+def hybrid_epsilon_greedy(epsilon: float = 0.1, ridge: float = 1.0, **shared: Unpack[Shared]) -> Policy:
+    """Epsilon-greedy on the hybrid linear model."""
+    return Policy(Hybrid(ridge), EpsilonGreedy(epsilon), **shared)
+
+
+@preset(alpha=_ALPHAS, ridge=_RIDGES)
+def linucb(alpha: float = 1.0, ridge: float = 1.0, **shared: Unpack[Shared]) -> Policy:
+    """LinUCB with disjoint linear models: Algorithm 1 of Li et al. 2010."""
+    return Policy(Linear(ridge), UCB(alpha), **shared)
+
+
+@preset(alpha=_ALPHAS, ridge=_RIDGES)
+def hybrid_linucb(alpha: float = 1.0, ridge: float = 1.0, **shared: Unpack[Shared]) -> Policy:
+    """LinUCB with weights shared through item features: Algorithm 2 of Li et al. 2010."""
+    return Policy(Hybrid(ridge), UCB(alpha), **shared)
+
+
+@preset(ridge=_RIDGES)
+def lints(
+    ridge: float = 1.0, a: float = 3.0, b: float = 0.5, width: float = 1.0, **shared: Unpack[Shared]
+) -> Policy:
+    """Linear Thompson sampling with a normal-inverse-gamma posterior for each arm."""
+    return Policy(NormalInverseGamma(ridge, a, b), Thompson(width), **shared)
+
+
+@preset(ridge=_RIDGES)
+def squarecb(gamma: float = 10.0, ridge: float = 1.0, **shared: Unpack[Shared]) -> Policy:
+    """SquareCB on the disjoint linear model."""
+    return Policy(Linear(ridge), SquareCB(gamma), **shared)

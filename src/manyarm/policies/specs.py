@@ -1,0 +1,93 @@
+"""The register of presets, and every way to name a policy."""
+
+import copy
+import functools
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple, ParamSpec, TypeAlias
+
+from manyarm.errors import InputError, shown, unknown_name
+from manyarm.policies.custom import AsGiven, CustomModel, CustomPolicy
+from manyarm.policies.policy import Policy
+
+P = ParamSpec("P")
+PolicyLike: TypeAlias = str | Policy | CustomPolicy | Callable[[], Any]
+_SHARED_OPTIONS = ("floor", "objectives")
+_TEXT_OPTIONS = ("by", "objectives")
+
+
+class Preset(NamedTuple):
+    make: Callable[..., Policy]
+    # The values that `compare` tries for an option left unset. Those of alpha are in deviations of the reward.
+    grids: Mapping[str, Sequence[float]]
+
+
+PRESETS: dict[str, Preset] = {}
+
+
+def preset(**grids: Sequence[float]) -> Callable[[Callable[P, Policy]], Callable[P, Policy]]:
+    def register(function: Callable[P, Policy]) -> Callable[P, Policy]:
+        name = function.__name__.replace("_", "-")
+        own = [option for option in inspect.signature(function).parameters if option != "shared"]
+
+        @functools.wraps(function)
+        def make(*values: P.args, **named: P.kwargs) -> Policy:
+            for option in named.keys() - {*own, *_SHARED_OPTIONS}:
+                raise unknown_name(f"{name} option", option, [*own, *_SHARED_OPTIONS])
+            options = dict(zip(own, values, strict=False)) | named
+            return replace(function(*values, **named), preset=name, options=options)
+
+        PRESETS[name] = Preset(make, grids)
+        return make
+
+    return register
+
+
+def with_options(policy: Policy, **options: Any) -> Policy:
+    if policy.preset in PRESETS:
+        return PRESETS[policy.preset].make(**{**policy.options, **options})
+    return replace(policy, **options, options={**policy.options, **options})
+
+
+def as_policy(policy: PolicyLike) -> Policy:
+    """A `Policy` from text such as `linucb:alpha=0.5`, a preset, or a user's own class or object."""
+    if isinstance(policy, str):
+        return _parsed(policy)
+    if any(policy is known.make for known in PRESETS.values()) or isinstance(policy, type):
+        policy = policy()  # type: ignore[operator]
+    if isinstance(policy, Policy):
+        return policy if policy.compiled else copy.deepcopy(policy)
+    if isinstance(policy, CustomPolicy):
+        return Policy(CustomModel(copy.deepcopy(policy)), AsGiven(), preset=type(policy).__name__)
+    raise InputError(
+        f"policy is {shown(policy)}: give a name such as 'linucb', a Policy, "
+        "or an object with a method probabilities(context, arms)."
+    )
+
+
+def _parsed(spec: str) -> Policy:
+    name, _, settings = spec.partition(":")
+    name = name.strip().lower().replace("_", "-")
+    if name not in PRESETS:
+        raise unknown_name("policy", name, PRESETS)
+    options: dict[str, Any] = {}
+    for setting in filter(str.strip, settings.split(",")):
+        option, equals, value = map(str.strip, setting.partition("="))
+        option = option.replace("-", "_")
+        if not equals or option in options:
+            raise InputError(
+                f"In policy {shown(spec)}, write each option once, as name=value: {shown(setting)}."
+            )
+        options[option] = value if option in _TEXT_OPTIONS else _number(value)
+    return PRESETS[name].make(**options)
+
+
+def _number(text: str) -> int | float | str:
+    for kind in (int, float):
+        try:
+            return kind(text)
+        except ValueError:
+            continue
+    # The option's own check names it and refuses it.
+    return text

@@ -1,0 +1,8 @@
+"""Rules: how a policy turns a model's beliefs into a probability for each arm."""
+
+from manyarm.rules.base import Rule
+from manyarm.rules.greedy import UCB, EpsilonGreedy
+from manyarm.rules.squarecb import SquareCB
+from manyarm.rules.thompson import Thompson
+
+__all__ = ["UCB", "EpsilonGreedy", "Rule", "SquareCB", "Thompson"]

@@ -1,0 +1,71 @@
+"""What every rule provides. A rule is a named tuple of floats, so that kernels can take it."""
+
+from typing import ClassVar, NamedTuple
+
+import numpy as np
+
+from manyarm.numerics.arrays import Floats, Ints
+from manyarm.numerics.beliefs import Beliefs, Spread
+from manyarm.numerics.events import Event
+from manyarm.numerics.jit import method, step
+from manyarm.numerics.random import uniform
+
+# What `Desk.tally` holds: sums of the first objective's rewards, measured from the first of them.
+COUNT, _ORIGIN, _SUM, _SQUARES = range(4)
+_WORK_ROWS = 32
+_SMALLEST_DESK = 64
+
+
+class Desk(NamedTuple):
+    """One thread's working space, with room for a pool."""
+
+    tally: Floats
+    shares: Floats  # the rule's answer: a probability for each place
+    work: Floats  # rows of scratch
+    spots: Ints  # scratch for the rule
+    unused: Ints  # scratch for the sampler
+
+
+def new_tally() -> Floats:
+    return np.zeros(_SQUARES + 1)
+
+
+@step
+def count_reward(tally: Floats, reward: float) -> None:
+    if tally[COUNT] == 0.0:
+        tally[_ORIGIN] = reward
+    change = reward - tally[_ORIGIN]
+    tally[COUNT] += 1.0
+    tally[_SUM] += change
+    tally[_SQUARES] += change * change
+
+
+@step
+def reward_variance(tally: Floats) -> float:
+    count = max(tally[COUNT], 1.0)
+    return max(tally[_SQUARES] / count - (tally[_SUM] / count) ** 2, 0.0)  # type: ignore[no-any-return]
+
+
+def desk_for(pool_size: int, tally: Floats) -> Desk:
+    size = max(pool_size, _SMALLEST_DESK)
+    spots, unused = np.zeros(size, np.int64), np.zeros(size, np.int64)
+    return Desk(tally, np.zeros(size), np.zeros((_WORK_ROWS, size)), spots, unused)
+
+
+class Rule:
+    __slots__ = ()
+    spread: ClassVar[Spread] = Spread.ALL
+
+    def check(self) -> None:
+        """Refuse options that make no sense."""
+
+    @method
+    def weigh_pool(self, model: Beliefs, event: Event, desk: Desk) -> None:
+        """Write each place's probability into `desk.shares`."""
+        raise NotImplementedError
+
+    @method
+    def picks_place(self, model: Beliefs, event: Event, desk: Desk, place: int, key: int) -> bool:
+        """Whether a draw lands on `place`. Replay asks no more, and a rule can often tell early."""
+        self.weigh_pool(model, event, desk)
+        return uniform(key, 0) < desk.shares[place]  # type: ignore[no-any-return]

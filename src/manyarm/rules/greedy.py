@@ -1,0 +1,119 @@
+"""Rules that play the highest score. Arms that tie share the probability."""
+
+import math
+from typing import NamedTuple
+
+from manyarm.errors import within
+from manyarm.numerics.beliefs import Beliefs, Spread
+from manyarm.numerics.events import Event
+from manyarm.numerics.jit import step
+from manyarm.numerics.random import uniform
+from manyarm.rules.base import Desk, Rule
+
+# Scores this close, relative to their size, differ by rounding alone.
+_TIE = 1e-12
+
+
+@step
+def score_of(model: Beliefs, event: Event, place: int, mean: float, alpha: float, bar: float) -> float:
+    """mean + alpha · sd, or something less if that is certainly under `bar`."""
+    if alpha == 0.0:
+        return mean
+    return mean + alpha * model.sd_of(event, place, (bar - mean) * (1.0 / alpha))
+
+
+@step
+def weigh_best(model: Beliefs, event: Event, desk: Desk, alpha: float, explored: float) -> None:
+    """Share `explored` among all arms, and the rest among those with the highest score."""
+    size = len(event.pool)
+    scores = desk.shares[:size]
+    # Starting from the highest mean sets a bar that lets the model skip most deviations.
+    leader, best = 0, -math.inf
+    for place in range(size):
+        mean = model.mean_of(event, place)
+        scores[place] = mean
+        if mean > best:
+            leader, best = place, mean
+    if alpha > 0.0:
+        best = score_of(model, event, leader, best, alpha, -math.inf)
+        scores[leader] = best
+        for place in range(size):
+            if place != leader:
+                scores[place] = score_of(model, event, place, scores[place], alpha, best - _TIE * abs(best))
+                best = max(best, scores[place])
+    bar = best - _TIE * abs(best)
+    ties = 0
+    for place in range(size):
+        ties += scores[place] >= bar
+    low = explored / size
+    high = low + (1.0 - explored) / ties
+    for place in range(size):
+        scores[place] = high if scores[place] >= bar else low
+
+
+@step
+def picks_best(model: Beliefs, event: Event, place: int, key: int, alpha: float) -> bool:
+    """Whether `place` has the highest score and wins any tie. Stops at the first arm that beats it."""
+    own = score_of(model, event, place, model.mean_of(event, place), alpha, -math.inf)
+    margin = _TIE * abs(own)
+    ties = 1
+    for rival in range(len(event.pool)):
+        if rival != place:
+            mean = model.mean_of(event, rival)
+            if mean > own + margin:
+                return False
+            score = score_of(model, event, rival, mean, alpha, own - margin)
+            if score > own + margin:
+                return False
+            if score >= own - margin:
+                ties += 1
+                if uniform(key, 0) * ties >= 1.0:
+                    return False
+    return True
+
+
+@step
+def picks_at_random(event: Event, key: int) -> bool:
+    return uniform(key, 2) * len(event.pool) < 1.0
+
+
+class _UCBFields(NamedTuple):
+    alpha: float = 1.0
+
+
+class UCB(_UCBFields, Rule):
+    """The highest upper confidence bound, mean + `alpha` · sd."""
+
+    __slots__ = ()
+    spread = Spread.LEADERS
+
+    def check(self) -> None:
+        within("alpha", self.alpha, 0.0)
+
+    def weigh_pool(self, model: Beliefs, event: Event, desk: Desk) -> None:
+        weigh_best(model, event, desk, self.alpha, 0.0)
+
+    def picks_place(self, model: Beliefs, event: Event, desk: Desk, place: int, key: int) -> bool:
+        return picks_best(model, event, place, key, self.alpha)
+
+
+class _EpsilonGreedyFields(NamedTuple):
+    epsilon: float = 0.1
+
+
+class EpsilonGreedy(_EpsilonGreedyFields, Rule):
+    """Any arm with probability `epsilon`, and else the highest mean."""
+
+    __slots__ = ()
+    spread = Spread.NONE
+
+    def check(self) -> None:
+        within("epsilon", self.epsilon, 0.0, 1.0)
+
+    def weigh_pool(self, model: Beliefs, event: Event, desk: Desk) -> None:
+        weigh_best(model, event, desk, 0.0, self.epsilon)
+
+    def picks_place(self, model: Beliefs, event: Event, desk: Desk, place: int, key: int) -> bool:
+        if uniform(key, 1) < self.epsilon:
+            return picks_at_random(event, key)
+        return picks_best(model, event, place, key, 0.0)

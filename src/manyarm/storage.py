@@ -1,0 +1,162 @@
+"""The model file: safetensors, with a JSON header and no pickle. docs/model-file.md describes it."""
+
+import dataclasses
+import hashlib
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+import safetensors
+import safetensors.numpy
+
+from manyarm import models, rules
+from manyarm.engine.memory import CONTEXT_FIELD, ITEM_FIELD, Arm, Memory
+from manyarm.errors import InputError
+from manyarm.features.columns import Columns
+from manyarm.features.encoder import Encoder
+from manyarm.features.plain import Features, Untouched
+from manyarm.files import PathLike, replacing
+from manyarm.models.base import is_cache
+from manyarm.numerics.arrays import Array
+from manyarm.policies.policy import Policy
+from manyarm.rules.base import new_tally
+
+FORMAT_VERSION = 1
+
+
+class _Part(msgspec.Struct):
+    kind: str
+    options: dict[str, Any]
+
+
+class _Header(msgspec.Struct):
+    model: _Part
+    rule: _Part
+    floor: float
+    objectives: list[str] | None
+    preset: str | None
+    options: dict[str, Any]
+    seed: int
+    decisions: int
+    declared: bool
+    arms: list[tuple[int | str, dict[str, float | str] | list[float] | None]]
+    capacity: int
+    homes: dict[str, int]
+    # An encoder's columns, or the width of arrays that are taken untouched, or 0 if none are read.
+    contexts: Columns | int
+    items: Columns | int
+
+
+def save(memory: Memory, path: PathLike) -> None:
+    policy = memory.policy
+    if not policy.compiled:
+        raise InputError(
+            f"{policy.name} is Python code, which a model file cannot hold. Pickle the bandit instead."
+        )
+    header = _Header(
+        model=_Part(type(policy.model).__name__, dataclasses.asdict(policy.model)),  # type: ignore[call-overload]
+        rule=_Part(type(policy.rule).__name__, policy.rule._asdict()),  # type: ignore[attr-defined]
+        floor=policy.floor,
+        objectives=None if policy.objectives is None else list(policy.objectives),
+        preset=policy.preset,
+        options=dict(policy.options),
+        seed=memory.seed,
+        decisions=memory.decisions,
+        declared=memory.declared,
+        arms=[(arm.id, arm.features) for arm in memory.arms.values()],
+        capacity=memory.capacity,
+        homes=memory.homes,
+        contexts=_described(memory.contexts),
+        items=_described(memory.items),
+    )
+    arrays = {f"model.{name}": array for name, array in memory.learned.items() if not is_cache(name)}
+    arrays["tally"] = memory.tally
+    for name, maker in (("contexts", memory.contexts), ("items", memory.items)):
+        if isinstance(maker, Encoder):
+            arrays[name] = maker.scaling.stats
+    text = msgspec.json.encode(header, enc_hook=lambda value: value.tolist()).decode()
+    metadata = {"manyarm": str(FORMAT_VERSION), "header": text, "sha256": _digest(text, arrays)}
+    with replacing(path) as stream:
+        stream.write(safetensors.numpy.save(arrays, metadata))
+
+
+def load(path: PathLike) -> Memory:
+    if not Path(path).is_file():
+        raise InputError(f"There is no model file {path}.")
+    try:
+        with safetensors.safe_open(path, "numpy") as stream:
+            metadata = stream.metadata() or {}
+            if "manyarm" not in metadata:
+                raise InputError(f"{path} is not a manyarm model file.")
+            if int(metadata["manyarm"]) > FORMAT_VERSION:
+                raise InputError(
+                    f"{path} has format {metadata['manyarm']}, and this manyarm reads up to {FORMAT_VERSION}. "
+                    "Upgrade manyarm."
+                )
+            arrays = {name: stream.get_tensor(name) for name in stream.keys()}  # noqa: SIM118
+        if metadata["sha256"] != _digest(metadata["header"], arrays):
+            raise ValueError("its checksum does not match")
+        return _restored(msgspec.json.decode(metadata["header"], type=_Header), arrays)
+    except InputError:
+        raise
+    except (safetensors.SafetensorError, ValueError, LookupError, TypeError, AttributeError) as error:
+        raise InputError(f"{path} is truncated, damaged or not a manyarm model file ({error}).") from None
+
+
+def _restored(header: _Header, arrays: dict[str, Array]) -> Memory:
+    policy = Policy(
+        getattr(models, header.model.kind)(**header.model.options),
+        getattr(rules, header.rule.kind)(**header.rule.options),
+        header.floor,
+        header.objectives,
+        preset=header.preset,
+        options=header.options,
+    )
+    used = set(header.homes.values())
+    memory = Memory(
+        policy,
+        header.seed,
+        header.declared,
+        arms={str(arm): Arm(arm, np.array(it) if isinstance(it, list) else it) for arm, it in header.arms},
+        contexts=_maker(CONTEXT_FIELD, header.contexts, policy.model.only_key, arrays.get("contexts")),
+        items=_maker(ITEM_FIELD, header.items, None, arrays.get("items")),
+        capacity=header.capacity,
+        homes=header.homes,
+        free_homes=[home for home in range(header.capacity - 1, 0, -1) if home not in used],
+        decisions=header.decisions,
+    )
+    if (
+        len(used) + len(memory.free_homes) != header.capacity - 1
+        or arrays["tally"].shape != new_tally().shape
+    ):
+        raise ValueError("its arms do not fit its arrays")
+    memory.tally[:] = arrays["tally"]
+    learned = {
+        name.removeprefix("model."): array for name, array in arrays.items() if name.startswith("model.")
+    }
+    # Kernels do not check bounds, so the arrays are copied into ones of the shapes that the layout implies.
+    memory.learned = policy.model.grown(learned, memory.layout())
+    for name, array in memory.learned.items():
+        if not is_cache(name) and array.shape != learned[name].shape:
+            raise ValueError(f"{name} has the wrong shape")
+    return memory
+
+
+def _described(maker: Features) -> Columns | int:
+    return maker.columns if isinstance(maker, Encoder) else maker.width
+
+
+def _maker(field: str, described: Columns | int, only_key: str | None, stats: Array | None) -> Features:
+    if isinstance(described, Columns):
+        if not all(0 <= partner < len(described.roles) for partner in described.partners):
+            raise ValueError("its encoder is inconsistent")
+        return Encoder(field, described, only_key, stats)
+    return Untouched(field, described) if described else Features(field)
+
+
+def _digest(header: str, arrays: dict[str, Array]) -> str:
+    digest = hashlib.sha256(header.encode())
+    for name in sorted(arrays):
+        digest.update(arrays[name].ravel().data)
+    return digest.hexdigest()

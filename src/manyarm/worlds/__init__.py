@@ -1,0 +1,5 @@
+"""Worlds: sources of rounds whose truth is known."""
+
+from manyarm.worlds.base import World
+
+__all__ = ["World"]
