@@ -39,10 +39,13 @@ class Bandit:
     Bad input raises `InputError`, a `ValueError`, and leaves the bandit as it was.
     """
 
+    _memory: Memory
+    _counter: Counter
+
     def __init__(
         self, policy: PolicyLike = "auto", arms: Arms | None = None, *, seed: int | None = None
     ) -> None:
-        seed = secrets.randbits(63) if seed is None else whole("seed", seed, 0) % 2**63
+        seed = secrets.randbits(63) if seed is None else _checked_seed(seed)
         self._attach(Memory.new(as_policy(policy), seed, declared=arms is not None))
         if arms is not None:
             self._memory.arms.update(Pool.of(arms).arms())
@@ -211,11 +214,17 @@ class Bandit:
             self._counter.learn(pool, _kept(decision.context), _clock(decision.time), decision.offered, slots)
 
 
-def load(path: PathLike) -> Bandit:
-    """The bandit that `Bandit.save` wrote, ready to go on as if it had never stopped."""
+def load(path: PathLike, *, seed: int | None = None) -> Bandit:
+    """The bandit that `Bandit.save` wrote, ready to go on as if it had never stopped.
+
+    Copies that serve side by side each need a `seed` of their own, or they will make the same draws.
+    """
     from manyarm import storage
 
-    return bandit_with(storage.load(path))
+    memory = storage.load(path)
+    if seed is not None:
+        memory.seed = _checked_seed(seed)
+    return bandit_with(memory)
 
 
 def bandit_with(memory: Memory) -> Bandit:
@@ -232,6 +241,10 @@ def copied_memory(bandit: Bandit | PolicyLike, seed: int = 0) -> Memory:
 def check_log(log: Log) -> None:
     if not isinstance(log, Log):
         raise InputError(f"log is {shown(log)}: give a Log, from read_log or Log.from_arrays.")
+
+
+def _checked_seed(seed: int) -> int:
+    return int(whole("seed", seed, 0) % 2**63)
 
 
 def _kept(context: Any) -> Any:

@@ -1,0 +1,3 @@
+from manyarm.cli import main
+
+main()

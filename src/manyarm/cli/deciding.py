@@ -1,0 +1,84 @@
+"""Deciding for a file of contexts."""
+
+import csv
+import io
+import re
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from manyarm.arms import ArmId
+from manyarm.bandit import Bandit, copied_memory
+from manyarm.decision import Decisions
+from manyarm.errors import InputError, shown, unknown_name
+from manyarm.features.encoder import Encoder
+from manyarm.features.plain import Features
+from manyarm.logs.log import Log
+from manyarm.logs.read import read_contexts, read_items
+
+# What a spreadsheet would run as a formula. A plain negative number is not one.
+_FORMULA = re.compile(r"[=+@\t\r]|-(?![0-9.]+$)")
+
+
+def decide(bandit: Bandit, source: str, arms: list[ArmId] | None, items: str | None, k: int) -> Decisions:
+    memory = copied_memory(bandit)
+    numbers, categories = _names(memory.contexts)
+    frame, pools, affinities = read_contexts(source, text=categories, features=numbers)
+    columns = [column for by_arm in affinities.values() for column in by_arm.values()]
+    rows = len(next(it for it in (frame, pools, *columns) if it is not None))
+    if not rows:
+        raise InputError(f"{source} has no rows.")
+    if arms is not None or pools is None:
+        pools = [tuple(arms or bandit.arms)] * rows
+    contexts = _as_model_takes(memory.contexts, pl.DataFrame(height=rows) if frame is None else frame, source)
+    first_arms = [pool[0] if pool else "" for pool in pools]
+    log = Log.from_arrays(contexts, first_arms, np.zeros(rows), 1.0, pools=pools)
+    if items is not None:
+        log = log.with_items(read_items(items))
+    tables = {
+        name: np.column_stack([by_arm.get(str(arm), np.zeros(rows)) for arm in log.arm_ids])
+        for name, by_arm in affinities.items()
+    }
+    return bandit.choose_many(replace(log, chunks=[replace(log.chunks[0], affinities=tables)]), k=k)
+
+
+def as_csv(decisions: Decisions) -> str:
+    """A line for each row and slot, both counted from 1."""
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerow(["row", "slot", "arm", "propensity"])
+    arms, propensities = (column.reshape(len(column), -1) for column in decisions)
+    rows, slots = (np.indices(arms.shape) + 1).reshape(2, -1).tolist()
+    chosen = arms.ravel().tolist()
+    cells = {arm: f"'{arm}" if _FORMULA.match(str(arm)) else arm for arm in set(chosen)}
+    writer.writerows(zip(rows, slots, map(cells.get, chosen), propensities.ravel().tolist(), strict=True))
+    return text.getvalue()
+
+
+def _names(maker: Features) -> tuple[list[str], list[str]]:
+    if isinstance(maker, Encoder) and maker.columns.array_width is None:
+        return list(maker.columns.numbers), list(maker.columns.categories)
+    return [], []
+
+
+def _as_model_takes(maker: Features, frame: pl.DataFrame, source: str) -> Any:
+    if isinstance(maker, Encoder) and maker.columns.array_width is None:
+        known, names = maker.columns, {*maker.columns.numbers, *maker.columns.categories}
+        # A number that was sometimes missing may be missing throughout. Anything else is likely misspelt.
+        needed = [name for name, feature in known.numbers.items() if not known.partners[feature]]
+        for name in (*needed, *known.categories):
+            if name not in frame.columns:
+                cause = unknown_name(f"column in {source} called", name, frame.columns)
+                raise InputError(f"{cause} The model reads it: add it, empty where it is not known.")
+        return frame.select(name for name in frame.columns if known.first_bucket or name in names)
+    if not maker.width:
+        return None
+    for column in frame.iter_columns():
+        if column.dtype == pl.String or column.has_nulls():
+            raise InputError(
+                f"{source}: column {shown(column.name)} has text or gaps, but the model learned from arrays, "
+                "so it takes one full column of numbers for each feature, in order."
+            )
+    return frame.to_numpy()

@@ -1,0 +1,56 @@
+"""Results go to standard output, and progress to standard error. Users' text is never read as markup."""
+
+import logging
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import msgspec
+from rich import box
+from rich.console import Console, RenderableType
+from rich.progress import BarColumn, Progress, TaskID, TaskProgressColumn, TextColumn, TimeElapsedColumn
+from rich.table import Table
+
+from manyarm import progress
+
+_PIPED_WIDTH = 120
+
+
+def emit(as_json: bool, document: Any, renderables: Iterable[RenderableType]) -> None:
+    if as_json:
+        # JSON has no NaN or infinity: msgspec writes null for them.
+        print(msgspec.json.encode(document, enc_hook=str).decode())
+        return
+    console = Console(markup=False, highlight=False, emoji=False, width=None if sys.stdout.isatty() else _PIPED_WIDTH)
+    for renderable in renderables:
+        console.print(renderable, soft_wrap=isinstance(renderable, str) and not console.is_terminal)
+
+
+def table(*headings: str) -> Table:
+    result = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
+    for index, heading in enumerate(headings):
+        result.add_column(heading, justify="right" if index else "left", overflow="fold")
+    return result
+
+
+@contextmanager
+def progress_bars() -> Iterator[None]:
+    columns = TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn(), TimeElapsedColumn()
+    console = Console(stderr=True)
+    bars = Progress(*columns, console=console, transient=True, disable=not console.is_terminal, redirect_stdout=False)
+    tasks: dict[str, TaskID] = {}
+
+    def report(label: str, done: int, total: int) -> None:
+        if label not in tasks:
+            tasks[label] = bars.add_task(label)
+            if not console.is_terminal:
+                logging.getLogger("manyarm").warning("%s...", label)
+        bars.update(tasks[label], completed=done, total=total, visible=done < total)
+
+    token = progress.listener.set(report)
+    try:
+        with bars:
+            yield
+    finally:
+        progress.listener.reset(token)
