@@ -3,11 +3,16 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from manyarm.errors import whole
-from manyarm.logs.log import Log
-from manyarm.numerics.arrays import Floats
+import numpy as np
+
+from manyarm.errors import InputError, shown, whole
+from manyarm.logs.log import Chunk, Log
+from manyarm.numerics.arrays import Floats, Ints
+
+# The most numbers in any one array of a block.
+_BLOCK_CELLS = 2**20
 
 
 class Rounds(NamedTuple):
@@ -27,5 +32,47 @@ class World(ABC):
 
     def log(self, rounds: int, seed: int = 0) -> Log:
         """What a logger that chose uniformly at random would have recorded."""
-        logs = [block.log for block in self.blocks(whole("rounds", rounds, 1), whole("seed", seed, 0))]
+        rounds, seed = whole("rounds", rounds, 1), whole("seed", seed, 0)
+        logs = [block.log for block in self.blocks(rounds, seed)]
         return replace(logs[0], chunks=[log.chunks[0] for log in logs])
+
+
+def spans(rounds: int, width: int) -> Iterator[Ints]:
+    """The numbers of each block's rounds, where a round takes `width` numbers in the widest array."""
+    size = max(_BLOCK_CELLS // width, 1)
+    for start in range(0, whole("rounds", rounds, 1), size):
+        yield np.arange(start, min(start + size, rounds))
+
+
+def streams(seed: int, count: int) -> list[np.random.Generator]:
+    """Independent generators, so that how much one part of a world draws does not move the others."""
+    return np.random.default_rng(whole("seed", seed, 0)).spawn(count)
+
+
+def played_uniformly(
+    header: Log,
+    logger: np.random.Generator,
+    contexts: Any,
+    means: Floats,
+    rewards: Floats,
+    pools: Ints | None = None,
+    times: Floats | None = None,
+) -> Rounds:
+    """Rounds with one objective, over the arms, pools and items of `header`. The default pool is its first."""
+    rows = len(means)
+    pools = np.zeros(rows, np.int64) if pools is None else pools
+    sizes, outcomes = header.pools.sizes[pools], rewards[:, :, None]
+    places = (logger.random(rows) * sizes).astype(np.int64)
+    arms = header.pools.members[header.pools.starts[pools] + places]
+    chunk = Chunk(contexts, arms, outcomes[np.arange(rows), places], 1.0 / sizes, pools, times)
+    return Rounds(replace(header, chunks=[chunk]), means, outcomes)
+
+
+def drawn_clicks(random: np.random.Generator, rates: Floats) -> Floats:
+    """One draw serves a whole row, since only one of its arms is ever played."""
+    return (random.random((len(rates), 1)) < rates).astype(np.float64)
+
+
+def check_flag(field: str, value: object) -> None:
+    if not isinstance(value, bool | np.bool_):
+        raise InputError(f"{field} is {shown(value)}: it must be True or False.")
