@@ -1,4 +1,4 @@
-"""Contextual bandits: pick a policy from your logs with honest error bars, ship it, and have it keep learning."""
+"""Contextual bandits: pick a policy from your logs with honest error bars, ship it, and let it learn."""
 
 import importlib
 from typing import TYPE_CHECKING, Any

@@ -103,7 +103,7 @@ class Bandit:
     def learn(self, decision: Decision, reward: Any) -> None:
         """Learn from a decision, however long ago it was made.
 
-        `reward` is a number, one for each slot (None where it is not known), or a mapping of objective to number.
+        `reward` is a number, one for each slot (None if not known), or a mapping of objective to number.
         """
         if type(decision) is not Decision:
             raise InputError(f"decision is {shown(decision)}: give the Decision that choose returned.")

@@ -34,7 +34,7 @@ def bad_number(field: str, value: object) -> InputError:
 
 def number(field: str, value: object) -> float:
     """`value` as a finite float. Text is refused even where it spells a number."""
-    if isinstance(value, str | bytes) or getattr(value, "ndim", 0):
+    if isinstance(value, str | bytes) or getattr(value, "ndim", 0) != 0:
         raise bad_number(field, value)
     try:
         result = float(value)  # type: ignore[arg-type]

@@ -101,7 +101,7 @@ def load(path: PathLike) -> Memory:
     except InputError:
         raise
     except (safetensors.SafetensorError, ValueError, LookupError, TypeError, AttributeError) as error:
-        raise InputError(f"{path} is truncated, damaged or not a manyarm model file ({error}).") from None
+        raise InputError(f"{path} is truncated, damaged or not a model file ({error}).") from None
 
 
 def _restored(header: _Header, arrays: dict[str, Array]) -> Memory:

@@ -29,14 +29,18 @@ def _show_version(asked: bool) -> None:
 
 @app.callback()
 def manyarm(
-    version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Print the version.")] = False,
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Print the version.")
+    ] = False,
 ) -> None:
     """Pick a policy from your logs with honest error bars, ship it, and have it keep learning."""
 
 
 @app.command()
 def demo(
-    folder: Annotated[Path, typer.Option("--output", "-o", help="Where the log goes.")] = Path("manyarm-demo"),
+    folder: Annotated[Path, typer.Option("--output", "-o", help="Where the log goes.")] = Path(
+        "manyarm-demo"
+    ),
     rows: Annotated[int, typer.Option(min=100, max=10_000_000, help="Its length.")] = 200_000,
     seed: Seed = 0,
     as_json: Json = False,
@@ -56,7 +60,9 @@ def compare(
     source: LogPath,
     reading: LogOptions,
     policies: Policies = None,
-    save: Annotated[Path | None, typer.Option(metavar="MODEL", help="Save the leader, fitted to all rows.")] = None,
+    save: Annotated[
+        Path | None, typer.Option(metavar="MODEL", help="Save the leader, fitted to all rows.")
+    ] = None,
     seed: Seed = 0,
     as_json: Json = False,
 ) -> None:
@@ -73,7 +79,9 @@ def train(
     source: LogPath,
     reading: LogOptions,
     output: Annotated[Path, typer.Option("--output", "-o", metavar="MODEL", help="The model file to write.")],
-    policy: Annotated[str, typer.Option(metavar="SPEC", help="Such as linucb:alpha=0.5,floor=0.02.")] = "auto",
+    policy: Annotated[
+        str, typer.Option(metavar="SPEC", help="Such as linucb:alpha=0.5,floor=0.02.")
+    ] = "auto",
     seed: Seed = 0,
     as_json: Json = False,
 ) -> None:
@@ -87,7 +95,13 @@ def train(
         chosen = with_options(chosen, objectives=log.objectives)
     with progress_bars():
         ma.Bandit(chosen, seed=seed).fit(log.in_time_order()).save(output)
-    document = {"model": output, "policy": chosen.spec, "rows": len(log), "arms": len(log.arm_ids), "notes": log.notes}
+    document = {
+        "model": output,
+        "policy": chosen.spec,
+        "rows": len(log),
+        "arms": len(log.arm_ids),
+        "notes": log.notes,
+    }
     summary = f"Saved {chosen.spec}, fitted to {len(log):,} rows and {len(log.arm_ids):,} arms, to {output}."
     emit(as_json, document, [*(f"Note: {note}" for note in log.notes), summary])
 
@@ -99,7 +113,9 @@ def choose(
     k: Annotated[int, typer.Option("--top", "-k", min=1, help="The length of each list.")] = 1,
     arms: Annotated[str | None, typer.Option(metavar="A,B", help="The pool for every row.")] = None,
     items: Annotated[str | None, typer.Option(metavar="FILE", help="Item features, a row per arm.")] = None,
-    output: Annotated[Path | None, typer.Option("--output", "-o", metavar="FILE", help="A CSV to write.")] = None,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", metavar="FILE", help="A CSV to write.")
+    ] = None,
     seed: Annotated[int | None, typer.Option(min=0, help="Draw afresh. Give each run its own.")] = None,
     as_json: Json = False,
 ) -> None:
@@ -127,7 +143,9 @@ def simulate(
     world: Annotated[str, typer.Argument(metavar="WORLD", help="news, linear, or a table with --label.")],
     policies: Policies = None,
     label: Annotated[str | None, typer.Option(metavar="COLUMN", help="The right arm for each row.")] = None,
-    rounds: Annotated[int | None, typer.Option(min=1, max=10**9, help="Default: 50,000, or every row.")] = None,
+    rounds: Annotated[
+        int | None, typer.Option(min=1, max=10**9, help="Default: 50,000, or every row.")
+    ] = None,
     seed: Seed = 0,
     as_json: Json = False,
 ) -> None:
@@ -153,7 +171,13 @@ def simulate(
             figures = {name: getattr(run, name) for name in ("value", "reward", "regret", "uniform_regret")}
             results.append({"policy": policy.spec, **figures})
             share = f"{run.regret / run.uniform_regret:.1%}" if run.uniform_regret else ""
-            rows.add_row(Text(policy.spec), f"{run.value:.4g}", f"{run.regret:,.1f}", f"{run.regret / rounds:.3g}", share)
+            rows.add_row(
+                Text(policy.spec),
+                f"{run.value:.4g}",
+                f"{run.regret:,.1f}",
+                f"{run.regret / rounds:.3g}",
+                share,
+            )
     document = {"world": world, "rounds": rounds, "seed": seed, "policies": results}
     emit(as_json, document, [f"{rounds:,} simulated rounds of {world}, seed {seed}.", rows])
 
@@ -164,8 +188,12 @@ def reproduce(
     paper: Annotated[str, typer.Argument(metavar="PAPER", help="linucb")],
     reading: LogOptions,
     quick: Annotated[bool, typer.Option("--quick", help="Fewer events and settings.")] = False,
-    log: Annotated[str | None, typer.Option(metavar="FILE", help="A real log, in place of a simulated one.")] = None,
-    folder: Annotated[Path | None, typer.Option("--output", "-o", help="For figures. Default: manyarm-PAPER.")] = None,
+    log: Annotated[
+        str | None, typer.Option(metavar="FILE", help="A real log, in place of a simulated one.")
+    ] = None,
+    folder: Annotated[
+        Path | None, typer.Option("--output", "-o", help="For figures. Default: manyarm-PAPER.")
+    ] = None,
     seed: Seed = 0,
     as_json: Json = False,
 ) -> None:
@@ -180,5 +208,7 @@ def reproduce(
     real = None if log is None else reading.read(log)
     with progress_bars():
         experiment = importlib.import_module(PAPERS[paper])
-        result = experiment.reproduce(quick=quick, log=real, seed=seed, folder=folder or Path(f"manyarm-{paper}"))
+        result = experiment.reproduce(
+            quick=quick, log=real, seed=seed, folder=folder or Path(f"manyarm-{paper}")
+        )
     emit(as_json, result.to_dict(), result.renderables())

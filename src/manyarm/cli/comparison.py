@@ -21,7 +21,9 @@ def run_comparison(
         result = compare(log, policies, seed=seed)
         if save is not None:
             result.fitted().save(save)
-    saved = None if save is None else {"path": save, "policy": result.leader.policy, "spec": result.leader.spec}
+    saved = (
+        None if save is None else {"path": save, "policy": result.leader.policy, "spec": result.leader.spec}
+    )
     document = result.to_dict() | {"saved": saved}
     if preface:
         document["notes"].insert(0, preface)

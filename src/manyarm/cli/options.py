@@ -15,7 +15,9 @@ from manyarm.files import check_output
 if TYPE_CHECKING:
     from manyarm.logs.log import Log
 
-LogPath = Annotated[str, typer.Argument(metavar="LOG", help="A CSV, TSV, Parquet or JSON Lines file, or a glob.")]
+LogPath = Annotated[
+    str, typer.Argument(metavar="LOG", help="A CSV, TSV, Parquet or JSON Lines file, or a glob.")
+]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON document and nothing else.")]
 Seed = Annotated[int, typer.Option(min=0, help="Seeds every random draw.")]
 Policies = Annotated[
@@ -37,7 +39,9 @@ class LogOptions:
     pool: Annotated[str | None, _log_option("COLUMN", "The arms on offer, as a|b|c.")] = None
     position: Annotated[str | None, _log_option("COLUMN", "The slot on the page.")] = None
     features: Annotated[list[str] | None, _log_option("A,B", "Use only these columns as context.")] = None
-    ignore: Annotated[list[str] | None, _log_option("A,B", "Leave these out, as you must any outcome.")] = None
+    ignore: Annotated[list[str] | None, _log_option("A,B", "Leave these out, as you must any outcome.")] = (
+        None
+    )
     categorical: Annotated[list[str] | None, _log_option("A,B", "Columns whose numbers are codes.")] = None
     items: Annotated[str | None, _log_option("FILE", "A table of item features, a row per arm.")] = None
 
@@ -71,5 +75,7 @@ def check_destination(output: Path | None, *inputs: str | Path | None) -> None:
     if output is not None:
         target = check_output(output)
         for source in filter(None, inputs):
-            if target == Path(source).resolve() or (target.exists() and target.match(str(Path(source).resolve()))):
+            if target == Path(source).resolve() or (
+                target.exists() and target.match(str(Path(source).resolve()))
+            ):
                 raise InputError(f"Cannot write {output}: this command reads that file. Give another name.")

@@ -22,7 +22,9 @@ def emit(as_json: bool, document: Any, renderables: Iterable[RenderableType]) ->
         # JSON has no NaN or infinity: msgspec writes null for them.
         print(msgspec.json.encode(document, enc_hook=str).decode())
         return
-    console = Console(markup=False, highlight=False, emoji=False, width=None if sys.stdout.isatty() else _PIPED_WIDTH)
+    console = Console(
+        markup=False, highlight=False, emoji=False, width=None if sys.stdout.isatty() else _PIPED_WIDTH
+    )
     for renderable in renderables:
         console.print(renderable, soft_wrap=isinstance(renderable, str) and not console.is_terminal)
 
@@ -36,9 +38,16 @@ def table(*headings: str) -> Table:
 
 @contextmanager
 def progress_bars() -> Iterator[None]:
-    columns = TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn(), TimeElapsedColumn()
+    columns = (
+        TextColumn("{task.description}", markup=False),
+        BarColumn(),
+        TaskProgressColumn(),
+        TimeElapsedColumn(),
+    )
     console = Console(stderr=True)
-    bars = Progress(*columns, console=console, transient=True, disable=not console.is_terminal, redirect_stdout=False)
+    bars = Progress(
+        *columns, console=console, transient=True, disable=not console.is_terminal, redirect_stdout=False
+    )
     tasks: dict[str, TaskID] = {}
 
     def report(label: str, done: int, total: int) -> None:

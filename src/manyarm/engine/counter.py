@@ -21,7 +21,7 @@ from manyarm.policies.custom import CustomState
 
 F = TypeVar("F", bound=Callable[..., Any])
 FLOAT = np.dtype(np.float64)
-_NUMBERS = (float, int, np.integer, np.floating, np.bool_)
+_NUMBERS: Any = (float, int, np.integer, np.floating, np.bool_)
 
 
 class Counter:

@@ -66,16 +66,16 @@ def replay_rows(
     acceptance: Floats,
     learn_fraction: float,
     kept: Array,
-    deployed: Array,
+    deployed: Array | None,
 ) -> None:
-    """Mark the rows that the learning bucket keeps and, unless `deployed` is empty, the deployment bucket."""
+    """Mark the rows that the learning bucket keeps and, unless `deployed` is None, the deployment bucket."""
     for row in range(len(logged.places)):
         key = derive(agent.seed, number + row)
         if acceptance[row] < 1.0 and uniform(key, ACCEPTANCE) >= acceptance[row]:
             continue
         event, place = event_at(events, row), logged.places[row]
         agent.model.prepare_for(event)
-        if len(deployed):
+        if deployed is not None:
             deployed[row] = picks_best(agent.model, event, place, derive(key, DEPLOYMENT), 0.0)
         if picks(agent, event, place, key):
             kept[row] = True

@@ -47,7 +47,7 @@ def check_range(policy: Policy, rewards: Floats) -> None:
 
 
 def _per_slot(reward: Any, slots: int) -> Sequence[Any]:
-    listed = isinstance(reward, list | tuple) or getattr(reward, "ndim", 0)
+    listed = isinstance(reward, list | tuple) or getattr(reward, "ndim", 0) != 0
     values = list(reward) if listed else [reward]
     if len(values) != slots:
         raise InputError(

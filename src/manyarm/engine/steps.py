@@ -5,7 +5,7 @@ from typing import NamedTuple
 from manyarm.numerics.arrays import Floats, Ints
 from manyarm.numerics.beliefs import Beliefs
 from manyarm.numerics.events import Event
-from manyarm.numerics.jit import step
+from manyarm.numerics.jit import pasted, step
 from manyarm.numerics.random import FLOOR, uniform
 from manyarm.rules.base import Desk, Rule, count_reward
 from manyarm.rules.greedy import picks_at_random
@@ -19,9 +19,9 @@ class Agent(NamedTuple):
     seed: int
 
 
-@step
+@pasted
 def weigh(agent: Agent, event: Event) -> None:
-    """Leave each place's probability in the desk's `shares`. The model must have been prepared for the event."""
+    """Leave each place's probability in the desk's `shares`. The model must be prepared for the event."""
     agent.rule.weigh_pool(agent.model, event, agent.desk)
     shares = agent.desk.shares[: len(event.pool)]
     if agent.floor > 0.0:
@@ -41,7 +41,7 @@ def sample(shares: Floats, draw: float) -> int:
     return last
 
 
-@step
+@pasted
 def draw_list(agent: Agent, event: Event, key: int, entries: Ints, propensities: Floats) -> None:
     """Fill each slot from the arms that the slots before it left. Arms are given as entries of the roster."""
     agent.model.prepare_for(event)
@@ -58,14 +58,14 @@ def draw_list(agent: Agent, event: Event, key: int, entries: Ints, propensities:
             pool = left
 
 
-@step
+@pasted
 def picks(agent: Agent, event: Event, place: int, key: int) -> bool:
     if agent.floor > 0.0 and uniform(key, FLOOR) < agent.floor:
         return picks_at_random(event, key)
     return agent.rule.picks_place(agent.model, event, agent.desk, place, key)
 
 
-@step
+@pasted
 def teach(agent: Agent, event: Event, place: int, rewards: Floats, propensity: float) -> None:
     agent.model.update_on(event, place, rewards, propensity)
     count_reward(agent.desk.tally, rewards[0])

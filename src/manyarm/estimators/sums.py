@@ -6,7 +6,6 @@ from statistics import NormalDist
 from typing import NamedTuple, Self
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from manyarm.numerics.arrays import Floats
 
@@ -43,13 +42,12 @@ class Sums:
     def square_sum(self, column: int) -> float:
         return float(self.products[column, column] + self.rows * self.means[column] ** 2)
 
-    def error(self, coefficients: ArrayLike, jump: float = 0.0) -> float:
+    def error(self, coefficients: Floats, jump: float = 0.0) -> float:
         """The standard error of a combination of the means. One more reward would move its term by `jump`."""
-        vector = np.asarray(coefficients, dtype=np.float64)
-        squares = max(float(vector @ self.products @ vector), 0.0) + _UNSEEN_REWARDS * jump**2
+        squares = max(float(coefficients @ self.products @ coefficients), 0.0) + _UNSEEN_REWARDS * jump**2
         return math.sqrt(squares / (self.rows * (self.rows - 1))) if self.rows > 1 else math.inf
 
-    def interval(self, coefficients: ArrayLike, jump: float = 0.0, comparisons: int = 1) -> Interval:
+    def interval(self, coefficients: Floats, jump: float = 0.0, comparisons: int = 1) -> Interval:
         return around(float(self.means @ coefficients), self.error(coefficients, jump), comparisons)
 
 

@@ -51,7 +51,7 @@ class RewardScale(NamedTuple):
 
 
 def robust_terms(weights: Floats, rewards: Floats, direct: Floats, predicted: Floats) -> Floats:
-    """`direct` is the model's value of the target in each row, and `predicted` its reward for the logged arm."""
+    """`direct` is what the model expects of the target in each row, and `predicted` of the logged arm."""
     return direct + weights * (rewards - predicted)
 
 

@@ -48,7 +48,7 @@ class Comparison:
         return leader(self.policies)
 
     def fitted(self, policy: str | None = None) -> Bandit:
-        """The very policy that was judged, floor included, fitted to the whole log. By default, the leader."""
+        """The very policy that was judged, floor included, fitted to all rows. By default, the leader."""
         judged = {one.policy: one.judged for one in self.policies}
         name = self.leader.policy if policy is None else policy
         if name not in judged:
@@ -124,8 +124,9 @@ def _rare_rows(log: Log) -> list[str]:
     if not count:
         return []
     return [
-        f"{count:,} row(s) have a propensity under {1 / cap:.2g}; the least is {propensities[rarest]:.3g}, in row "
-        f"{rarest + 1:,} of the data. Weights are capped at {cap:,.0f}, so that no one row can decide the verdict."
+        f"{count:,} row(s) have a propensity under {1 / cap:.2g}; the least is {propensities[rarest]:.3g}, "
+        f"in row {rarest + 1:,} of the data. Weights are capped at {cap:,.0f}, so that no one row can decide "
+        "the verdict."
     ]
 
 

@@ -47,7 +47,7 @@ def replay(
     memory, log = copied_memory(bandit), log.in_time_order()
     feed, report = Feed(memory, log), reporter(f"Replaying {memory.policy.name}", len(log))
     acceptance = acceptance_rates(log)
-    kept, deployed = np.zeros(len(log), bool), np.zeros(len(log) if deployment else 0, bool)
+    kept, deployed = np.zeros(len(log), bool), np.zeros(len(log), bool)
     rewards, done = np.empty(len(log)), 0
     for chunk in feed.batches(cells_per_row=feed.largest_pool // 8):
         rows, logged = slice(done, done + len(chunk)), feed.logged(chunk)
@@ -60,7 +60,7 @@ def replay(
             acceptance[rows],
             learn_fraction,
             kept[rows],
-            deployed[rows],
+            deployed[rows] if deployment else None,
         )
         rewards[rows] = logged.rewards[:, 0]
         done += len(chunk)

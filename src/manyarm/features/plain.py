@@ -64,11 +64,11 @@ class Features:
         """Count rows that have been admitted."""
 
     def observe_one(self) -> Floats | None:
-        """Count the value last given to `vector`. If the scaling moves, returns the matrix that restates it."""
+        """Count the value last given to `vector`. If the scaling moves, returns its restatement."""
         return None
 
     def restatement(self, earlier: Features) -> Floats | None:
-        """The matrix that takes vectors made by `earlier`, padded with zeros, to those made now, if they differ."""
+        """The matrix that takes `earlier`'s vectors, padded with zeros, to ours; None if they are equal."""
         return None
 
 

@@ -71,7 +71,7 @@ def scale(scaling: Scaling, raw: Floats, out: Floats) -> None:
 
 
 def restatement(scaling: Scaling, before: Floats) -> Floats | None:
-    """The matrix that takes a vector scaled by the stats `before` to the same one scaled as now, if they differ."""
+    """The matrix that takes vectors scaled by the stats `before` to those scaled as now; None if equal."""
     moved = np.flatnonzero((before[:, COUNT] > 0) & (before[:, :2] != scaling.stats[:, :2]).any(axis=1))
     if not len(moved):
         return None

@@ -221,7 +221,7 @@ class Hybrid(Model):
         if count > MOST_TERMS:
             raise InputError(
                 f"{len(layout.crossed)} context features x {len(layout.crossed_items)} item features make "
-                f"{count:,} shared terms, and the limit is {MOST_TERMS:,}. Use fewer, or give them as mappings."
+                f"{count:,} shared terms, and the limit is {MOST_TERMS:,}. Use fewer, or give mappings."
             )
         terms += [(feature, item) for feature in layout.crossed for item in layout.crossed_items]
         terms += [(0, item) for item in range(layout.item_width)]

@@ -1,7 +1,8 @@
-"""Ridge regressions as sums over rows. Sums merge across chunks, and restate exactly when features rescale."""
+"""Ridge regressions as sums over rows. Sums merge across chunks, and follow a change of scale exactly."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -150,9 +151,9 @@ def _inverted(matrices: Floats) -> Floats:
     return result
 
 
-def solvable(operation: Callable[[Floats], Floats], matrices: Floats) -> Floats:
+def solvable(operation: Callable[[Floats], Any], matrices: Floats) -> Floats:
     try:
-        return operation(matrices)
+        return np.asarray(operation(matrices))
     except np.linalg.LinAlgError:
         raise InputError(
             "The features are too large for the ridge to keep them apart. Scale them, raise ridge, "

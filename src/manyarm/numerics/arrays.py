@@ -40,4 +40,4 @@ def padded(array: Array, *shape: int) -> Array:
 
 def writable(array: Array) -> Array:
     """`array` in the one layout that kernels are compiled for. A read-only one would compile them again."""
-    return np.require(array, requirements="CAW")
+    return np.require(array, requirements=("C", "A", "W"))

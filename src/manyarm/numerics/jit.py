@@ -70,8 +70,11 @@ def step(function: F) -> F:
     return cast(F, register_jitable(forceinline=True, **_OPTIONS)(function))
 
 
-def view(function: F) -> F:
-    """A step that returns a slice. Without reference counts, Numba allows that only by pasting it in."""
+def pasted(function: F) -> F:
+    """A step that Numba pastes into its callers before compiling them.
+
+    That spares a thin wrapper from optimising all that it calls once more, and lets a step return a slice.
+    """
     return cast(F, numba.njit(inline="always")(function))
 
 

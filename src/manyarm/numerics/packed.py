@@ -9,7 +9,7 @@ import math
 import numpy as np
 
 from manyarm.numerics.arrays import Array, Floats, Ints
-from manyarm.numerics.jit import kernel, step, view
+from manyarm.numerics.jit import kernel, pasted, step
 
 
 @step
@@ -17,7 +17,7 @@ def packed_size(width: int) -> int:
     return width * (width + 1) // 2
 
 
-@view
+@pasted
 def packed_row(matrix: Array, row: int) -> Array:
     start = packed_size(row)
     return matrix[start : start + row + 1]

@@ -18,7 +18,7 @@ class CustomPolicy(Protocol):
     """It may also have `learn(context, arm, reward)`."""
 
     def probabilities(self, context: Any, arms: list[ArmId]) -> Any:
-        """One probability for each of `arms`, in order or as a mapping. An arm left out of a mapping has 0."""
+        """A probability for each of `arms`, in order or as a mapping. An arm left out of one has 0."""
 
 
 class CustomState(Beliefs):
@@ -74,6 +74,6 @@ class AsGiven(Rule):
         shares = floats(field, answer, 1)
         if len(shares) != len(arms) or shares.min() < 0.0 or abs(shares.sum() - 1.0) > 1e-6:
             raise InputError(
-                f"{field} gave {shown(shares.tolist())}: it must give {len(arms)} probabilities that sum to 1."
+                f"{field} gave {shown(shares.tolist())}: give {len(arms)} probabilities that sum to 1."
             )
         desk.shares[: len(arms)] = shares / shares.sum()

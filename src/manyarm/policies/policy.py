@@ -37,7 +37,7 @@ class Policy:
             )
         if isinstance(self.rule, tuple) and self.compiled:
             # 1 and 1.0 would be compiled separately.
-            object.__setattr__(self, "rule", type(self.rule)(*map(float, self.rule)))
+            object.__setattr__(self, "rule", tuple.__new__(type(self.rule), map(float, self.rule)))
         object.__setattr__(self, "floor", within("floor", self.floor, 0.0, 1.0))
         if self.objectives is not None:
             names = self.objectives

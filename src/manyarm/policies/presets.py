@@ -20,7 +20,7 @@ class Shared(TypedDict, total=False):
 
 @preset()
 def auto(**shared: Unpack[Shared]) -> Policy:
-    """The default: linear Thompson sampling with a floor, in any units, using item features if there are any."""
+    """The default: linear Thompson sampling with a floor, in any units, with or without item features."""
     shared.setdefault("floor", DEFAULT_FLOOR)
     return Policy(Hybrid(ridge=10.0, calibrated=True), Thompson(width=0.5), **shared)
 

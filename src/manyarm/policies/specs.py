@@ -19,7 +19,7 @@ _TEXT_OPTIONS = ("by", "objectives")
 
 class Preset(NamedTuple):
     make: Callable[..., Policy]
-    # The values that `compare` tries for an option left unset. Those of alpha are in deviations of the reward.
+    # What `compare` tries for an option left unset. Values of alpha are in deviations of the reward.
     grids: Mapping[str, Sequence[float]]
 
 

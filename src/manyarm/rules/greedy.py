@@ -6,7 +6,7 @@ from typing import NamedTuple
 from manyarm.errors import within
 from manyarm.numerics.beliefs import Beliefs, Spread
 from manyarm.numerics.events import Event
-from manyarm.numerics.jit import step
+from manyarm.numerics.jit import pasted, step
 from manyarm.numerics.random import uniform
 from manyarm.rules.base import Desk, Rule
 
@@ -14,7 +14,7 @@ from manyarm.rules.base import Desk, Rule
 _TIE = 1e-12
 
 
-@step
+@pasted
 def score_of(model: Beliefs, event: Event, place: int, mean: float, alpha: float, bar: float) -> float:
     """mean + alpha · sd, or something less if that is certainly under `bar`."""
     if alpha == 0.0:
@@ -22,7 +22,7 @@ def score_of(model: Beliefs, event: Event, place: int, mean: float, alpha: float
     return mean + alpha * model.sd_of(event, place, (bar - mean) * (1.0 / alpha))
 
 
-@step
+@pasted
 def weigh_best(model: Beliefs, event: Event, desk: Desk, alpha: float, explored: float) -> None:
     """Share `explored` among all arms, and the rest among those with the highest score."""
     size = len(event.pool)
@@ -51,7 +51,7 @@ def weigh_best(model: Beliefs, event: Event, desk: Desk, alpha: float, explored:
         scores[place] = high if scores[place] >= bar else low
 
 
-@step
+@pasted
 def picks_best(model: Beliefs, event: Event, place: int, key: int, alpha: float) -> bool:
     """Whether `place` has the highest score and wins any tie. Stops at the first arm that beats it."""
     own = score_of(model, event, place, model.mean_of(event, place), alpha, -math.inf)

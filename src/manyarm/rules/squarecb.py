@@ -18,7 +18,7 @@ class _SquareCBFields(NamedTuple):
 
 
 class SquareCB(_SquareCBFields, Rule):
-    """Each other arm gets 1 / (K + g · gap), with g = `gamma` · sqrt(K · rewards seen) / sd of the rewards."""
+    """Each other arm gets 1 / (K + g · gap), with g = `gamma` · sqrt(K · rewards seen) / their sd."""
 
     __slots__ = ()
     spread = Spread.NONE
