@@ -91,8 +91,8 @@ def load(path: PathLike) -> Memory:
                 raise InputError(f"{path} is not a manyarm model file.")
             if int(metadata["manyarm"]) > FORMAT_VERSION:
                 raise InputError(
-                    f"{path} has format {metadata['manyarm']}, and this manyarm reads up to {FORMAT_VERSION}. "
-                    "Upgrade manyarm."
+                    f"{path} has format {metadata['manyarm']}, and this manyarm reads up to "
+                    f"{FORMAT_VERSION}. Upgrade manyarm."
                 )
             arrays = {name: stream.get_tensor(name) for name in stream.keys()}  # noqa: SIM118
         if metadata["sha256"] != _digest(metadata["header"], arrays):

@@ -15,7 +15,7 @@ _COLOURS = {"ship": "bold green", "keep": "bold red", "inconclusive": "bold yell
 
 
 def run_comparison(
-    log: Log, policies: Sequence[str] | None, seed: int, save: Path | None, as_json: bool, preface: str = ""
+    log: Log, policies: Sequence[str] | None, seed: int, save: Path | None, as_json: bool, *preface: str
 ) -> None:
     with progress_bars():
         result = compare(log, policies, seed=seed)
@@ -24,18 +24,17 @@ def run_comparison(
     saved = (
         None if save is None else {"path": save, "policy": result.leader.policy, "spec": result.leader.spec}
     )
-    document = result.to_dict() | {"saved": saved}
-    if preface:
-        document["notes"].insert(0, preface)
-    emit(as_json, document, [*filter(None, [preface]), *_described(result, save)])
+    document = result.to_dict() | {"saved": saved, "notes": [*preface, *result.notes]}
+    emit(as_json, document, [*preface, *_described(result, save)])
 
 
 def _described(result: Comparison, saved: Path | None) -> Iterator[RenderableType]:
     size = max(abs(result.logged_value), *(one.high - one.low for one in result.policies)) or 1.0
     places = min(max(2 - math.floor(math.log10(size)), 0), 12) if math.isfinite(size) else 3
     yield (
-        f"{result.rows:,} rows, {result.arms:,} arms, mean reward {result.logged_value:.{places}f}. Judged on the "
-        f"last {result.judged_rows:,} rows, where the logging policy earned {result.judged_logged_value:.{places}f}."
+        f"{result.rows:,} rows, {result.arms:,} arms, mean reward {result.logged_value:.{places}f}. "
+        f"Judged on the last {result.judged_rows:,} rows, "
+        f"where the logging policy earned {result.judged_logged_value:.{places}f}."
     )
     replayed = any(one.replay for one in result.policies)
     rows = table("policy", "value", "95% interval", "lift", "95% interval", "ESS", *["replay"] * replayed)

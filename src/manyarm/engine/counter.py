@@ -85,7 +85,7 @@ class Counter:
     def scores(self, pool: Pool, context: Any, time: float) -> list[list[float]]:
         x, out = self.seat(pool, context), np.empty((len(pool), 2))
         self._runnable(score_one)(self.bench, x, time, out)
-        return out.tolist()  # type: ignore[no-any-return]
+        return out.tolist()
 
     def learn_usual(self, decision: Decision, reward: Any) -> bool:
         """Learn one number about a known arm of the last pool, or return False having changed nothing."""

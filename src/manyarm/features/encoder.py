@@ -111,7 +111,7 @@ class Encoder(Features):
             for name, value in context.items():
                 kind = type(value)
                 if kind is str:
-                    raw[categories[name][value]] = 1.0  # type: ignore[call-overload]
+                    raw[categories[name][value]] = 1.0
                 elif (kind is float or kind is int or kind is bool) and abs(value) <= LARGEST_VALUE:
                     raw[numbers[name]] = value
                 else:

@@ -75,7 +75,9 @@ def pasted(function: F) -> F:
 
     That spares a thin wrapper from optimising all that it calls once more, and lets a step return a slice.
     """
-    return cast(F, numba.njit(inline="always")(function))
+    # Numba's inliner looks for these on a dispatcher. A real one would not run users' Python parts.
+    vars(function).update(targetoptions={"inline": "always"}, py_func=function)
+    return step(function)
 
 
 def slow_step(function: F) -> F:

@@ -67,7 +67,7 @@ def _largest(values: Floats) -> float:
     bits = 0
     for i in range(len(values)):
         bits = max(bits, np.float64(values[i]).view(np.int64) & 0x7FFFFFFFFFFFFFFF)  # type: ignore[assignment]
-    return np.int64(bits).view(np.float64)  # type: ignore[return-value]
+    return np.int64(bits).view(np.float64)
 
 
 @kernel

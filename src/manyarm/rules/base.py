@@ -43,7 +43,7 @@ def count_reward(tally: Floats, reward: float) -> None:
 @step
 def reward_variance(tally: Floats) -> float:
     count = max(tally[COUNT], 1.0)
-    return max(tally[_SQUARES] / count - (tally[_SUM] / count) ** 2, 0.0)  # type: ignore[no-any-return]
+    return max(tally[_SQUARES] / count - (tally[_SUM] / count) ** 2, 0.0)
 
 
 def desk_for(pool_size: int, tally: Floats) -> Desk:

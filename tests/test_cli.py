@@ -1,0 +1,147 @@
+import csv
+import io
+import json
+import subprocess
+import sys
+from typing import NamedTuple
+
+import numpy as np
+import planted
+import polars as pl
+import pytest
+
+import manyarm as ma
+from manyarm.cli import main
+
+
+class Run(NamedTuple):
+    status: int
+    out: str
+    err: str
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    planted.table(6000).write_csv("log.csv")
+    (tmp_path / "users.csv").write_text("device,age\nphone,31\ndesk,\ntablet,50\n")
+
+    def run(command):
+        monkeypatch.setattr(sys, "argv", ["manyarm", *command.split()])
+        with pytest.raises(SystemExit) as ended:
+            main()
+        return Run(ended.value.code or 0, *capsys.readouterr())
+
+    return run
+
+
+def test_compare_prints_one_json_document_and_saves_the_winner(run):
+    result = run("compare log.csv --policy linucb --json --save best.model")
+    document = json.loads(result.out)
+    assert (result.status, document["rows"], document["arms"]) == (0, 6000, 3)
+    assert (document["verdict"]["decision"], document["verdict"]["policy"]) == ("ship", "linucb")
+    for row in document["policies"]:
+        assert row["low"] < row["value"] < row["high"]
+        assert row["lift_low"] < row["lift"] < row["lift_high"]
+        assert row["ess"] > 1000
+    assert ma.load("best.model").policy.spec == document["policies"][-1]["spec"]
+
+
+def test_compare_prints_a_table_and_a_verdict(run):
+    out = run("compare log.csv --policy linucb").out
+    assert all(word in out for word in ("uniform", "best-fixed", "ESS", "replay", "Verdict: ship linucb"))
+
+
+def test_train_then_choose_matches_the_library(run):
+    assert run("train log.csv --policy linucb:alpha=0.1,floor=0.003 -o my.model").status == 0
+    contexts = [{"device": "phone", "age": 31}, {"device": "desk"}, {"device": "tablet", "age": 50}]
+    expected = ma.load("my.model").choose_many(contexts)
+    assert list(expected.arms[:2]) == ["a", "b"]
+    document = json.loads(run("choose my.model users.csv --json").out)
+    assert document == {"arms": list(expected.arms), "propensities": list(expected.propensities)}
+    run("choose my.model users.csv -k 2 --arms b,c,new -o lists.csv")
+    lists = pl.read_csv("lists.csv")
+    assert lists.select("row", "slot").rows() == [(row, slot) for row in (1, 2, 3) for slot in (1, 2)]
+    assert set(lists["arm"]) <= {"b", "c", "new"}
+
+
+def test_a_seed_gives_choose_new_draws(run):
+    run("train log.csv --policy uniform -o my.model")
+    first, again, other = (run(f"choose my.model log.csv {seed}").out for seed in ("", "", "--seed 1"))
+    assert first == again != other
+
+
+def test_choose_serves_a_model_that_learned_from_arrays(run):
+    log = ma.Log.from_arrays(np.eye(2)[[0, 1, 0, 1]], [7, 7, 8, 8], [1, 0, 0, 1], 0.5)
+    ma.Bandit("linucb").fit(log).save("my.model")
+    pl.DataFrame({"x": [0, 1], "y": [1, 0]}).write_csv("numbers.csv")
+    assert json.loads(run("choose my.model numbers.csv --json").out)["arms"] == [8, 7]
+    assert "learned from arrays" in run("choose my.model users.csv").err
+
+
+def test_an_arm_stays_text_in_a_spreadsheet(run):
+    ma.Bandit("uniform", ["=1+1", -3, "a,\"b"]).save("my.model")
+    rows = csv.DictReader(io.StringIO(run("choose my.model users.csv -k 3").out))
+    assert {row["arm"] for row in rows} == {"'=1+1", "-3", "a,\"b"}
+
+
+def test_train_keeps_every_reward(run):
+    run("train log.csv --reward click --reward age --policy linucb -o my.model")
+    assert ma.load("my.model").policy.objectives == ("click", "age")
+
+
+def test_simulate_reports_regret(run):
+    planted.table(2000).write_csv("table.csv")
+    for world in ("linear --rounds 5000", "table.csv --label device"):
+        uniform, linucb = json.loads(run(f"simulate {world} --policy uniform --policy linucb --json").out)["policies"]
+        assert uniform["regret"] == pytest.approx(uniform["uniform_regret"], rel=0.1)
+        assert 0 < linucb["regret"] < (1.1 if "label" in world else 0.7) * uniform["regret"]
+
+
+def test_demo_writes_a_log_that_compare_reads_again(run):
+    demo = json.loads(run("demo --rows 5000 --json").out)
+    assert "simulated" in demo["notes"][0]
+    again = json.loads(run(demo["notes"][0].partition(": manyarm ")[2] + " --json").out)
+    assert again["policies"] == demo["policies"]
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ("compare log.csv --reward clik --save old.model", "Did you mean 'click'"),
+        ("compare log.csv --policy linucb:alpah=1 --save old.model", "Did you mean 'alpha'"),
+        ("compare log.csv --policy linucb:ridge=0 --save old.model", "ridge is 0"),
+        ("compare bare.csv --save old.model", "--propensity uniform"),
+        ("compare wrong.csv --json --save old.model", "line 4"),
+        ("compare missing.csv", "missing.csv"),
+        ("compare log.csv --save nowhere/my.model", "no folder"),
+        ("compare log.csv --rewrd click", "--reward"),
+        ("train log.csv -o log.csv", "reads that file"),
+        ("train l*.csv -o log.csv", "reads that file"),
+        ("train log.csv --policy thompson --reward age -o old.model", "from 0 to 1"),
+        ("choose cut.model users.csv", "truncated"),
+        ("choose old.model misspelt.csv -o users.csv", "Did you mean 'devise'"),
+        ("choose old.model users.csv -k 4", "only 3 arms"),
+        ("simulate nwes", "Did you mean 'news'"),
+        ("simulate log.csv", "--label"),
+        ("reproduce linucp", "Did you mean 'linucb'"),
+    ],
+)
+def test_bad_input_exits_with_2_and_changes_no_file(run, tmp_path, command, message):
+    table = planted.table(50)
+    ma.Bandit("linucb").fit(ma.read_log(table)).save("old.model")
+    (tmp_path / "cut.model").write_bytes((tmp_path / "old.model").read_bytes()[:-9])
+    table.drop("propensity").write_csv("bare.csv")
+    table.rename({"device": "devise"}).write_csv("misspelt.csv")
+    table[2, "propensity"] = 1.5
+    table.write_csv("wrong.csv")
+    before = {path: path.read_bytes() for path in tmp_path.iterdir()}
+    result = run(command)
+    assert (result.status, result.out) == (2, "")
+    assert message in result.err
+    assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
+def test_help_imports_nothing_heavy():
+    code = "import sys, manyarm, manyarm.cli; print({'numba', 'numpy', 'polars'} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
