@@ -30,7 +30,7 @@ class Schedule(NamedTuple):
 
     @classmethod
     def drawn(cls, random: np.random.Generator, slots: int, days: float) -> Self:
-        """Each slot holds one article after another. A gap or an overlap between two varies the pool's size."""
+        """Each slot holds one article after another. Gaps and overlaps vary the pool's size."""
         # Enough for the shortest lives, after a start early enough that the first pool is of mixed ages.
         lives = LIFE * random.uniform(0.5, 1.5, (slots, int(2 * days / LIFE) + 8))
         handovers = lives.cumsum(axis=1) - LIFE * random.uniform(2.0, 3.0, (slots, 1))

@@ -16,7 +16,7 @@ _BLOCK_CELLS = 2**20
 
 
 class Rounds(NamedTuple):
-    """Consecutive rounds, with what every arm would have earned. Arms are given by place in the row's pool."""
+    """Consecutive rounds, with what every arm would have earned. Arms go by place in the row's pool."""
 
     log: Log  # these rounds as a uniform logger played them, in one chunk
     means: Floats  # rows x places: the first objective's expected reward, and NaN past the end of the pool
@@ -58,7 +58,7 @@ def played_uniformly(
     pools: Ints | None = None,
     times: Floats | None = None,
 ) -> Rounds:
-    """Rounds with one objective, over the arms, pools and items of `header`. The default pool is its first."""
+    """Rounds with one objective, over the arms, pools and items of `header`. The default pool is 0."""
     rows = len(means)
     pools = np.zeros(rows, np.int64) if pools is None else pools
     sizes, outcomes = header.pools.sizes[pools], rewards[:, :, None]

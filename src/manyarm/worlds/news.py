@@ -57,7 +57,8 @@ class NewsWorld(World):
         items = tuple(_with_constant(articles.topics)) if self.paper_features else articles.described()
         header = Log([], ids, schedule.pools, ("click",), items)
         for span in spans(rounds, int(schedule.pools.sizes.max())):
-            days, readers = span * (self.days / rounds), Readers.drawn(visitors, len(span))
+            days: Floats = span.astype(np.float64) * (self.days / rounds)
+            readers = Readers.drawn(visitors, len(span))
             pools = schedule.pools_at(days)
             rates = self._click_rates(schedule, articles, readers, days, pools)
             contexts = _with_constant(readers.memberships) if self.paper_features else readers.frame()

@@ -1,0 +1,89 @@
+"""Relative CTR against the tuned option, and against the size of the data."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import NullLocator
+
+from manyarm.files import replacing
+from manyarm.papers.linucb.findings import Findings, Run
+from manyarm.papers.linucb.methods import METHODS, Method
+from manyarm.papers.linucb.published import BUCKETS
+
+_MODELS = list(dict.fromkeys(method.model for method in METHODS))
+# Okabe and Ito's colours, which colour-blind readers can tell apart.
+_COLOURS = ("#555555", "#CC79A7", "#E69F00", "#0072B2", "#009E73")
+_SYMBOLS = {"epsilon": "ε", "alpha": "α"}
+
+
+def draw(findings: Findings, simulated: bool, tuning_path: Path, sizes_path: Path) -> None:
+    source = "Simulated data" if simulated else "The given log"
+    for figure, title, path in (
+        (_tuning(findings), "the tuning part, learning from all of it", tuning_path),
+        (_sizes(findings), "the evaluation part, tuned afresh at each size", sizes_path),
+    ):
+        figure.suptitle(f"{source}: {title} (bars are 95% intervals)")
+        lines = {}
+        for axes in figure.axes:
+            handles, labels = axes.get_legend_handles_labels()
+            lines.update(zip(labels, handles, strict=True))
+        names = [method.name for method in findings.methods]
+        figure.legend(
+            [lines[name] for name in names], names, loc="outside lower center", ncols=5, frameon=False
+        )
+        with replacing(path) as stream:
+            figure.savefig(stream, format="png", dpi=130)
+
+
+def _tuning(findings: Findings) -> Figure:
+    figure = Figure((11, 8), layout="constrained")
+    for row, bucket in zip(figure.subplots(2, 2, sharey="row"), BUCKETS, strict=True):
+        for axes, (option, symbol) in zip(row, _SYMBOLS.items(), strict=True):
+            for method in (method for method in findings.methods if method.option == option):
+                runs = findings.result(method.name, 1.0).tuning
+                settings = [run.setting for run in runs]
+                _curve(axes, method, settings, runs, bucket)
+            _label(axes, bucket, symbol, {setting: f"{setting:g}" for setting in settings})
+    return figure
+
+
+def _sizes(findings: Findings) -> Figure:
+    figure = Figure((11, 5.5), layout="constrained")
+    for axes, bucket in zip(figure.subplots(1, 2, sharey=True), BUCKETS, strict=True):
+        for method in findings.methods:
+            runs = [findings.result(method.name, size) for size in findings.sizes]
+            _curve(axes, method, findings.sizes, runs, bucket)
+        level = findings.omniscient.value
+        axes.axhline(level, color="black", linestyle=":", linewidth=1)
+        axes.text(0.01, level, "omniscient", transform=axes.get_yaxis_transform(), va="bottom")
+        _label(
+            axes, bucket, "share of the data learned from", {size: f"{size:.0%}" for size in findings.sizes}
+        )
+    return figure
+
+
+def _curve(axes: Axes, method: Method, xs: Sequence[float], runs: Sequence[Run], bucket: str) -> None:
+    ctrs = [getattr(run, bucket) for run in runs]
+    # A nudge sideways keeps the bars from hiding each other.
+    nudge = 1.012 ** (METHODS.index(method) - len(METHODS) / 2)
+    axes.errorbar(
+        [x * nudge for x in xs],
+        [ctr.value for ctr in ctrs],
+        [ctr.margin for ctr in ctrs],
+        fmt="o-" if method.option == "alpha" else "s--",
+        color=_COLOURS[_MODELS.index(method.model)],
+        markersize=4,
+        elinewidth=0.6,
+        label=method.name,
+    )
+
+
+def _label(axes: Axes, bucket: str, across: str, ticks: dict[float, str]) -> None:
+    axes.set(
+        title=f"{bucket.capitalize()} bucket", xscale="log", xlabel=across, ylabel="CTR relative to random"
+    )
+    axes.set_xticks(list(ticks), list(ticks.values()))
+    axes.xaxis.set_minor_locator(NullLocator())
+    axes.grid(alpha=0.25)

@@ -1,0 +1,79 @@
+"""The findings in words. Every comparison is worked out from the run, and says when it cannot tell."""
+
+import math
+
+from manyarm.papers.linucb import published
+from manyarm.papers.linucb.findings import Findings
+from manyarm.papers.linucb.methods import BASELINE
+
+_DISJOINT, _HYBRID = "linucb (disjoint)", "linucb (hybrid)"
+# The paper's headline, the baseline that nearly equals it, and the hybrid model with much and little data.
+_CLAIMS = (
+    (_DISJOINT, BASELINE, 1.0),
+    (_DISJOINT, "ucb (seg)", 1.0),
+    (_HYBRID, _DISJOINT, 1.0),
+    (_HYBRID, _DISJOINT, 0.01),
+    (_HYBRID, BASELINE, 0.01),
+)
+
+
+def statement(findings: Findings, simulated: bool) -> str:
+    source = (
+        "The data is simulated: it is manyarm's news world, not the paper's Yahoo! traffic."
+        if simulated
+        else "The data is the given log."
+    )
+    return (
+        f"{source} {findings.tuning_rows:,} events tune the policies and the next "
+        f"{findings.evaluation_rows:,} judge them. There are {findings.arms:,} arms, about "
+        f"{findings.mean_pool:.0f} at a time, and the random policy's CTR is {findings.random_ctr:.3g}."
+    )
+
+
+def notes(findings: Findings, simulated: bool) -> list[str]:
+    said = [note for claim in _CLAIMS if (note := _comparison(findings, *claim))]
+    said.append(
+        "The intervals cover the noise in the clicks of this one run. They leave out the luck of tuning and "
+        "learning, which can be several times as large: try other seeds before ranking policies."
+    )
+    full = [findings.result(method.name, 1.0) for method in findings.methods]
+    if timid := ", ".join(one.method for one in full if one.setting == one.tuning[0].setting):
+        said.append(
+            f"At 100%, tuning chose the least exploration on the grid for {timid}. Such a policy can stay "
+            "with an article that had early luck, so its result varies much from run to run."
+        )
+    if simulated:
+        said.append(
+            "How much context can help is a property of the simulated world. "
+            "These figures neither confirm nor refute the paper's, which came from 36M real events."
+        )
+    said += [
+        "The learning bucket explores. The deployment bucket plays the same model's best mean, and ε or α "
+        "is tuned for it, afresh at each size.",
+        "Omniscient is each pool's best article for everyone, chosen in hindsight on the rows that judge it.",
+    ]
+    if any(method.model == "warm" for method in findings.methods):
+        said.append(
+            "A warm start's offset is fitted to all the tuning rows at every size, so it has seen far more "
+            "data than the other policies. The paper's table has no warm starts."
+        )
+    for reason in dict.fromkeys(findings.left_out.values()):
+        names = ", ".join(name for name, why in findings.left_out.items() if why == reason)
+        said.append(f"Left out {names}: {reason}.")
+    return said + findings.log_notes
+
+
+def _comparison(findings: Findings, method: str, baseline: str, size: float) -> str | None:
+    if size not in findings.sizes or findings.left_out.keys() & {method, baseline}:
+        return None
+    value, low, high = findings.result(method, size).deployment.lift_over(
+        findings.result(baseline, size).deployment
+    )
+    if math.isnan(value):
+        return None
+    reading = "ahead" if low > 0 else "behind" if high < 0 else "too close to call"
+    return (
+        f"Deployed with {size:.0%} of the data, {method} against {baseline} is {value:+.1%} "
+        f"({low:+.1%} to {high:+.1%}): {reading} in this run. "
+        f"The paper has {published.lift(method, baseline, size):+.1%}."
+    )

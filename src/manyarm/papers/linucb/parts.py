@@ -1,0 +1,47 @@
+"""A stretch of a log, and the relative CTR of a policy on it."""
+
+import numpy as np
+
+from manyarm.bandit import Bandit
+from manyarm.errors import InputError
+from manyarm.estimators.values import Estimate, Evidence, RewardScale
+from manyarm.evaluation.replay import Bucket, replay
+from manyarm.logs.log import Log
+from manyarm.papers.linucb.findings import Ctr
+
+
+class Part:
+    def __init__(self, log: Log, name: str) -> None:
+        self.log = log
+        if not log.rewards.any():
+            raise InputError(
+                f"The {len(log):,} rows for {name} have no reward above 0, so there is no CTR to compare. "
+                "Give a longer log."
+            )
+        # Every row says what the random policy earns, whereas its replay would keep only a few.
+        self.random_ctr = float(np.average(log.rewards, weights=1 / (log.propensities * log.pool_sizes)))
+
+    def replayed(self, bandit: Bandit, size: float) -> tuple[Ctr, Ctr]:
+        """The deployment bucket and the learning bucket."""
+        learning = replay(bandit, self.log, learn_fraction=size, deployment=True)
+        deployment = learning.deployment
+        assert deployment is not None
+        return self._relative(deployment, deployment.matched), self._relative(learning, learning.matched)
+
+    def omniscient(self) -> Ctr:
+        """Always the article in the row's pool whose CTR over this whole part is highest."""
+        log = self.log
+        arms = np.concatenate([chunk.arms for chunk in log.chunks])
+        pools = np.concatenate([chunk.pools for chunk in log.chunks])
+        weights, rewards = 1 / log.propensities, log.rewards
+        shown, earned = (np.bincount(arms, each, len(log.arm_ids)) for each in (weights, weights * rewards))
+        rates = np.divide(earned, shown, out=np.full(len(shown), -1.0), where=shown > 0)
+        offers = map(log.pools.__getitem__, range(len(log.pools)))
+        best = np.array([offered[rates[offered].argmax()] for offered in offers])
+        rows = np.flatnonzero(arms == best[pools])
+        estimate = Evidence.of(weights[rows], rewards[rows]).estimate("snips", RewardScale.of(rewards))
+        return self._relative(estimate, len(rows))
+
+    def _relative(self, ctr: Bucket | Estimate, matched: int) -> Ctr:
+        base = self.random_ctr
+        return Ctr(ctr.value / base, ctr.low / base, ctr.high / base, matched)
