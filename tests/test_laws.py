@@ -1,0 +1,234 @@
+"""Laws that hold for every model with every rule.
+
+Compiling every pair is slow. So the main presets run compiled, and one test runs this file again with the JIT
+off, when it covers all pairs at smaller sizes.
+"""
+
+import copy
+import json
+import os
+import pickle
+import subprocess
+import sys
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from bandits import JIT_OFF, assert_frequencies, beliefs, reloaded, saved, shares, sized, teach
+from numpy.testing import assert_allclose
+
+import manyarm as ma
+from manyarm import models, rules
+
+MODELS = {
+    "counts": models.Counts(),
+    "weighted": models.Counts(weighted=True),
+    "segments": models.Counts(segments=2),
+    "by": models.Counts(by="device"),
+    "beta": models.BetaBernoulli(),
+    "linear": models.Linear(),
+    "nig": models.NormalInverseGamma(),
+    "hybrid": models.Hybrid(),
+    "calibrated": models.Hybrid(calibrated=True),
+    "warm": models.Warm(),
+}
+RULES = {
+    "ucb": rules.UCB(0.5),
+    "greedy": rules.EpsilonGreedy(0.2),
+    "thompson": rules.Thompson(),
+    "squarecb": rules.SquareCB(1.0),
+}
+PRESETS = ["auto", "linucb", "hybrid-linucb", "lints", "thompson", "epsilon-greedy", "squarecb"]
+POLICIES = (
+    {f"{m}+{r}": ma.Policy(model, rule) for m, model in MODELS.items() for r, rule in RULES.items()}
+    if JIT_OFF
+    else {name: ma.Bandit(name).policy for name in PRESETS}
+)
+IDS = ["a", "b", "c", "d"]
+ROWS = sized(120, 16)
+
+
+class Case:
+    """A policy, and data in one of the forms that it takes."""
+
+    def __init__(self, policy, form):
+        self.policy, self.named, self.rng = policy, form.startswith("dict"), np.random.default_rng(0)
+        self.arms = dict.fromkeys(IDS)
+        if form.endswith("items"):
+            for arm, (first, second) in zip(IDS, self.rng.normal(size=(4, 2)), strict=True):
+                self.arms[arm] = {"price": 50 + 9 * first} if self.named else [first, second]
+        self.x, self.queries = self.contexts(ROWS), self.contexts(3)
+        self.shown = self.rng.choice(IDS, ROWS).tolist()
+        self.rewards, self.propensities = self.rng.random(ROWS), self.rng.uniform(0.1, 0.9, ROWS)
+
+    def contexts(self, rows):
+        x = self.rng.normal(size=(rows, 3))
+        if self.named:
+            return [{"age": 40 + 10 * age, "device": "phone" if side > 0 else "desk"} for age, side, _ in x]
+        return x
+
+    def new(self, arms=None, **changes):
+        return ma.Bandit(replace(self.policy, **changes), arms or self.arms, seed=5)
+
+    def log(self):
+        return ma.Log.from_arrays(self.x, self.shown, self.rewards, self.propensities, pools=[IDS] * ROWS)
+
+    def taught(self, bandit=None, rows=slice(None)):
+        bandit = bandit or self.new()
+        for outcome in list(zip(self.x, self.shown, self.rewards, self.propensities, strict=True))[rows]:
+            teach(bandit, *outcome)
+        return bandit
+
+    def trained(self, **changes):
+        return self.taught(self.new(**changes).fit(self.log()[: ROWS // 2]), slice(ROWS // 2, None))
+
+    def play(self, bandit, rows):
+        decisions = []
+        for context, reward in zip(self.x[rows], self.rewards[rows], strict=True):
+            decisions.append(bandit.choose(context))
+            bandit.learn(decisions[-1], reward)
+        return [(decision.arm, decision.propensity) for decision in decisions]
+
+
+def forms(model):
+    """With the JIT off, only the forms that the model tells apart."""
+    if model.only_key or model.arrays_only:
+        return ["dicts" if model.only_key else "arrays"]
+    if model.reads_items:
+        return ["arrays", "dicts", "arrays+items", "dicts+items"][sized(0, 1) :]
+    return ["arrays", "dicts+items"] if model.reads_contexts or not JIT_OFF else ["arrays"]
+
+
+@pytest.fixture(
+    params=[(name, form) for name, policy in POLICIES.items() for form in forms(policy.model)], ids="-".join
+)
+def case(request):
+    name, form = request.param
+    return Case(POLICIES[name], form)
+
+
+def assert_same_beliefs(case, one, other):
+    assert one.updates == other.updates
+    assert_allclose(beliefs(one, case.queries), beliefs(other, case.queries), rtol=1e-7, atol=1e-8)
+    assert_allclose(shares(one, case.queries), shares(other, case.queries), atol=1e-6)
+
+
+@pytest.mark.skipif(JIT_OFF, reason="this is the run that it starts")
+def test_the_laws_hold_for_every_pair():
+    command = [sys.executable, "-m", "pytest", "-q", "--tb=short", "-p", "no:cacheprovider", __file__]
+    environment = os.environ | {"NUMBA_DISABLE_JIT": "1", "PYTEST_ADDOPTS": ""}
+    result = subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
+    assert result.returncode == 0, result.stdout[-20_000:] + result.stderr
+
+
+def test_every_model_and_rule_is_listed():
+    for package, listed in ((models, MODELS), (rules, RULES)):
+        assert {type(part).__name__ for part in listed.values()} == set(package.__all__) - {"Model", "Rule"}
+
+
+def test_probabilities_are_valid_from_the_start(case):
+    bandit = case.new()
+    if not (case.policy.model.reads_items and case.arms["a"]):
+        assert_allclose(shares(bandit, case.queries), 1 / 4)
+    for row in range(4):
+        table = shares(bandit, case.queries)
+        assert table.min() >= 0
+        assert_allclose(table.sum(axis=1), 1, rtol=1e-12)
+        assert np.isfinite(beliefs(bandit, case.queries)).all()
+        case.taught(bandit, slice(row, row + 1))
+    assert bandit.probabilities(case.queries[0], ["c"]) == {"c": pytest.approx(1)}
+
+
+def test_frequencies_and_propensities_match_the_probabilities(case):
+    bandit, draws = case.trained(), sized(20_000, 60)
+    expected = bandit.probabilities(case.queries[0])
+    arms, propensities = bandit.choose_many([case.queries[0]] * draws)
+    assert_allclose(propensities, [expected[arm] for arm in arms], rtol=1e-9)
+    assert_frequencies([np.sum(arms == arm) for arm in IDS], [expected[arm] for arm in IDS])
+
+
+def test_each_slot_is_drawn_from_the_arms_that_are_left(case):
+    bandit, context = case.trained(), case.queries[0]
+    decision, left = bandit.choose(context, k=4), list(IDS)
+    for arm, propensity in zip(decision.arms, decision.propensities, strict=True):
+        assert 0 < propensity <= 1
+        assert propensity == pytest.approx(bandit.probabilities(context, left)[arm], rel=1e-9)
+        left.remove(arm)
+
+
+@pytest.mark.parametrize("k", [1, 3])
+def test_a_batch_equals_single_calls(case, k):
+    single = case.trained()
+    batch = copy.deepcopy(single)
+    # From 64 rows on, linear models take another path.
+    surveyed = isinstance(case.policy.model, models.Linear) and k == 1
+    for rows in (1, 4, 5, sized(300, 64 if surveyed else 2)):
+        contexts = case.contexts(rows)
+        decisions = [single.choose(context, k=k) for context in contexts]
+        arms, propensities = batch.choose_many(contexts, k=k)
+        assert arms.shape == propensities.shape == ((rows, k) if k > 1 else (rows,))
+        assert arms.reshape(rows, k).tolist() == [list(decision.arms) for decision in decisions]
+        assert_allclose(propensities.reshape(rows, k), [d.propensities for d in decisions], rtol=1e-7)
+
+
+def test_one_fit_equals_many_fits_and_learning_row_by_row(case):
+    log, pieces = case.log(), case.new()
+    whole = case.new().fit(log)
+    for start, stop in [(0, 1), (1, 2), (2, 2), (2, 9), (9, ROWS)]:
+        pieces.fit(log[start:stop])
+    assert_same_beliefs(case, whole, pieces)
+    # A warm start fits its offset and learns its errors, so the two differ by design.
+    if not isinstance(case.policy.model, models.Warm):
+        assert_same_beliefs(case, whole, case.taught())
+        assert_same_beliefs(case, whole, case.trained())
+
+
+def test_a_restored_bandit_goes_on_as_if_it_had_never_stopped(case):
+    unbroken = case.new()
+    expected = case.play(unbroken, slice(None))
+    bandit, found = case.new(), []
+    restorers = [reloaded, copy.deepcopy, reloaded, lambda it: pickle.loads(pickle.dumps(it))]
+    for turn, restore in enumerate(restorers):
+        original, bandit = bandit, restore(bandit)
+        before = saved(original)
+        found += case.play(bandit, slice(turn * ROWS // 4, (turn + 1) * ROWS // 4))
+        assert saved(original) == before
+    assert found == expected
+    assert saved(bandit) == saved(unbroken)
+
+
+def test_the_order_of_arms_does_not_matter(case):
+    forward, backward = case.trained(), case.trained(arms=dict(reversed(case.arms.items())))
+    for context in case.queries:
+        expected = pytest.approx(forward.probabilities(context), abs=1e-9)
+        assert backward.probabilities(context) == expected
+        assert forward.probabilities(context, ["c", "a", "d", "b"]) == expected
+
+
+def test_choosing_changes_nothing_learned(case):
+    def learned(bandit):
+        parts = saved(bandit)
+        return parts | {"header": json.loads(parts["header"]) | {"decisions": 0}, "sha256": ""}
+
+    bandit = case.trained()
+    before, expected = learned(bandit), shares(bandit, case.queries)
+    unseen = [{"age": 1e6, "device": "tv", "new": 1.0}] if case.named else 1e3 * case.queries
+    bandit.choose(unseen[0], ["b", "a"], k=2)
+    bandit.choose(unseen[0], {"stranger": case.arms["a"], "a": case.arms["b"]})
+    bandit.choose_many(unseen)
+    assert learned(bandit) == before
+    assert (shares(bandit, case.queries) == expected).all()
+
+
+def test_the_floor_mixes_in_a_uniform_choice(case):
+    bare, floored = (shares(case.trained(floor=floor), case.queries) for floor in (0.0, 0.2))
+    assert_allclose(floored, 0.2 / 4 + 0.8 * bare, atol=1e-12)
+
+
+def test_a_second_objective_does_not_disturb_the_first(case):
+    plain = case.trained()
+    rewards = {"seconds": 1 - case.rewards, "click": case.rewards}
+    log = ma.Log.from_arrays(case.x, case.shown, rewards, case.propensities, pools=[IDS] * ROWS)
+    case.rewards = [{"seconds": 1 - reward, "click": reward} for reward in case.rewards]
+    both = case.new(objectives=["click", "seconds"]).fit(log[: ROWS // 2])
+    assert_same_beliefs(case, plain, case.taught(both, slice(ROWS // 2, None)))
