@@ -46,15 +46,17 @@ def seconds_for(contender: Contender, path: str, rows: Rows, count: int) -> floa
     return seconds
 
 
-def sizes(path: str, shape: Shape, rows: Rows) -> list[int]:
+def sizes(contender: Contender, path: str, rows: Rows) -> list[int]:
     """Row counts, rising fourfold to the one that everybody gets who is fast enough."""
+    shape = contender.shape
     if path in LIVE_PATHS:
         full = len(rows.payoffs) - WARM_ROWS
     elif path == "choose_many":
         full = min(max(2**34 // (shape.arms * shape.features**2), 1024), LOG_ROWS)
     else:
         full = LOG_ROWS
-    least = min(shape.arms if path == "fit" else 2, full)
+    every_arm = path == "fit" or (path == "replay" and contender.pool_from_log)
+    least = min(shape.arms if every_arm else 2, full)
     return [full // 4**step for step in range(10, -1, -1) if full // 4**step >= least]
 
 
@@ -85,7 +87,7 @@ def rate_of(contender: Contender, path: str, rows: Rows, count: int) -> float:
 def measure(contender: Contender, path: str, rows: Rows) -> dict:
     if not hasattr(contender, path):
         return {"status": "no such path"}
-    best, count, counts = {"rate": 0.0}, 0, sizes(path, contender.shape, rows)
+    best, count, counts = {"rate": 0.0}, 0, sizes(contender, path, rows)
     for route, threads in itertools.product(contender.routes.get(path, [""]), contender.blas_threads):
         contender.route = route
         with threadpoolctl.threadpool_limits(threads, user_api="blas"):

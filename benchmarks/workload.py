@@ -21,7 +21,7 @@ class Shape(NamedTuple):
 
 @dataclass(frozen=True)
 class Rows:
-    """A uniformly random log. Feature 0 is the intercept."""
+    """A uniformly random log whose first rows show every arm. Feature 0 is the intercept."""
 
     kind: str
     contexts: np.ndarray
@@ -72,7 +72,8 @@ def generate(shape: Shape, kind: str) -> tuple[Rows, Rows]:
     # Logits have a standard deviation of about 1, whatever the shape and kind.
     weights = random.normal(size=shape) / np.sqrt(np.square(contexts[:1000]).sum(axis=1).mean())
     arms = random.integers(shape.arms, size=len(contexts))
-    arms[: shape.arms] = np.arange(shape.arms)
+    for start in 0, known:
+        arms[start : start + shape.arms] = random.permutation(shape.arms)
 
     def clicks(logits: np.ndarray) -> np.ndarray:
         return random.random(logits.shape) < 1 / (1 + np.exp(2 - logits))

@@ -42,6 +42,8 @@ class Contender:
     # For a path, the ways of doing it to try. The one being timed is `route`, and the best counts.
     routes: ClassVar[dict[str, tuple[str, ...]]] = {}
     route = ""
+    # Whether replay takes its pool from the arms in the log, so that too short a log would be easier.
+    pool_from_log = False
 
     def __init__(self, shape: Shape, training: Rows, scratch: Path) -> None:
         self.shape, self.training, self.scratch = shape, training, scratch

@@ -11,6 +11,7 @@ from contenders import Contender
 
 class LinUCB(Contender):
     policy = "linucb"
+    pool_from_log = True
 
     def log(self, rows, contexts):
         return ma.Log.from_arrays(contexts, rows.arms, rows.rewards, 1 / self.shape.arms)

@@ -56,14 +56,13 @@ class Packed:
         starts = self.cells.diagonal().tolist()
         all_outers = np.empty((len(self.left), size))
         all_scores, all_means = np.empty((2, size, len(self.weights)))
-        weights = np.ascontiguousarray(self.weights.T)
         for first in range(0, len(contexts), size):
             block = contexts[first : first + size]
             columns, outers, scores = block.T.copy(), all_outers[:, : len(block)], all_scores[: len(block)]
             for feature, start in enumerate(starts):
                 np.multiply(columns[feature:], columns[feature], out=outers[start : start + width - feature])
             np.sqrt(np.matmul(outers.T, self.packed.T, out=scores), out=scores)
-            scores += np.matmul(block, weights, out=all_means[: len(block)])
+            scores += np.matmul(block, self.weights.T, out=all_means[: len(block)])
             yield first, block, outers, scores
 
     def choose_many(self, contexts):
