@@ -11,7 +11,7 @@ from typing import Any, Self
 import numpy as np
 
 from manyarm.arms import ArmId, Arms, id_array, id_texts, listed_ids
-from manyarm.contexts import flattened
+from manyarm.contexts import flattened, plain_copy
 from manyarm.decision import Decision, Decisions, Score
 from manyarm.engine.counter import FLOAT, Counter
 from manyarm.engine.feed import Feed
@@ -88,17 +88,19 @@ class Bandit:
             else:
                 context = _kept(context)
                 x = counter.seat(pool, context)
-            bench, clock = counter.bench, math.nan if time is None else time
-            place, propensity = counter.choose_kernel(bench, x, clock, memory.decisions, k)
+            bench, clock, count = counter.bench, math.nan if time is None else time, memory.decisions
+            place, propensity = counter.choose_kernel(bench, x, clock, count, k)
             if place < 0:
-                floats(CONTEXT_FIELD, context, 1)
-            memory.decisions += 1
+                memory.contexts.vector(context)
+            memory.decisions = count + 1
             chosen: tuple[ArmId, ...] = (pool.ids[place],)
             propensities: tuple[float, ...] = (float(propensity),)
             if k > 1:
                 chosen = tuple(pool.ids[place] for place in bench.places[:k])
                 propensities = tuple(bench.propensities[:k].tolist())
-            return Decision(chosen, propensities, context, pool.ids, time, arms is not None, pool.given)
+            return Decision(
+                chosen, propensities, context, pool.ids, time, arms is not None, pool.given, count
+            )
 
     def learn(self, decision: Decision, reward: Any) -> None:
         """Learn from a decision, however long ago it was made.
@@ -158,6 +160,9 @@ class Bandit:
         added = dict(Pool.of(arms).arms())
         with self._lock:
             for text, arm in added.items():
+                if not self._memory.untaught and (arm.features is not None or text not in self._memory.arms):
+                    self._memory.items.vector(arm.features)
+            for text, arm in added.items():
                 if arm.features is not None or text not in self._memory.arms:
                     self._memory.arms[text] = arm
             self._counter = Counter(self._memory)
@@ -199,6 +204,13 @@ class Bandit:
 
     def _learn(self, decision: Decision, reward: Any) -> None:
         memory = self._memory
+        if len(decision.propensities) != len(decision.arms) or len(decision.items or decision.pool) != len(
+            decision.pool
+        ):
+            raise InputError(
+                "decision must have one of its propensities for each arm, and items for all its pool."
+            )
+        id_texts(decision.arms)
         pool = self._counter.pool_with(decision.pool, decision.items)
         rewards = slot_rewards(memory.policy, reward, len(decision.arms))
         slots = []
@@ -210,8 +222,10 @@ class Bandit:
                 slots.append(
                     (pool.places[text], values, within("propensity", propensity, 0.0, 1.0, above=True))
                 )
+        # A pool from before an arm was removed must not bring it back.
+        current = decision.offered and decision.number >= memory.last_removal
         if slots:
-            self._counter.learn(pool, _kept(decision.context), _clock(decision.time), decision.offered, slots)
+            self._counter.learn(pool, _kept(decision.context), _clock(decision.time), current, slots)
 
 
 def load(path: PathLike, *, seed: int | None = None) -> Bandit:
@@ -255,7 +269,7 @@ def _kept(context: Any) -> Any:
         return None
     if isinstance(context, Mapping):
         flattened(CONTEXT_FIELD, context)
-        return copy.deepcopy(dict(context))
+        return plain_copy(context)
     if hasattr(context, "keys") and hasattr(context, "dropna") and context.ndim == 1:
         # A row of a pandas frame.
         return _kept(context.dropna().to_dict())

@@ -22,11 +22,26 @@ def flattened(field: str, value: Any) -> Flat:
     return flat
 
 
-def _add(flat: Flat, field: str, name: str, value: Any, depth: int) -> None:
+def plain_copy(value: Any) -> Any:
+    """A deep copy of a value that `flattened` accepts, in types that JSON gives back unchanged."""
+    value = _native(value)
+    if isinstance(value, Mapping):
+        return {key if type(key) is int else str(key): plain_copy(inner) for key, inner in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(plain_copy, value))
+    return value if isinstance(value, str | int | None) else float(value)
+
+
+def _native(value: Any) -> Any:
     if isinstance(value, np.ndarray | np.generic):
-        value = value.tolist()
+        return value.tolist()
     if isinstance(value, enum.Enum):
-        value = value.name
+        return value.value if isinstance(value.value, str) else value.name
+    return value
+
+
+def _add(flat: Flat, field: str, name: str, value: Any, depth: int) -> None:
+    value = _native(value)
     if value is None:
         return
     if isinstance(value, Mapping | list | tuple):

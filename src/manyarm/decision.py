@@ -22,6 +22,7 @@ class Decision(msgspec.Struct, frozen=True, eq=False):
     time: float | None = None
     offered: bool = False
     items: tuple[Any, ...] | None = None
+    number: int = 0  # how many decisions the bandit had made before this one
 
     @property
     def arm(self) -> ArmId:

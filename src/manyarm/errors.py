@@ -34,7 +34,7 @@ def bad_number(field: str, value: object) -> InputError:
 
 def number(field: str, value: object) -> float:
     """`value` as a finite float. Text is refused even where it spells a number."""
-    if isinstance(value, str | bytes) or getattr(value, "ndim", 0) != 0:
+    if isinstance(value, str | bytes) or getattr(value, "ndim", 0) != 0 or _odd_dtype(value):
         raise bad_number(field, value)
     try:
         result = float(value)  # type: ignore[arg-type]
@@ -43,6 +43,10 @@ def number(field: str, value: object) -> float:
     if not abs(result) <= LARGEST_VALUE:
         raise bad_number(field, value)
     return result
+
+
+def _odd_dtype(value: object) -> bool:
+    return getattr(getattr(value, "dtype", None), "kind", "f") not in "biuf"
 
 
 def within(field: str, value: object, low: float, high: float = math.inf, *, above: bool = False) -> float:

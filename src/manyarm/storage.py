@@ -39,6 +39,7 @@ class _Header(msgspec.Struct):
     options: dict[str, Any]
     seed: int
     decisions: int
+    last_removal: int
     declared: bool
     arms: list[tuple[int | str, dict[str, float | str] | list[float] | None]]
     capacity: int
@@ -63,6 +64,7 @@ def save(memory: Memory, path: PathLike) -> None:
         options=dict(policy.options),
         seed=memory.seed,
         decisions=memory.decisions,
+        last_removal=memory.last_removal,
         declared=memory.declared,
         arms=[(arm.id, arm.features) for arm in memory.arms.values()],
         capacity=memory.capacity,
@@ -119,12 +121,13 @@ def _restored(header: _Header, arrays: dict[str, Array]) -> Memory:
         header.seed,
         header.declared,
         arms={str(arm): Arm(arm, np.array(it) if isinstance(it, list) else it) for arm, it in header.arms},
-        contexts=_maker(CONTEXT_FIELD, header.contexts, policy.model.only_key, arrays.get("contexts")),
-        items=_maker(ITEM_FIELD, header.items, None, arrays.get("items")),
+        contexts=_maker(CONTEXT_FIELD, header.contexts, policy.model, arrays.get("contexts")),
+        items=_maker(ITEM_FIELD, header.items, policy.model, arrays.get("items")),
         capacity=header.capacity,
         homes=header.homes,
         free_homes=[home for home in range(header.capacity - 1, 0, -1) if home not in used],
         decisions=header.decisions,
+        last_removal=header.last_removal,
     )
     if (
         len(used) + len(memory.free_homes) != header.capacity - 1
@@ -147,12 +150,12 @@ def _described(maker: Features) -> Columns | int:
     return maker.columns if isinstance(maker, Encoder) else maker.width
 
 
-def _maker(field: str, described: Columns | int, only_key: str | None, stats: Array | None) -> Features:
+def _maker(field: str, described: Columns | int, model: models.Model, stats: Array | None) -> Features:
     if isinstance(described, Columns):
         if not all(0 <= partner < len(described.roles) for partner in described.partners):
             raise ValueError("its encoder is inconsistent")
-        return Encoder(field, described, only_key, stats)
-    return Untouched(field, described) if described else Features(field)
+        return Encoder(field, described, model.only_key, stats)
+    return Untouched(field, described, model.largest_feature) if described else Features(field)
 
 
 def _digest(header: str, arrays: dict[str, Array]) -> str:

@@ -3,7 +3,6 @@
 from typing import NamedTuple
 
 from manyarm.engine.steps import Agent, draw_list, teach, weigh
-from manyarm.errors import LARGEST_VALUE
 from manyarm.numerics.arrays import Floats, Ints
 from manyarm.numerics.events import Event, Roster
 from manyarm.numerics.jit import kernel, step
@@ -14,6 +13,7 @@ class Bench(NamedTuple):
     agent: Agent
     roster: Roster
     pool: Ints
+    largest: float  # the limit on a feature
     # A list's places and propensities, and one outcome's rewards.
     places: Ints
     propensities: Floats
@@ -21,17 +21,17 @@ class Bench(NamedTuple):
 
 
 @step
-def _usable(x: Floats) -> bool:
+def _usable(x: Floats, largest: float) -> bool:
     good = 0
     for i in range(len(x)):
-        good += abs(x[i]) <= LARGEST_VALUE
+        good += abs(x[i]) <= largest
     return good == len(x)
 
 
 @kernel
 def choose_one(bench: Bench, x: Floats, time: float, number: int, slots: int) -> tuple[int, float]:
-    """The first slot's place and propensity, or a place of -1 if x is not finite."""
-    if not _usable(x):
+    """The first slot's place and propensity, or a place of -1 if x is NaN or too large."""
+    if not _usable(x, bench.largest):
         return -1, 0.0
     key = derive(bench.agent.seed, number)
     event = Event(x, bench.pool, bench.roster, time, 0)
@@ -41,8 +41,8 @@ def choose_one(bench: Bench, x: Floats, time: float, number: int, slots: int) ->
 
 @kernel
 def learn_one(bench: Bench, x: Floats, time: float, place: int, reward: float, propensity: float) -> bool:
-    """`reward` is the first objective's. Returns False, having learned nothing, if x is not finite."""
-    if not _usable(x):
+    """`reward` is the first objective's. Returns False, having learned nothing, if x is NaN or too large."""
+    if not _usable(x, bench.largest):
         return False
     bench.rewards[0] = reward
     teach(bench.agent, Event(x, bench.pool, bench.roster, time, 0), place, bench.rewards, propensity)

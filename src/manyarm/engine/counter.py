@@ -14,14 +14,14 @@ from manyarm.engine.pools import Pool, vector_width
 from manyarm.engine.steps import Agent
 from manyarm.errors import LARGEST_VALUE, InputError
 from manyarm.features.encoder import Encoder
-from manyarm.features.plain import Untouched, is_vector
-from manyarm.numerics.arrays import Floats, floats
+from manyarm.features.plain import Features, Untouched, is_vector
+from manyarm.numerics.arrays import Floats
 from manyarm.numerics.jit import entry_point, interpreted
 from manyarm.policies.custom import CustomState
 
 F = TypeVar("F", bound=Callable[..., Any])
 FLOAT = np.dtype(np.float64)
-_NUMBERS: Any = (float, int, np.integer, np.floating, np.bool_)
+_NUMBERS = frozenset({int, bool, np.float64, np.float32, np.int64, np.int32, np.bool_})
 
 
 class Counter:
@@ -67,7 +67,8 @@ class Counter:
             self.pool, self._item_matrix, self.ready_shape, self._homed = pool, None, None, {}
             self._seated = self._noted = self._settled = False
         if memory.untaught:
-            width = len(floats(CONTEXT_FIELD, context, 1)) if is_vector(context) else None
+            Features(CONTEXT_FIELD).vector(context)
+            width = len(context) if is_vector(context) else None
             if memory.adopt(width, vector_width(pool.features(memory))):
                 self.reset()
         x = memory.contexts.vector(context)
@@ -90,18 +91,24 @@ class Counter:
     def learn_usual(self, decision: Decision, reward: Any) -> bool:
         """Learn one number about a known arm of the last pool, or return False having changed nothing."""
         pool, context, time = self.pool, decision.context, decision.time
-        if (
-            pool is None
-            or decision.pool is not pool.ids
-            or decision.items is not pool.given
-            or not self._settled
-            or not isinstance(reward, _NUMBERS)
-            or not self._lowest <= reward <= self._highest
-            or len(decision.arms) != 1
-        ):
+        if type(reward) is not float:
+            reward = float(reward) if type(reward) in _NUMBERS and -1e9 < reward < 1e9 else math.nan
+        try:
+            (arm,), (propensity,) = decision.arms, decision.propensities
+            place = self._homed[arm]
+        except (ValueError, LookupError, TypeError):
             return False
-        place, propensity = self._homed.get(decision.arms[0]), decision.propensities[0]
-        if place is None or not 0.0 < propensity <= 1.0:
+        if not (
+            self._settled
+            and pool is not None
+            and decision.pool is pool.ids
+            and decision.items is pool.given
+            and arm is pool.ids[place]
+            and self._lowest <= reward <= self._highest
+            and type(propensity) is float
+            and 0.0 < propensity <= 1.0
+            and (time is None or (type(time) is float and abs(time) <= LARGEST_VALUE))
+        ):
             return False
         if time is None:
             time = math.nan
@@ -156,7 +163,7 @@ class Counter:
         single = memory.policy.compiled and len(self.bench.rewards) == 1
         self._settled = no_items and single and (self._noted or pool is self.default_pool)
 
-    def _make_room(self, contexts: Any, items: Any, arms: list[str]) -> None:
+    def _make_room(self, contexts: Features, items: Features, arms: list[str]) -> None:
         same_items, matrix, noted = items is self.memory.items, self._item_matrix, self._noted
         self.memory.make_room(contexts, items, arms)
         self.reset()
@@ -173,6 +180,7 @@ class Counter:
             self._agent,
             pool.roster(memory, self._item_matrix),
             np.arange(len(pool)),
+            memory.contexts.largest,
             np.empty(len(pool), np.int64),
             np.empty(len(pool)),
             np.empty(len(memory.policy.objectives or "1")),

@@ -40,6 +40,7 @@ class Memory:
     free_homes: list[int] = field(default_factory=list)
     tally: Floats = field(default_factory=new_tally)
     decisions: int = 0
+    last_removal: int = 0  # how many decisions had been made by then
 
     @classmethod
     def new(cls, policy: Policy, seed: int, declared: bool) -> Self:
@@ -97,7 +98,7 @@ class Memory:
     def _maker(self, present: Features, width: int | None, limits: Limits, only_key: str | None) -> Features:
         if width is not None and self.policy.model.textbook:
             same = isinstance(present, Untouched) and present.width == width
-            return present if same else Untouched(present.field, width)
+            return present if same else Untouched(present.field, width, self.policy.model.largest_feature)
         return present if isinstance(present, Encoder) else Encoder(present.field, Columns(limits), only_key)
 
     def make_room(self, contexts: Features, items: Features, arms: Iterable[str]) -> None:
@@ -140,6 +141,7 @@ class Memory:
 
     def remove(self, text: str) -> None:
         self.arms.pop(text, None)
+        self.last_removal = self.decisions
         if text in self.homes:
             self.free_homes.append(self.homes.pop(text))
             forget(self.learned, self.free_homes[-1])

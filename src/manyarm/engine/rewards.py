@@ -12,9 +12,12 @@ from manyarm.policies.policy import Policy
 
 def slot_rewards(policy: Policy, reward: Any, slots: int) -> list[Floats | None]:
     """A reward vector for each slot of a decision, or None where a slot's is not known."""
-    if isinstance(reward, Mapping) and any(np.ndim(value) for value in reward.values()):
+    if isinstance(reward, Mapping) and any(map(_is_list, reward.values())):
         columns = [_per_slot(value, slots) for value in reward.values()]
-        reward = [dict(zip(reward, values, strict=True)) for values in zip(*columns, strict=True)]
+        reward = [
+            None if all(value is None for value in values) else dict(zip(reward, values, strict=True))
+            for values in zip(*columns, strict=True)
+        ]
     return [
         None if value is None and slots > 1 else _vector(policy, value) for value in _per_slot(reward, slots)
     ]
@@ -46,9 +49,12 @@ def check_range(policy: Policy, rewards: Floats) -> None:
                 )
 
 
+def _is_list(value: Any) -> bool:
+    return isinstance(value, list | tuple) or getattr(value, "ndim", 0) != 0
+
+
 def _per_slot(reward: Any, slots: int) -> Sequence[Any]:
-    listed = isinstance(reward, list | tuple) or getattr(reward, "ndim", 0) != 0
-    values = list(reward) if listed else [reward]
+    values = list(reward) if _is_list(reward) else [reward]
     if len(values) != slots:
         raise InputError(
             f"reward is {shown(reward)}, but the decision has {slots} slot(s): give one for each."

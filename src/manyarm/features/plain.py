@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any, Self, TypeAlias
 import numpy as np
 
 from manyarm.contexts import flattened
-from manyarm.errors import InputError
-from manyarm.numerics.arrays import Floats, floats, writable
+from manyarm.errors import LARGEST_VALUE, InputError
+from manyarm.numerics.arrays import Floats, first_beyond, floats, writable
 
 if TYPE_CHECKING:
     import polars as pl
@@ -29,6 +29,7 @@ class Features:
     """
 
     width = 0
+    largest = LARGEST_VALUE
     crossed: tuple[int, ...] = ()
     # Set by `vector`: whether that value holds something for which `admitting` would make room.
     novel = False
@@ -75,27 +76,33 @@ class Features:
 class Untouched(Features):
     """Takes an array as the feature vector itself."""
 
-    def __init__(self, field: str, width: int) -> None:
+    def __init__(self, field: str, width: int, largest: float) -> None:
         super().__init__(field)
         if not width:
             raise InputError(f"{field} is an empty array: give at least one feature, or None.")
-        self.width = width
+        self.width, self.largest = width, largest
         self.crossed = tuple(range(width))
 
     def vector(self, value: Any) -> Floats:
         if not is_vector(value):
             raise self._wrong_kind("None" if value is None else "a mapping")
-        array = floats(self.field, value, 1)
-        check_width(self.field, len(array), self.width)
-        return writable(array)
+        return self._checked(floats(self.field, value, 1))
 
     def raw(self, table: Table, rows: int) -> Floats:
         if isinstance(table, Sequence):
             return super().raw(table, rows)
         if not isinstance(table, np.ndarray):
             raise self._wrong_kind("None" if table is None else "a frame")
-        check_width(self.field, table.shape[1], self.width)
-        return writable(table)
+        return self._checked(table)
+
+    def _checked(self, array: Floats) -> Floats:
+        check_width(self.field, array.shape[-1], self.width)
+        if (index := first_beyond(array, self.largest)) is not None:
+            raise InputError(
+                f"{self.field}{index} is {array[tuple(index)]:g}, and this policy loses its precision past "
+                f"{self.largest:g}. Scale the array, or give a mapping or a frame, which is scaled for you."
+            )
+        return writable(array)
 
     def _wrong_kind(self, given: str) -> InputError:
         return InputError(f"{self.field} is {given}, but this bandit takes arrays of {self.width} numbers.")

@@ -11,7 +11,7 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from manyarm.errors import InputError
+from manyarm.errors import LARGEST_VALUE, InputError
 from manyarm.numerics.arrays import Array, Floats, Ints
 from manyarm.numerics.beliefs import Beliefs, Spread
 from manyarm.numerics.events import BLANK, Events
@@ -70,6 +70,11 @@ class Model(ABC):
     @property
     def arrays_only(self) -> bool:
         return False
+
+    @property
+    def largest_feature(self) -> float:
+        """The limit on an array that is taken untouched."""
+        return LARGEST_VALUE
 
     @property
     def reward_range(self) -> tuple[float, float] | None:

@@ -12,10 +12,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from manyarm.errors import InputError, within
-from manyarm.models.base import Layout, Learned, Model, Outcomes, zeros
+from manyarm.errors import InputError
+from manyarm.models.base import Layout, Learned, Outcomes, zeros
 from manyarm.models.moments import fit_ridges, rescale_ridges, solvable
-from manyarm.models.ridge import Ridges, bind_ridges, form_of, meet_context, start_ridges, update_ridge
+from manyarm.models.ridge import (
+    RidgeModel,
+    Ridges,
+    bind_ridges,
+    form_of,
+    meet_context,
+    start_ridges,
+    update_ridge,
+)
 from manyarm.numerics.arrays import Floats, Ints
 from manyarm.numerics.beliefs import Beliefs
 from manyarm.numerics.events import Event, home_of
@@ -36,7 +44,7 @@ class _HybridFields(NamedTuple):
     draw_key: int
     terms: Ints  # for each term, its context feature and its item feature
     beta: Floats  # objectives x terms
-    root: Floats  # R, with covariance R'R
+    root: Floats  # lower triangular R, with covariance R'R
     squares: Floats  # for each objective, the squared residuals of the joint regression
     rows: Floats  # how many have been learned
     # Scratch.
@@ -59,7 +67,7 @@ class HybridState(_HybridFields, Beliefs):
 
     def sd_of(self, event: Event, place: int, needed: float) -> float:
         _write_unexplained(self, event, place)
-        project(self.root, self.z, self.whitened)
+        project(self.root, self.z, self.whitened, True)
         own = form_of(self.ridges, event.x, home_of(event, place), 0.0)
         return math.sqrt(_noise(self) * (own + dot(self.whitened, self.whitened)))
 
@@ -104,7 +112,7 @@ def _write_unexplained(state: HybridState, event: Event, place: int) -> None:
     _write_terms(state, event, place)
     home = home_of(event, place)
     if state.ridges.counts[home] > 0.0:
-        project(state.ridges.weights[home, len(state.beta) :], event.x, state.gain)
+        project(state.ridges.weights[home, len(state.beta) :], event.x, state.gain, False)
         add_scaled(state.z, -1.0, state.gain)
 
 
@@ -119,7 +127,7 @@ def _noise(state: HybridState) -> float:
 def _redraw(root: Floats, key: int, out: Floats) -> None:
     fill(out, 0.0)
     for i in range(len(root)):
-        add_scaled(out, coarse_normal(key, i), root[i])
+        add_scaled(out, coarse_normal(key, i), root[i, : i + 1])
 
 
 @slow_step
@@ -129,35 +137,38 @@ def _update(state: HybridState, event: Event, place: int, rewards: Floats) -> No
         state.targets[objective] = rewards[objective]
     own_surprise = update_ridge(state.ridges, event.x, home_of(event, place), state.targets)
     z = state.ridges.residuals[len(rewards) :]
-    project(state.root, z, state.whitened)
-    surprise = own_surprise + dot(state.whitened, state.whitened)
-    fill(state.gain, 0.0)
-    for i in range(len(z)):
-        add_scaled(state.gain, state.whitened[i], state.root[i])
+    project(state.root, z, state.whitened, True)
+    surprise = _shrink_root(state.root, state.whitened, own_surprise, state.gain)
     for objective in range(len(rewards)):
         residual = state.ridges.residuals[objective] - dot(z, state.beta[objective])
         add_scaled(state.beta[objective], residual / surprise, state.gain)
         state.squares[objective] += residual * residual / surprise
-    # Potter's update of a square root.
-    shrink = 1.0 / (surprise + math.sqrt(surprise * own_surprise))
-    for i in range(len(z)):
-        add_scaled(state.root[i], -shrink * state.whitened[i], state.gain)
     state.rows[0] += 1.0
 
 
+@slow_step
+def _shrink_root(root: Floats, whitened: Floats, surprise: float, gain: Floats) -> float:
+    """Carlson's update, which keeps R triangular. Writes the gain R'Rz, and returns surprise + |Rz|²."""
+    fill(gain, 0.0)
+    for i in range(len(whitened)):
+        row, along = root[i, : i + 1], whitened[i]
+        before, surprise = surprise, surprise + along * along
+        kept = math.sqrt(before / surprise)
+        moved = along * kept / before
+        for j in range(len(row)):
+            row[j], gain[j] = kept * row[j] - moved * gain[j], gain[j] + along * row[j]
+    return surprise
+
+
 @dataclass(frozen=True)
-class Hybrid(Model):
+class Hybrid(RidgeModel):
     """A linear model for each arm, plus shared weights on context x item terms.
 
     A `calibrated` one learns the rewards' overall mean and noise, and scales arrays as it does mappings,
     so no unit matters to it.
     """
 
-    ridge: float = 1.0
     calibrated: bool = False
-
-    def __post_init__(self) -> None:
-        within("ridge", self.ridge, 1e-12)
 
     @property
     def reads_items(self) -> bool:
@@ -243,7 +254,7 @@ class Hybrid(Model):
     def _solve_shared(self, learned: Learned, unexplained: Floats) -> None:
         objectives, terms = learned["shared_weights"].shape
         rz, zz = unexplained[:objectives, objectives:], unexplained[objectives:, objectives:]
-        root = np.linalg.inv(solvable(np.linalg.cholesky, zz + np.diag(self._penalties(terms))))
+        root = np.tril(np.linalg.inv(solvable(np.linalg.cholesky, zz + np.diag(self._penalties(terms)))))
         whitened = rz @ root.T
         learned["shared_root"][:] = root
         learned["shared_weights"][:] = whitened @ root

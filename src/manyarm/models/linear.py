@@ -8,9 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from manyarm.errors import within
-from manyarm.models.base import Layout, Learned, Model, Outcomes, Surveyor
+from manyarm.models.base import Layout, Learned, Outcomes, Surveyor
 from manyarm.models.moments import fit_ridges, rescale_ridges
 from manyarm.models.ridge import (
+    RidgeModel,
     Ridges,
     bind_ridges,
     form_of,
@@ -60,13 +61,8 @@ class LinearState(_LinearFields, Beliefs):
 
 
 @dataclass(frozen=True)
-class Linear(Model):
+class Linear(RidgeModel):
     """Ridge regression for each arm. Its `sd` is sqrt(x'V⁻¹x), as if the noise had variance 1."""
-
-    ridge: float = 1.0
-
-    def __post_init__(self) -> None:
-        within("ridge", self.ridge, 1e-12)
 
     def start(self, layout: Layout, earlier: Learned) -> Learned:
         return start_ridges(self.ridge, layout.homes, layout.objectives, layout.width, sketched=True)

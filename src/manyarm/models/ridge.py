@@ -4,11 +4,13 @@ An arm's P serves any number of targets: the objectives, and in the hybrid model
 """
 
 import math
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from manyarm.models.base import Learned, zeros
+from manyarm.errors import within
+from manyarm.models.base import Learned, Model, zeros
 from manyarm.numerics import sketch as sk
 from manyarm.numerics.arrays import Array, Floats, Ints
 from manyarm.numerics.jit import kernel, loop, slow_step, step
@@ -27,6 +29,19 @@ from manyarm.numerics.packed import (
 _SKETCH_FROM_WIDTH = 12
 # What `memo` holds about the present context. Each is worked out when first needed.
 _LENGTH, _NONZEROS, _HAS_OUTER, _COARSE_STEP = range(4)
+
+
+@dataclass(frozen=True)
+class RidgeModel(Model):
+    ridge: float = 1.0
+
+    def __post_init__(self) -> None:
+        within("ridge", self.ridge, 1e-9)
+
+    @property
+    def largest_feature(self) -> float:
+        # An update loses the digits of x'Px, and a float has sixteen.
+        return 1e7 * math.sqrt(self.ridge)
 
 
 class Ridges(NamedTuple):

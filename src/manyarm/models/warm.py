@@ -6,9 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from manyarm.models.base import Layout, Learned, Model, Outcomes
+from manyarm.models.base import Layout, Learned, Outcomes
 from manyarm.models.counts import Counts, CountsState
 from manyarm.models.hybrid import Hybrid, HybridState, hybrid_mean
+from manyarm.models.ridge import RidgeModel
 from manyarm.numerics.arrays import Floats
 from manyarm.numerics.beliefs import Beliefs
 from manyarm.numerics.events import Event
@@ -39,13 +40,8 @@ class WarmState(_WarmFields, Beliefs):
 
 
 @dataclass(frozen=True)
-class Warm(Model):
+class Warm(RidgeModel):
     """`fit` trains a hybrid model as the offset. `learn` leaves it alone and keeps each arm's mean error."""
-
-    ridge: float = 1.0
-
-    def __post_init__(self) -> None:
-        Hybrid(self.ridge)
 
     @property
     def reads_items(self) -> bool:

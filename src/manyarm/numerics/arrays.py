@@ -18,17 +18,26 @@ def floats(field: str, values: object, *dimensions: int) -> Floats:
         array = np.asarray(values)
         if array.dtype.kind not in "biufO" or np.ma.is_masked(values):
             raise TypeError
+        if array.dtype.kind == "O" and any(isinstance(entry, str | bytes) for entry in array.flat):
+            raise TypeError
         array = np.asarray(array, dtype=np.float64, order="C")
     except (TypeError, ValueError, OverflowError):
         raise InputError(f"{field} is {shown(values)}: it must be a regular array of numbers.") from None
     if array.ndim not in dimensions:
         wanted = " or ".join(f"{count}-D" for count in dimensions)
         raise InputError(f"{field} has shape {array.shape}: it must be {wanted}.")
-    # One BLAS pass with no temporary clears the usual case.
-    if not np.vdot(array, array) <= LARGEST_VALUE**2:
-        for index in np.argwhere(~(np.abs(array) <= LARGEST_VALUE))[:1]:
-            raise bad_number(f"{field}{index.tolist()}", array[tuple(index)])
+    if (index := first_beyond(array, LARGEST_VALUE)) is not None:
+        raise bad_number(f"{field}{index or ''}", array[tuple(index)])
     return array
+
+
+def first_beyond(array: Floats, largest: float) -> list[int] | None:
+    """The index of the first entry that is NaN or larger in size than `largest`."""
+    # One BLAS pass with no temporary clears the usual case.
+    if np.vdot(array, array) <= largest**2:
+        return None
+    beyond = np.argwhere(~(np.abs(array) <= largest))
+    return beyond[0].tolist() if len(beyond) else None
 
 
 def padded(array: Array, *shape: int) -> Array:

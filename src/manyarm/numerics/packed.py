@@ -107,13 +107,13 @@ def add_outer(matrix: Floats, scale: float, vector: Floats) -> None:
 
 
 @kernel
-def project(matrix: Floats, x: Floats, out: Floats) -> None:
+def project(matrix: Floats, x: Floats, out: Floats, lower_triangular: bool) -> None:
     """out = Mx for a full matrix. Four rows at a time share each load of x."""
     whole = len(matrix) // 4 * 4
     for i in range(0, whole, 4):
         rows = matrix[i], matrix[i + 1], matrix[i + 2], matrix[i + 3]
         first = second = third = fourth = 0.0
-        for j in range(len(x)):
+        for j in range(i + 4 if lower_triangular else len(x)):
             first += rows[0][j] * x[j]
             second += rows[1][j] * x[j]
             third += rows[2][j] * x[j]

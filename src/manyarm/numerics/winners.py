@@ -62,10 +62,13 @@ def win_probabilities(work: Floats, places: Ints, out: Floats) -> None:
 @kernel
 def _contenders(work: Floats, places: Ints, size: int) -> int:
     """Drop the arms that cannot win, and set up the densities of the rest."""
+    widest = highest(work[SDS, :size])
+    if widest == 0.0:
+        fill(work[TAILS, :size], NORMAL)
     family = work[TAILS, 0]
     centre = 0.0 if family == BETA else highest(work[MEANS, :size])
     # A score that is known exactly becomes a very narrow one.
-    narrowest = max(1e-9 * highest(work[SDS, :size]), 1e-13 * abs(centre), 1e-150)
+    narrowest = max(1e-9 * widest, 1e-13 * abs(centre), 1e-150)
     cut = -math.inf
     for place in range(size):
         mean, sd, tails = work[MEANS, place] - centre, max(work[SDS, place], narrowest), work[TAILS, place]
@@ -103,6 +106,11 @@ def _beta_shapes(mean: float, sd: float) -> tuple[float, float]:
 
 
 @step
+def _kinked(power: float) -> bool:
+    return power < 3.0 and abs(power - math.floor(power + 0.5)) > 1e-5
+
+
+@step
 def _panel_bottom(work: Floats, count: int, top: float, reach: float) -> float:
     family = work[TAILS, 0]
     bottom = 0.0 if family == BETA else -math.inf
@@ -110,6 +118,11 @@ def _panel_bottom(work: Floats, count: int, top: float, reach: float) -> float:
         width = reach * work[SDS, arm]
         if family == BETA:
             width *= 0.75
+            # A low fractional power has a kink at its end of the range, so panels shrink towards it.
+            if _kinked(work[_SHAPE, arm]):
+                width = min(width, 0.75 * top)
+            if _kinked(work[_OTHER_SHAPE, arm]):
+                width = min(width, max(3.0 * (1.0 - top), 1e-4 * width))
         elif family != NORMAL:
             # A heavy tail flattens with distance.
             far = (top - work[MEANS, arm]) * work[_SHAPE, arm]
