@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from manyarm.errors import InputError, shown
+from manyarm.errors import InputError, check_text, shown
 
 ArmId: TypeAlias = str | int
 # Ids, or a mapping of id to item features (a mapping, a vector or None).
@@ -28,6 +28,7 @@ def id_texts(ids: Sequence[ArmId]) -> list[str]:
             if isinstance(arm, bool) or not isinstance(arm, str | numbers.Integral):
                 raise InputError(f"Arm id {shown(arm)} is a {type(arm).__name__}: ids are str or int.")
     texts = list(map(str, ids))
+    check_text("An arm id", "".join(texts))
     if len(set(texts)) < len(texts):
         repeated = Counter(texts).most_common(1)[0][0]
         raise InputError(f"Arm {shown(repeated)} is in the pool twice: list each arm once.")

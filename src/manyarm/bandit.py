@@ -136,6 +136,8 @@ class Bandit:
         Given a `Log`, it decides afresh for each row's context and pool.
         """
         k = whole("k", k, 1)
+        if isinstance(contexts, Log) and arms is not None:
+            raise InputError("A Log has its own pools: give its contexts instead, or leave out arms.")
         with self._lock:
             log = contexts if isinstance(contexts, Log) else _undecided(contexts, self._counter.pool_of(arms))
             try:

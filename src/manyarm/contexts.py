@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from manyarm.errors import InputError, number, shown
+from manyarm.errors import InputError, check_text, number, shown
 
 Flat: TypeAlias = dict[str, float | str]
 
@@ -19,6 +19,9 @@ def flattened(field: str, value: Any) -> Flat:
     """Nested mappings and lists get dotted names, as in `user.age` or `topics.0`. None means missing."""
     flat: Flat = {}
     _add(flat, field, "", value, 0)
+    for name, entry in flat.items():
+        if not name.isascii() or (isinstance(entry, str) and not entry.isascii()):
+            check_text(f"{field}[{name!r}]", f"{name}{entry}")
     return flat
 
 

@@ -28,6 +28,14 @@ def unknown_name(kind: str, name: object, known: Iterable[str]) -> InputError:
     return InputError(f"There is no {kind} {shown(name)}.{hint} Known: {listed or 'none'}.")
 
 
+def check_text(field: str, text: str) -> None:
+    """Refuse a lone surrogate, which JSON parsers let through and no file can hold."""
+    try:
+        text.encode()
+    except UnicodeEncodeError as error:
+        raise InputError(f"{field} has {shown(text[error.start])}, which is not valid Unicode.") from None
+
+
 def bad_number(field: str, value: object) -> InputError:
     return InputError(f"{field} is {shown(value)}: it must be a finite number within ±{LARGEST_VALUE:g}.")
 

@@ -152,7 +152,7 @@ def _described(maker: Features) -> Columns | int:
 
 def _maker(field: str, described: Columns | int, model: models.Model, stats: Array | None) -> Features:
     if isinstance(described, Columns):
-        if not all(0 <= partner < len(described.roles) for partner in described.partners):
+        if stats is None or not all(0 <= partner < len(described.roles) for partner in described.partners):
             raise ValueError("its encoder is inconsistent")
         return Encoder(field, described, model.only_key, stats)
     return Untouched(field, described, model.largest_feature) if described else Features(field)
@@ -161,5 +161,6 @@ def _maker(field: str, described: Columns | int, model: models.Model, stats: Arr
 def _digest(header: str, arrays: dict[str, Array]) -> str:
     digest = hashlib.sha256(header.encode())
     for name in sorted(arrays):
+        digest.update(f"{name} {arrays[name].dtype} {arrays[name].shape}".encode())
         digest.update(arrays[name].ravel().data)
     return digest.hexdigest()

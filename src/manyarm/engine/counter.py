@@ -49,7 +49,9 @@ class Counter:
             if self.default_pool is None:
                 if not self.memory.arms:
                     raise InputError("This bandit has no arms yet: give arms= here, or when you make it.")
-                self.default_pool = Pool(tuple(arm.id for arm in self.memory.arms.values()))
+                ids, features = zip(*self.memory.arms.values(), strict=True)
+                # Decisions carry the features, which may have changed by the time that a reward comes.
+                self.default_pool = Pool(ids, features if self.memory.policy.model.reads_items else None)
             return self.default_pool
         if isinstance(arms, Mapping):
             return Pool.of(arms)

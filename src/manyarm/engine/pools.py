@@ -53,7 +53,7 @@ class Pool:
 
     @cached_property
     def _keys(self) -> Ints:
-        return np.array([zlib.crc32(text.encode(errors="replace")) for text in self.texts], np.int64)
+        return np.array([zlib.crc32(text.encode()) for text in self.texts], np.int64)
 
 
 def vector_width(values: Sequence[Any]) -> int | None:

@@ -80,7 +80,7 @@ class Columns(msgspec.Struct):
         ):
             return 0
         token = name if levels is None and not isinstance(value, str) else f"{name}={level_text(value)}"
-        return self.first_bucket + zlib.crc32(token.encode(errors="replace")) % self.limits.buckets
+        return self.first_bucket + zlib.crc32(token.encode()) % self.limits.buckets
 
     def check_count(self, field: str, count: int) -> None:
         if count > self.limits.keys:

@@ -162,7 +162,10 @@ class Encoder(Features):
     def _flat(self, value: Any) -> Flat:
         flat = flattened(self.field, floats(self.field, value, 1) if is_vector(value) else value)
         if self.only_key is not None:
-            if self.only_key not in flat and not self.columns.started:
+            if not self.columns.started and self.only_key not in {
+                *flat,
+                *(() if is_vector(value) else value or ()),
+            }:
                 raise unknown_name(f"{self.field} key", self.only_key, flat)
             return {name: level_text(entry) for name, entry in flat.items() if name == self.only_key}
         self.columns.check_count(self.field, len(flat))

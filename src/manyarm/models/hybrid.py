@@ -47,6 +47,7 @@ class _HybridFields(NamedTuple):
     root: Floats  # lower triangular R, with covariance R'R
     squares: Floats  # for each objective, the squared residuals of the joint regression
     rows: Floats  # how many have been learned
+    origins: Floats  # what rewards are measured from: if calibrated, the first of them
     # Scratch.
     targets: Floats
     z: Floats  # the end of `targets`
@@ -96,7 +97,7 @@ class HybridState(_HybridFields, Beliefs):
 def hybrid_mean(state: HybridState, event: Event, place: int, objective: int) -> float:
     own = dot(state.ridges.weights[home_of(event, place), objective], event.x)
     _write_unexplained(state, event, place)
-    return own + dot(state.z, state.beta[objective])
+    return own + dot(state.z, state.beta[objective]) + float(state.origins[objective])
 
 
 @step
@@ -134,7 +135,9 @@ def _redraw(root: Floats, key: int, out: Floats) -> None:
 def _update(state: HybridState, event: Event, place: int, rewards: Floats) -> None:
     _write_terms(state, event, place)
     for objective in range(len(rewards)):
-        state.targets[objective] = rewards[objective]
+        if state.calibrated and state.rows[0] == 0.0:
+            state.origins[objective] = rewards[objective]
+        state.targets[objective] = rewards[objective] - state.origins[objective]
     own_surprise = update_ridge(state.ridges, event.x, home_of(event, place), state.targets)
     z = state.ridges.residuals[len(rewards) :]
     project(state.root, z, state.whitened, True)
@@ -187,6 +190,7 @@ class Hybrid(RidgeModel):
             "shared_root": np.diag(self._penalties(len(terms)) ** -0.5),
             "shared_squares": zeros(layout.objectives),
             "shared_rows": zeros(1),
+            "shared_origins": zeros(layout.objectives),
         }
 
     def bind(self, learned: Learned, seed: int, objective: int = 0) -> HybridState:
@@ -202,6 +206,7 @@ class Hybrid(RidgeModel):
             learned["shared_root"],
             learned["shared_squares"],
             learned["shared_rows"],
+            learned["shared_origins"],
             targets=targets,
             z=targets[objectives:],
             whitened=np.zeros(terms),
@@ -211,10 +216,14 @@ class Hybrid(RidgeModel):
         )
 
     def fit(self, learned: Learned, batches: Iterable[Outcomes]) -> None:
-        before = learned["counts"].sum()
-        added = fit_ridges(self.ridge, learned, batches, learned["shared_terms"])
+        def counted(batch: Outcomes) -> Outcomes:
+            if self.calibrated and not learned["shared_rows"][0]:
+                learned["shared_origins"][:] = batch.rewards[0]
+            learned["shared_rows"] += len(batch.rewards)
+            return batch._replace(rewards=batch.rewards - learned["shared_origins"])
+
+        added = fit_ridges(self.ridge, learned, map(counted, batches), learned["shared_terms"])
         self._solve_shared(learned, self._unexplained(learned) + added)
-        learned["shared_rows"] += learned["counts"].sum() - before
 
     def rescale(self, learned: Learned, contexts: Floats, items: Floats) -> None:
         objectives, terms = learned["shared_weights"].shape

@@ -24,6 +24,8 @@ class Policy:
     # For a preset: its name, and the options that its user set.
     preset: str | None = field(default=None, compare=False, kw_only=True)
     options: Mapping[str, Any] = field(default_factory=dict, compare=False, kw_only=True)
+    # Rules are tuples, which are equal whatever their class.
+    _rule_type: type = field(init=False)
 
     def __post_init__(self) -> None:
         if not isinstance(self.model, Model):
@@ -31,6 +33,7 @@ class Policy:
         if not isinstance(self.rule, Rule):
             raise InputError(f"rule is {shown(self.rule)}: give one from manyarm.rules, such as UCB().")
         self.rule.check()
+        object.__setattr__(self, "_rule_type", type(self.rule))
         if isinstance(self.model, BetaBernoulli) and isinstance(self.rule, Thompson) and self.rule.width > 1:
             raise InputError(
                 f"width is {self.rule.width}: a Beta posterior can be narrowed, but not widened."
@@ -41,8 +44,13 @@ class Policy:
         object.__setattr__(self, "floor", within("floor", self.floor, 0.0, 1.0))
         if self.objectives is not None:
             names = self.objectives
-            names = tuple(names if isinstance(names, list | tuple) else str(names).split("+"))
-            if not names or len(set(names)) < len(names) or not all(isinstance(name, str) for name in names):
+            names = names.split("+") if isinstance(names, str) else names
+            names = tuple(names) if isinstance(names, list | tuple) else ()
+            if (
+                not names
+                or len(set(names)) < len(names)
+                or not all(name and isinstance(name, str) for name in names)
+            ):
                 raise InputError(f"objectives is {shown(self.objectives)}: give a list of distinct names.")
             object.__setattr__(self, "objectives", names)
 
