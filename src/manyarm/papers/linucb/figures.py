@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import NullLocator
@@ -25,7 +26,7 @@ def draw(findings: Findings, simulated: bool, tuning_path: Path, sizes_path: Pat
         (_sizes(findings), "the evaluation part, tuned afresh at each size", sizes_path),
     ):
         figure.suptitle(f"{source}: {title} (bars are 95% intervals)")
-        lines = {}
+        lines: dict[str, Artist] = {}
         for axes in figure.axes:
             handles, labels = axes.get_legend_handles_labels()
             lines.update(zip(labels, handles, strict=True))

@@ -32,6 +32,8 @@ def statement(findings: Findings, simulated: bool) -> str:
 
 def notes(findings: Findings, simulated: bool) -> list[str]:
     said = [note for claim in _CLAIMS if (note := _comparison(findings, *claim))]
+    leaders = ", ".join(f"{_leader(findings, size)} at {size:.0%}" for size in findings.sizes)
+    said.append(f"The highest deployed CTR, by however little: {leaders}.")
     said.append(
         "The intervals cover the noise in the clicks of this one run. They leave out the luck of tuning and "
         "learning, which can be several times as large: try other seeds before ranking policies."
@@ -61,6 +63,11 @@ def notes(findings: Findings, simulated: bool) -> list[str]:
         names = ", ".join(name for name, why in findings.left_out.items() if why == reason)
         said.append(f"Left out {names}: {reason}.")
     return said + findings.log_notes
+
+
+def _leader(findings: Findings, size: float) -> str:
+    results = (one for one in findings.results if one.size == size and one.deployment.matched)
+    return max(((one.deployment.value, one.method) for one in results), default=(0.0, "none"))[1]
 
 
 def _comparison(findings: Findings, method: str, baseline: str, size: float) -> str | None:
