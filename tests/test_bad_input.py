@@ -5,7 +5,6 @@ import datetime
 import math
 
 import msgspec
-import naive
 import numpy as np
 import polars as pl
 import pytest
@@ -332,34 +331,25 @@ def test_nothing_fixes_the_form_of_contexts_until_something_is_learned():
         bandit.learn(second, 1.0)
 
 
-def learn_unless_refused(bandit, decision, reward):
-    before = saved(bandit)
-    try:
-        bandit.learn(decision, reward)
-    except ma.InputError as error:
-        assert "context" in str(error)
-        assert saved(bandit) == before
-        return False
-    return True
+@pytest.mark.parametrize("policy", ["linucb", "lints", "hybrid-linucb", "squarecb"])
+def test_a_raw_timestamp_in_an_array_is_refused(policy):
+    """One update with it would cancel every digit of the model."""
+    bandit, stamped = trained(policy, X), np.array([1, 1.7e9, 3])
+    assert_refused_everywhere(bandit, X, ["context[1]", "1.7e+09"], context=stamped)
+    with refused("context", "1.7e+09", leaving=bandit):
+        fit_rows(bandit, [X, stamped], ["a", "b"], [1, 0])
 
 
-@pytest.mark.parametrize("policy", ["linucb", "lints", "hybrid-linucb", "auto", "squarecb"])
-@pytest.mark.parametrize("size", [1e6, 1e9, 1e30])
-def test_huge_values_are_refused_or_leave_a_working_model(policy, size):
+@pytest.mark.parametrize("width", [3, 40])
+@pytest.mark.parametrize(
+    ("policy", "size"),
+    [("linucb", 1e7), ("lints", 1e7), ("hybrid-linucb", 1e7), ("squarecb", 1e7), ("auto", 1e30)],
+)
+def test_the_largest_values_allowed_leave_a_working_model(policy, size, width):
     rng = np.random.default_rng(0)
-    bandit = ma.Bandit(policy, dict(zip(ARMS, rng.normal(size=(3, 2)), strict=True)), seed=0)
-    for context in rng.uniform(-size, size, (100, 3)):
-        decision = bandit.choose(context)
-        assert 0 < decision.propensity <= 1
-        learn_unless_refused(bandit, decision, context[0])
-    assert np.isfinite(list(bandit.scores(X).values())).all()
-    assert sum(bandit.probabilities(X).values()) == pytest.approx(1)
-
-
-def test_a_raw_timestamp_in_an_array_is_refused_or_learned_rightly():
-    rng, bandit = np.random.default_rng(0), ma.Bandit("linucb", ["a"])
-    x, rewards = np.c_[np.ones(200), 1.7e9 + rng.uniform(0, 1e6, 200), rng.normal(size=200)], rng.random(200)
-    kept = [learn_unless_refused(bandit, bandit.choose(x[row]), rewards[row]) for row in range(200)]
-    assert bandit.scores(x[0])["a"] == pytest.approx(
-        tuple(naive.ridge(x[kept], rewards[kept], 1, x[:1])[0]), 1e-3
-    )
+    bandit = ma.Bandit(policy, dict(zip(ARMS, rng.uniform(-size, size, (3, 2)), strict=True)), seed=0)
+    x = rng.uniform(-size, size, (600, width))
+    decisions = play(bandit, x, lambda context, _: context[0] / size)
+    assert all(0 < decision.propensity <= 1 for decision in decisions)
+    assert bandit.scores(x[-1])[decisions[-1].arm].mean == pytest.approx(x[-1, 0] / size, abs=0.2)
+    assert sum(bandit.probabilities(x[0]).values()) == pytest.approx(1)

@@ -54,8 +54,9 @@ def test_packed_matrices_act_like_full_ones(width):
     matrix, product, square = packed.pack(full[None])[0], np.empty(width), np.empty(packed.packed_size(width))
     packed.multiply(matrix, x, product)
     assert_allclose(product, full @ x, atol=1e-13)
-    packed.project(full + np.tri(width), x, product)
-    assert_allclose(product, (full + np.tri(width)) @ x, atol=1e-13)
+    for lopsided, triangular in [(full + np.tri(width), False), (np.tril(full), True)]:
+        packed.project(lopsided, x, product, triangular)
+        assert_allclose(product, lopsided @ x, atol=1e-13)
     packed.outer(x, 3.0, square)
     assert packed.dot(matrix, square) == pytest.approx(3 * x @ full @ x, rel=1e-12)
     assert packed.sparse_form(matrix, x, np.flatnonzero(x)) == pytest.approx(x @ full @ x, rel=1e-12)

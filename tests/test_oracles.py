@@ -113,7 +113,7 @@ def test_pruning_never_changes_the_choice(draw, width, train, alpha):
 
 
 @pytest.mark.parametrize("gap", [1e-2, 1e-4, 1e-6, 1e-8])
-@pytest.mark.parametrize("size", [1e-20, 1.0, 1e20])
+@pytest.mark.parametrize("size", [1e-20, 1.0, 1e6])
 @pytest.mark.parametrize("width", [12, 33])
 def test_pruning_settles_near_ties(width, size, gap):
     """Every arm has seen nearly the same rows, so the bounds differ by less than a sketch can tell."""

@@ -136,7 +136,9 @@ def test_parts_that_do_not_fit_together_are_refused_despite_their_checksum(path,
 
     def rewrite(header):
         text = json.dumps(header)
-        digest = hashlib.sha256(text.encode() + b"".join(arrays[name].tobytes() for name in sorted(arrays)))
+        digest = hashlib.sha256(text.encode())
+        for name, array in sorted(arrays.items()):
+            digest.update(f"{name} {array.dtype} {array.shape}".encode() + array.tobytes())
         path.write_bytes(
             safetensors.numpy.save(arrays, metadata | {"header": text, "sha256": digest.hexdigest()})
         )
