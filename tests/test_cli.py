@@ -80,9 +80,9 @@ def test_choose_serves_a_model_that_learned_from_arrays(run):
 
 
 def test_an_arm_stays_text_in_a_spreadsheet(run):
-    ma.Bandit("uniform", ["=1+1", -3, "a,\"b"]).save("my.model")
+    ma.Bandit("uniform", ["=1+1", -3, 'a,"b']).save("my.model")
     rows = csv.DictReader(io.StringIO(run("choose my.model users.csv -k 3").out))
-    assert {row["arm"] for row in rows} == {"'=1+1", "-3", "a,\"b"}
+    assert {row["arm"] for row in rows} == {"'=1+1", "-3", 'a,"b'}
 
 
 def test_train_keeps_every_reward(run):
@@ -93,7 +93,9 @@ def test_train_keeps_every_reward(run):
 def test_simulate_reports_regret(run):
     planted.table(2000).write_csv("table.csv")
     for world in ("linear --rounds 5000", "table.csv --label device"):
-        uniform, linucb = json.loads(run(f"simulate {world} --policy uniform --policy linucb --json").out)["policies"]
+        uniform, linucb = json.loads(run(f"simulate {world} --policy uniform --policy linucb --json").out)[
+            "policies"
+        ]
         assert uniform["regret"] == pytest.approx(uniform["uniform_regret"], rel=0.1)
         assert 0 < linucb["regret"] < (1.1 if "label" in world else 0.7) * uniform["regret"]
 

@@ -56,7 +56,9 @@ def test_no_row_is_judged_by_a_policy_that_has_seen_it():
 
 def test_later_rows_change_neither_tuning_nor_order():
     table = planted.table(6000).with_row_index("time")
-    flipped = table.with_columns(click=pl.when(pl.col("time") < 1800).then("click").otherwise(1 - pl.col("click")))
+    flipped = table.with_columns(
+        click=pl.when(pl.col("time") < 1800).then("click").otherwise(1 - pl.col("click"))
+    )
     results = [ma.compare(ma.read_log(it), "linucb") for it in (table, flipped, table.reverse())]
     assert len({named(result)["linucb"].spec for result in results}) == 1
     assert results[0].to_dict() == results[2].to_dict()

@@ -2,18 +2,18 @@
 
 import copy
 import datetime
-import math
 import secrets
 import threading
 from collections.abc import Mapping
 from typing import Any, Self
 
 import numpy as np
+from numpy import ndarray
 
 from manyarm.arms import ArmId, Arms, id_array, id_texts, listed_ids
 from manyarm.contexts import flattened, plain_copy
 from manyarm.decision import Decision, Decisions, Score
-from manyarm.engine.counter import FLOAT, Counter
+from manyarm.engine.counter import FLOAT, NO_TIME, Counter
 from manyarm.engine.feed import Feed
 from manyarm.engine.memory import CONTEXT_FIELD, Memory
 from manyarm.engine.pools import Pool
@@ -26,6 +26,7 @@ from manyarm.policies.policy import Policy
 from manyarm.policies.specs import PolicyLike, as_policy
 from manyarm.rules.base import COUNT
 
+_NUMBERS = frozenset({int, bool, np.float64, np.float32, np.int64, np.int32, np.bool_})
 _SCALARS = frozenset({float, int, str, bool, type(None)})
 
 
@@ -69,17 +70,21 @@ class Bandit:
         self, context: Any = None, arms: Arms | None = None, *, k: int = 1, time: Any = None
     ) -> Decision:
         """Draw `k` arms from this call's pool, or the default one. Nothing learned changes."""
-        with self._lock:
+        # Both this and `learn` count nanoseconds: `with` costs fifty more than acquire and release.
+        lock = self._lock
+        lock.acquire()
+        try:
             counter, memory = self._counter, self._memory
-            pool = counter.default_pool if arms is None else None
-            if pool is None:
+            pool = counter.default_pool
+            if arms is not None or pool is None:
                 pool = counter.pool_of(arms)
+            clock = NO_TIME
             if time is not None:
-                time = _seconds(time)
+                clock = time = _seconds(time)
             if (k != 1 or type(k) is not int) and (k := whole("k", k, 1)) > len(pool):
                 raise InputError(f"k is {k}, but the pool has only {len(pool)} arms.")
             if (
-                type(context) is np.ndarray
+                type(context) is ndarray
                 and pool is counter.pool
                 and context.shape == counter.ready_shape
                 and context.dtype is FLOAT
@@ -88,19 +93,20 @@ class Bandit:
             else:
                 context = _kept(context)
                 x = counter.seat(pool, context)
-            bench, clock, count = counter.bench, math.nan if time is None else time, memory.decisions
-            place, propensity = counter.choose_kernel(bench, x, clock, count, k)
+            count, ids = memory.decisions, pool.ids
+            place, propensity = counter.choose_kernel(counter.handle, x, clock, count, k)
             if place < 0:
                 memory.contexts.vector(context)
             memory.decisions = count + 1
-            chosen: tuple[ArmId, ...] = (pool.ids[place],)
-            propensities: tuple[float, ...] = (float(propensity),)
-            if k > 1:
-                chosen = tuple(pool.ids[place] for place in bench.places[:k])
-                propensities = tuple(bench.propensities[:k].tolist())
-            return Decision(
-                chosen, propensities, context, pool.ids, time, arms is not None, pool.given, count
-            )
+            if k == 1:
+                return Decision(
+                    (ids[place],), (propensity,), context, ids, time, arms is not None, pool.given, count
+                )
+            chosen = tuple(map(ids.__getitem__, counter.bench.places[:k]))
+            propensities = tuple(counter.bench.propensities[:k].tolist())
+            return Decision(chosen, propensities, context, ids, time, arms is not None, pool.given, count)
+        finally:
+            lock.release()
 
     def learn(self, decision: Decision, reward: Any) -> None:
         """Learn from a decision, however long ago it was made.
@@ -109,9 +115,15 @@ class Bandit:
         """
         if type(decision) is not Decision:
             raise InputError(f"decision is {shown(decision)}: give the Decision that choose returned.")
-        with self._lock:
-            if not self._counter.learn_usual(decision, reward):
+        if type(reward) is not float and type(reward) in _NUMBERS and -1e9 < reward < 1e9:
+            reward = float(reward)
+        lock = self._lock
+        lock.acquire()
+        try:
+            if type(reward) is not float or not self._counter.learn_usual(decision, reward):
                 self._learn(decision, reward)
+        finally:
+            lock.release()
 
     def probabilities(
         self, context: Any = None, arms: Arms | None = None, *, time: Any = None
@@ -288,7 +300,7 @@ def _seconds(time: Any) -> float:
 
 
 def _clock(time: Any) -> float:
-    return math.nan if time is None else _seconds(time)
+    return NO_TIME if time is None else _seconds(time)
 
 
 def _undecided(contexts: Any, pool: Pool) -> Log:

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from manyarm.arms import ArmId
 
 
-class Decision(msgspec.Struct, frozen=True, eq=False):
+class Decision(msgspec.Struct, frozen=True, eq=False, gc=False):
     """One choice, with all that `Bandit.learn` needs, however much later it is called.
 
     Each of `propensities` is conditional on the slots before it. `offered` says that the pool came with

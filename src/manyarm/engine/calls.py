@@ -6,6 +6,7 @@ from manyarm.engine.steps import Agent, draw_list, teach, weigh
 from manyarm.numerics.arrays import Floats, Ints
 from manyarm.numerics.events import Event, Roster
 from manyarm.numerics.jit import kernel, step
+from manyarm.numerics.pinned import Pin
 from manyarm.numerics.random import derive
 
 
@@ -13,7 +14,11 @@ class Bench(NamedTuple):
     agent: Agent
     roster: Roster
     pool: Ints
-    largest: float  # the limit on a feature
+    # What a context and a reward may be.
+    width: int
+    largest_feature: float
+    lowest_reward: float
+    highest_reward: float
     # A list's places and propensities, and one outcome's rewards.
     places: Ints
     propensities: Floats
@@ -21,43 +26,52 @@ class Bench(NamedTuple):
 
 
 @step
-def _usable(x: Floats, largest: float) -> bool:
+def _usable(x: Floats, width: int, largest: float) -> bool:
     good = 0
     for i in range(len(x)):
         good += abs(x[i]) <= largest
-    return good == len(x)
+    return good == len(x) == width
 
 
 @kernel
-def choose_one(bench: Bench, x: Floats, time: float, number: int, slots: int) -> tuple[int, float]:
-    """The first slot's place and propensity, or a place of -1 if x is NaN or too large."""
-    if not _usable(x, bench.largest):
+def choose_one(pin: Pin[Bench], x: Floats, time: float, number: int, slots: int) -> tuple[int, float]:
+    """The first slot's place and propensity, or a place of -1 if x cannot be used."""
+    bench = pin.parts
+    if not _usable(x, bench.width, bench.largest_feature):
         return -1, 0.0
     key = derive(bench.agent.seed, number)
     event = Event(x, bench.pool, bench.roster, time, 0)
     draw_list(bench.agent, event, key, bench.places[:slots], bench.propensities)
-    return bench.places[0], bench.propensities[0]
+    return int(bench.places[0]), float(bench.propensities[0])
 
 
 @kernel
-def learn_one(bench: Bench, x: Floats, time: float, place: int, reward: float, propensity: float) -> bool:
-    """`reward` is the first objective's. Returns False, having learned nothing, if x is NaN or too large."""
-    if not _usable(x, bench.largest):
+def learn_one(pin: Pin[Bench], x: Floats, time: float, place: int, reward: float, propensity: float) -> bool:
+    """`reward` is the first objective's. Returns False, having learned nothing, if a value cannot be used."""
+    bench = pin.parts
+    if not (_usable(x, bench.width, bench.largest_feature) and usable_outcome(bench, reward, propensity)):
         return False
     bench.rewards[0] = reward
     teach(bench.agent, Event(x, bench.pool, bench.roster, time, 0), place, bench.rewards, propensity)
     return True
 
 
+@step
+def usable_outcome(bench: Bench, reward: float, propensity: float) -> bool:
+    return bench.lowest_reward <= reward <= bench.highest_reward and 0.0 < propensity <= 1.0
+
+
 @kernel
-def weigh_one(bench: Bench, x: Floats, time: float) -> None:
+def weigh_one(pin: Pin[Bench], x: Floats, time: float) -> None:
+    bench = pin.parts
     event = Event(x, bench.pool, bench.roster, time, 0)
     bench.agent.model.prepare_for(event)
     weigh(bench.agent, event)
 
 
 @kernel
-def score_one(bench: Bench, x: Floats, time: float, out: Floats) -> None:
+def score_one(pin: Pin[Bench], x: Floats, time: float, out: Floats) -> None:
+    bench = pin.parts
     event, model = Event(x, bench.pool, bench.roster, time, 0), bench.agent.model
     model.prepare_for(event)
     for place in range(len(bench.pool)):

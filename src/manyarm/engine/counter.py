@@ -1,14 +1,17 @@
 """Serving single calls: one context and one pool at a time, with as little Python as it takes."""
 
+import functools
 import math
+import weakref
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
+from numpy import ndarray
 
 from manyarm.arms import ArmId, Arms, listed_ids
 from manyarm.decision import Decision
-from manyarm.engine.calls import Bench, choose_one, learn_one, score_one, weigh_one
+from manyarm.engine.calls import Bench, choose_one, learn_one, score_one, usable_outcome, weigh_one
 from manyarm.engine.memory import CONTEXT_FIELD, Memory
 from manyarm.engine.pools import Pool, vector_width
 from manyarm.engine.steps import Agent
@@ -16,12 +19,11 @@ from manyarm.errors import LARGEST_VALUE, InputError
 from manyarm.features.encoder import Encoder
 from manyarm.features.plain import Features, Untouched, is_vector
 from manyarm.numerics.arrays import Floats
-from manyarm.numerics.jit import entry_point, interpreted
+from manyarm.numerics.pinned import Pin
 from manyarm.policies.custom import CustomState
 
-F = TypeVar("F", bound=Callable[..., Any])
 FLOAT = np.dtype(np.float64)
-_NUMBERS = frozenset({int, bool, np.float64, np.float32, np.int64, np.int32, np.bool_})
+NO_TIME = math.nan
 
 
 class Counter:
@@ -29,17 +31,23 @@ class Counter:
 
     def __init__(self, memory: Memory) -> None:
         self.memory = memory
-        self.choose_kernel, self.learn_kernel = self._first_choose, self._first_learn
+        self._pin: Pin[Bench] = Pin(memory.policy.compiled)
+        self.handle = self._pin.handle
+        self.choose_kernel: Callable[..., tuple[int, float]] = self._entry("choose_kernel", choose_one)
+        self.learn_kernel: Callable[..., bool] = self._entry("learn_kernel", learn_one)
+        self._weigh_kernel = self._entry("_weigh_kernel", weigh_one)
+        self._score_kernel = self._entry("_score_kernel", score_one)
         self.default_pool: Pool | None = None
         self.pool: Pool | None = None
         self.bench: Bench
-        self._homed: dict[ArmId, int] = {}  # the places of this pool's arms that are known to have homes
-        self._lowest, self._highest = memory.policy.model.reward_range or (-LARGEST_VALUE, LARGEST_VALUE)
+        # The place and id of each of this pool's arms that is known to have a home.
+        self._homed: dict[ArmId, tuple[int, ArmId]] = {}
         self.reset()
 
     def reset(self) -> None:
         self._agent: Agent | None = None
-        self._seated = self._noted = self._settled = False
+        self._seated = self._noted = False
+        self._settled_ids: tuple[ArmId, ...] | None = None
         self._item_matrix: Floats | None = None
         # While this is set, a float array of this shape goes to the kernels as it is.
         self.ready_shape: tuple[int] | None = None
@@ -67,7 +75,7 @@ class Counter:
         memory = self.memory
         if pool is not self.pool:
             self.pool, self._item_matrix, self.ready_shape, self._homed = pool, None, None, {}
-            self._seated = self._noted = self._settled = False
+            self._seated, self._noted, self._settled_ids = False, False, None
         if memory.untaught:
             Features(CONTEXT_FIELD).vector(context)
             width = len(context) if is_vector(context) else None
@@ -82,48 +90,40 @@ class Counter:
 
     def shares(self, pool: Pool, context: Any, time: float) -> list[float]:
         x = self.seat(pool, context)
-        self._runnable(weigh_one)(self.bench, x, time)
+        self._weigh_kernel(self.handle, x, time)
         return np.minimum(self.bench.agent.desk.shares[: len(pool)], 1.0).tolist()  # type: ignore[no-any-return]
 
     def scores(self, pool: Pool, context: Any, time: float) -> list[list[float]]:
         x, out = self.seat(pool, context), np.empty((len(pool), 2))
-        self._runnable(score_one)(self.bench, x, time, out)
+        self._score_kernel(self.handle, x, time, out)
         return out.tolist()
 
-    def learn_usual(self, decision: Decision, reward: Any) -> bool:
+    def learn_usual(self, decision: Decision, reward: float) -> bool:
         """Learn one number about a known arm of the last pool, or return False having changed nothing."""
-        pool, context, time = self.pool, decision.context, decision.time
-        if type(reward) is not float:
-            reward = float(reward) if type(reward) in _NUMBERS and -1e9 < reward < 1e9 else math.nan
-        try:
-            (arm,), (propensity,) = decision.arms, decision.propensities
-            place = self._homed[arm]
-        except (ValueError, LookupError, TypeError):
-            return False
-        if not (
-            self._settled
-            and pool is not None
-            and decision.pool is pool.ids
-            and decision.items is pool.given
-            and arm is pool.ids[place]
-            and self._lowest <= reward <= self._highest
-            and type(propensity) is float
-            and 0.0 < propensity <= 1.0
-            and (time is None or (type(time) is float and abs(time) <= LARGEST_VALUE))
-        ):
+        context, time = decision.context, decision.time
+        if decision.pool is not self._settled_ids or decision.items is not None:
             return False
         if time is None:
-            time = math.nan
-        if type(context) is np.ndarray and context.shape == self.ready_shape:
+            time = NO_TIME
+        elif type(time) is not float or not abs(time) <= LARGEST_VALUE:
+            return False
+        try:
+            (arm,), (propensity,) = decision.arms, decision.propensities
+            place, own_id = self._homed[arm]
+        except (ValueError, LookupError, TypeError):
+            return False
+        if arm is not own_id or type(propensity) is not float:
+            return False
+        if type(context) is ndarray and self.ready_shape:
             usual = context.dtype is FLOAT and context.strides == (8,)
-            return usual and self.learn_kernel(self.bench, context, time, place, reward, propensity)
+            return usual and self.learn_kernel(self.handle, context, time, place, reward, propensity)
         contexts = self.memory.contexts
         x = contexts.vector(context)
-        if contexts.novel:
+        if contexts.novel or not usable_outcome(self.bench, reward, propensity):
             return False
         if (move := contexts.observe_one()) is not None:
             self.memory.restate(move, None)
-        return self.learn_kernel(self.bench, x, time, place, reward, propensity)
+        return self.learn_kernel(self.handle, x, time, place, reward, propensity)
 
     def learn(
         self, pool: Pool, context: Any, time: float, offered: bool, slots: Sequence[tuple[int, Floats, float]]
@@ -153,17 +153,18 @@ class Counter:
                 self.reset()
                 x = self.seat(pool, context)
             self.bench.rewards[:] = rewards
-            self.learn_kernel(self.bench, x, time, place, rewards[0], propensity)
+            self.learn_kernel(self.handle, x, time, place, rewards[0], propensity)
         if offered and not self._noted:
             self._noted = True
             if memory.note_arms(pool.arms()):
                 self.default_pool = None
         self._mark_ready()
-        self._homed.update((pool.ids[place], place) for place, _, _ in slots)
+        self._homed.update((pool.ids[place], (place, pool.ids[place])) for place, _, _ in slots)
         # With no item features to count, nothing but the context stands between a reward and the kernel.
         no_items = features is None or (memory.items.width == 1 and all(it is None for it in features))
         single = memory.policy.compiled and len(self.bench.rewards) == 1
-        self._settled = no_items and single and (self._noted or pool is self.default_pool)
+        if no_items and single and pool.given is None and (self._noted or pool is self.default_pool):
+            self._settled_ids = pool.ids
 
     def _make_room(self, contexts: Features, items: Features, arms: list[str]) -> None:
         same_items, matrix, noted = items is self.memory.items, self._item_matrix, self._noted
@@ -182,36 +183,25 @@ class Counter:
             self._agent,
             pool.roster(memory, self._item_matrix),
             np.arange(len(pool)),
+            memory.contexts.width,
             memory.contexts.largest,
+            *(memory.policy.model.reward_range or (-LARGEST_VALUE, LARGEST_VALUE)),
             np.empty(len(pool), np.int64),
             np.empty(len(pool)),
             np.empty(len(memory.policy.objectives or "1")),
         )
+        self._pin.hold(self.bench)
         self._seated = True
         self._mark_ready()
+
+    def _entry(self, name: str, function: Callable[..., Any]) -> Callable[..., Any]:
+        # A weak reference lets a discarded bandit's arrays be freed at once.
+        return self._pin.entry(function, functools.partial(setattr, weakref.proxy(self), name))
 
     def _mark_ready(self) -> None:
         memory = self.memory
         plain = isinstance(memory.contexts, Untouched) and not isinstance(memory.items, Encoder)
         self.ready_shape = (memory.contexts.width,) if plain and not memory.untaught else None
-
-    def _runnable(self, function: F) -> F:
-        return function if self.memory.policy.compiled else interpreted(function)
-
-    def _first_choose(
-        self, bench: Bench, x: Floats, time: float, number: int, slots: int
-    ) -> tuple[int, float]:
-        self.choose_kernel = self._entry(choose_one, bench, x, math.nan, 0, 1)
-        return self.choose_kernel(bench, x, time, number, slots)
-
-    def _first_learn(
-        self, bench: Bench, x: Floats, time: float, place: int, reward: float, propensity: float
-    ) -> bool:
-        self.learn_kernel = self._entry(learn_one, bench, x, math.nan, 0, 0.0, 1.0)
-        return self.learn_kernel(bench, x, time, place, reward, propensity)
-
-    def _entry(self, function: F, *arguments: object) -> F:
-        return entry_point(function, *arguments) if self.memory.policy.compiled else interpreted(function)
 
 
 def _same_ids(known: tuple[ArmId, ...], ids: tuple[ArmId, ...]) -> bool:

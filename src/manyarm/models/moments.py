@@ -2,19 +2,29 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from manyarm.errors import InputError
 from manyarm.models.base import Learned, Outcomes
 from manyarm.numerics.arrays import Floats, Ints
-from manyarm.numerics.jit import loop
-from manyarm.numerics.packed import pack, unpack
+from manyarm.numerics.gram import TILE, add_gram
+from manyarm.numerics.jit import loop, step
+from manyarm.numerics.packed import add_scaled, fill, pack, unpack
+from manyarm.numerics.prefetch import prefetch
 from manyarm.numerics.threads import in_parallel
 
-# Rows are gathered into blocks that stay in the cache.
-_BLOCK_CELLS = 65_536
+# Rows are gathered into blocks that stay in the cache. A stride that is a power of two would thrash it.
+_GATHERED = 256
+_BLOCK_ROWS = _GATHERED + 8
+_AHEAD = 12
+
+
+class _Sums(NamedTuple):
+    xx: Floats
+    tx: Floats
+    squares: Floats
 
 
 @dataclass
@@ -32,38 +42,36 @@ class Moments:
 def summed(learned: Learned, batches: Iterable[Outcomes], terms: Ints) -> Moments:
     """The moments of new rows, for the arms that they show."""
     homes, targets, width = learned["weights"].shape
-    counts, squares = np.zeros(homes), np.zeros((homes, targets))
-    xx, tx = np.zeros((homes, width, width)), np.zeros((homes, targets, width))
-    tt = np.zeros((targets, targets))
-    columns = width + targets
+    sums = _Sums(
+        np.zeros((homes, width, width)), np.zeros((homes, targets, width)), np.zeros((homes, targets))
+    )
+    counts, tt = np.zeros(homes), np.zeros((targets, targets))
+    columns = -(-(width + targets) // TILE) * TILE
 
-    def add(batch: Outcomes) -> Floats:
-        order, ends = np.empty(len(batch.homes), np.int64), np.zeros(homes + 1, np.int64)
-        _sort_by_home(batch.homes, ends, order)
-        starts = np.r_[0, ends[:-2]]
-        counts[:] += ends[:-1] - starts
+    def add(batch: Outcomes) -> list[Floats]:
+        order, bounds = np.empty(len(batch.homes), np.int64), np.zeros(homes + 2, np.int64)
+        _sort_by_home(batch.homes, bounds[1:], order)
+        counts[:] += np.diff(bounds[:-1])
 
-        def job(first: int, last: int) -> Floats:
+        def job(start: int, stop: int) -> Floats:
             # A thread takes the arms whose rows begin in its range.
-            block = np.empty((max(_BLOCK_CELLS // columns, 256), columns))
-            total = np.zeros((columns, columns))
-            for home in np.flatnonzero((starts >= first) & (starts < last) & (ends[:-1] > starts)).tolist():
-                for start in range(starts[home], ends[home], len(block)):
-                    rows = order[start : min(start + len(block), ends[home])]
-                    _gather(batch.x, batch.rewards, batch.items, terms, rows, block)
-                    gram = block[: len(rows)].T @ block[: len(rows)]
-                    xx[home] += gram[:width, :width]
-                    tx[home] += gram[width:, :width]
-                    squares[home] += gram.diagonal()[width:]
-                    total[width:, width:] += gram[width:, width:]
-            return total[width:, width:]
+            first, last = np.searchsorted(bounds[:homes], [start, stop]).tolist()
+            block, gram, part = (
+                np.zeros((columns, _BLOCK_ROWS)),
+                np.empty((columns, columns)),
+                np.zeros_like(tt),
+            )
+            _sum_arms(batch, terms, order, bounds, first, last, block, gram, sums, part)
+            return part
 
-        return np.sum(in_parallel(job, len(order), len(order) * (columns**2 + 100)), axis=0)  # type: ignore[no-any-return]
+        return in_parallel(job, len(order), len(order) * (columns**2 + 100))
 
     for batch in batches:
-        tt += add(batch)
+        tt += np.sum(add(batch), axis=0)
     shown = np.flatnonzero(counts)
-    return Moments(shown, counts[shown], xx[shown], tx[shown], squares[shown], tt)
+    # A slice spares a copy in the usual case.
+    rows = slice(shown[0], shown[-1] + 1) if len(shown) and np.ptp(shown) < len(shown) else shown
+    return Moments(shown, counts[rows], sums.xx[rows], sums.tx[rows], sums.squares[rows], tt)
 
 
 @loop
@@ -79,16 +87,54 @@ def _sort_by_home(homes: Ints, ends: Ints, order: Ints) -> None:
 
 
 @loop
-def _gather(x: Floats, rewards: Floats, items: Floats, terms: Ints, rows: Ints, out: Floats) -> None:
-    for rank in range(len(rows)):
-        row = np.uint64(rows[rank])
-        features, targets = out[rank], out[rank, x.shape[1] :]
+def _sum_arms(
+    batch: Outcomes,
+    terms: Ints,
+    order: Ints,
+    bounds: Ints,
+    first: int,
+    last: int,
+    block: Floats,
+    gram: Floats,
+    sums: _Sums,
+    tt: Floats,
+) -> None:
+    width = batch.x.shape[1]
+    for home in range(first, last):
+        if bounds[home] == bounds[home + 1]:
+            continue
+        for i in range(len(gram)):
+            fill(gram[i], 0.0)
+        for start in range(bounds[home], bounds[home + 1], _GATHERED):
+            count = min(_GATHERED, bounds[home + 1] - start)
+            _gather(batch, terms, order[start:], count, block)
+            add_gram(block, count, gram)
+        for i in range(width):
+            for j in range(width):
+                sums.xx[home, i, j] += gram[max(i, j), min(i, j)]
+        for i in range(len(tt)):
+            add_scaled(sums.tx[home, i], 1.0, gram[width + i, :width])
+            sums.squares[home, i] += gram[width + i, width + i]
+            for j in range(len(tt)):
+                tt[i, j] += gram[width + max(i, j), width + min(i, j)]
+
+
+@step
+def _gather(batch: Outcomes, terms: Ints, rows: Ints, count: int, out: Floats) -> None:
+    """Write these rows' features, rewards and terms as the columns of `out`."""
+    x, rewards = batch.x, batch.rewards
+    for rank in range(count):
+        soon, row = np.uint64(rows[min(rank + _AHEAD, len(rows) - 1)]), np.uint64(rows[rank])
+        for i in range(0, x.shape[1] + 7, 8):
+            prefetch(x[soon], i)
+        prefetch(rewards[soon], 0)
         for i in range(x.shape[1]):
-            features[i] = x[row, i]
+            out[i, rank] = x[row, i]
         for i in range(rewards.shape[1]):
-            targets[i] = rewards[row, i]
+            out[np.uint64(x.shape[1] + i), rank] = rewards[row, i]
         for i in range(len(terms)):
-            targets[rewards.shape[1] + i] = x[row, terms[i, 0]] * items[row, terms[i, 1]]
+            term = x[row, np.uint64(terms[i, 0])] * batch.items[row, np.uint64(terms[i, 1])]
+            out[np.uint64(x.shape[1] + rewards.shape[1] + i), rank] = term
 
 
 def recovered(ridge: float, learned: Learned, homes: Ints) -> Moments:
@@ -103,8 +149,9 @@ def recovered(ridge: float, learned: Learned, homes: Ints) -> Moments:
 
 
 def solve(ridge: float, learned: Learned, moments: Moments) -> Floats:
-    """Set these arms' state from their moments. Returns the part of `tt` that they leave unexplained."""
-    inverse = _inverted(moments.xx + ridge * np.eye(moments.xx.shape[1]))
+    """Set these arms' state from their moments, which it uses up. Returns the unexplained part of `tt`."""
+    np.einsum("aff->af", moments.xx)[:] += ridge
+    inverse = _inverted(moments.xx)
     weights = moments.tx @ inverse
     squares = moments.squares - np.einsum("atf,atf->at", moments.tx, weights)
     learned["weights"][moments.homes] = weights
@@ -137,6 +184,9 @@ def rescale_ridges(
 
 
 def _explained(tx: Floats, weights: Floats) -> Floats:
+    # BLAS would wake its threads for the one dot product, and they then spin on the cores that we need.
+    if tx.shape[1] == 1:
+        return np.einsum("asf,atf->st", tx, weights)  # type: ignore[no-any-return]
     return np.tensordot(tx, weights, axes=((0, 2), (0, 2)))
 
 

@@ -25,7 +25,7 @@ from manyarm.numerics.packed import (
     sparse_form,
 )
 
-# Narrower matrices are read as fast as their sketches.
+# Narrower matrices are read in less time than it takes to avoid reading them.
 _SKETCH_FROM_WIDTH = 12
 # What `memo` holds about the present context. Each is worked out when first needed.
 _LENGTH, _NONZEROS, _HAS_OUTER, _COARSE_STEP = range(4)
@@ -100,11 +100,18 @@ def meet_context(ridges: Ridges) -> None:
 @step
 def form_of(ridges: Ridges, x: Floats, home: int, needed: float) -> float:
     """x'Px, or 0 if it is certainly under `needed`."""
+    if ridges.memo[_LENGTH] < 0.0:
+        _measure(x, ridges.memo, ridges.nonzeros, ridges.outer)
+    if len(x) < _SKETCH_FROM_WIDTH:
+        return max(dot(ridges.outer, ridges.inverse[home]), 0.0)
+    return _wide_form(ridges, x, home, needed)
+
+
+@step
+def _wide_form(ridges: Ridges, x: Floats, home: int, needed: float) -> float:
     memo = ridges.memo
-    if memo[_LENGTH] < 0.0:
-        _measure(x, memo, ridges.nonzeros)
     length: float = memo[_LENGTH]
-    if length < needed * ridges.ridge / sk.MARGIN:
+    if length * sk.MARGIN < needed * ridges.ridge:
         return 0.0
     if ridges.counts[home] == 0.0:
         return length / ridges.ridge
@@ -132,12 +139,15 @@ def form_of(ridges: Ridges, x: Floats, home: int, needed: float) -> float:
 
 
 @kernel
-def _measure(x: Floats, memo: Floats, nonzeros: Ints) -> None:
+def _measure(x: Floats, memo: Floats, nonzeros: Ints, products: Floats) -> None:
+    memo[_LENGTH] = dot(x, x)
+    if len(x) < _SKETCH_FROM_WIDTH:
+        outer(x, 1.0, products)
+        return
     count = 0
     for i in range(len(x)):
         nonzeros[count] = i
         count += x[i] != 0.0
-    memo[_LENGTH] = dot(x, x)
     memo[_NONZEROS] = count
     memo[_HAS_OUTER] = 0.0
     memo[_COARSE_STEP] = 0.0

@@ -16,11 +16,11 @@ from manyarm.numerics.arrays import Array, Floats
 from manyarm.numerics.beliefs import Beliefs, Spread
 from manyarm.numerics.events import Event, Events
 from manyarm.numerics.jit import loop
-from manyarm.numerics.packed import diagonal_places, dot, outer, packed_size
+from manyarm.numerics.packed import diagonal_places, fill, packed_size
 
 _FEWEST_ROWS = 64
 _SINGLE_FROM_WIDTH = 12
-_BLOCK_CELLS = 65_536
+_BLOCK_CELLS = 32_768
 
 
 class _SurveyedFields(NamedTuple):
@@ -66,25 +66,38 @@ def survey(ridges: Ridges, objective: int, events: Events, spread: Spread) -> Su
         trace = np.abs(inverse[:, diagonal_places(width)]).sum(axis=1)
         slack = (packed_size(width) + 4) * 2.0**-23 * trace + 1e-30
         inverse = inverse.astype(np.float32)
-    block = min(max(_BLOCK_CELLS // max(len(homes), packed_size(width)), 256), rows)
+    block = min(max(_BLOCK_CELLS // max(len(homes), packed_size(width)), 240), rows)
 
     def blocks(state: Beliefs, start: int, stop: int) -> Iterator[tuple[Beliefs, int, int]]:
         means, lengths = np.empty((block, len(homes))), np.empty(block)
-        outers = np.empty((block, packed_size(width)), inverse.dtype)
+        columns, outers = np.empty((width + 1, block)), np.empty((packed_size(width), block), inverse.dtype)
         forms = np.empty((block, len(inverse)), inverse.dtype)
         for first in range(start, stop, block):
             x = contexts[first : min(first + block, stop)]
             np.matmul(x, weights, out=means[: len(x)])
             if len(inverse):
-                _unit_outers(x, outers, lengths)
-                np.matmul(outers[: len(x)], inverse.T, out=forms[: len(x)])
+                _unit_outers(x, columns, lengths, outers)
+                np.matmul(outers[:, : len(x)].T, inverse.T, out=forms[: len(x)])
             yield SurveyedState(state, first, means, forms, lengths, slack), first, first + len(x)
 
     return blocks
 
 
 @loop
-def _unit_outers(contexts: Floats, outers: Array, lengths: Floats) -> None:
-    for row in range(len(contexts)):
-        lengths[row] = dot(contexts[row], contexts[row])
-        outer(contexts[row], 1.0 / max(lengths[row], 1e-300), outers[row])
+def _unit_outers(contexts: Floats, columns: Floats, lengths: Floats, outers: Array) -> None:
+    """Each context's packed outer product over its squared length, as a column. Loops run along the rows."""
+    rows, width = contexts.shape
+    units = columns[width]
+    fill(lengths, 0.0)
+    for i in range(width):
+        for row in range(rows):
+            columns[i, row] = contexts[row, i]
+        for row in range(rows):
+            lengths[row] += columns[i, row] ** 2
+    for row in range(rows):
+        units[row] = 1.0 / (lengths[row] + 1e-300)
+    for i in range(width):
+        for j in range(i + 1):
+            out, times = outers[packed_size(i) + j], 1.0 if i == j else 2.0
+            for row in range(rows):
+                out[row] = times * units[row] * columns[i, row] * columns[j, row]

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from manyarm.errors import LARGEST_VALUE, InputError, bad_number, shown
+from manyarm.numerics.magnitude import magnitude
 
 Floats: TypeAlias = NDArray[np.float64]
 Ints: TypeAlias = NDArray[np.int64]
@@ -33,8 +34,7 @@ def floats(field: str, values: object, *dimensions: int) -> Floats:
 
 def first_beyond(array: Floats, largest: float) -> list[int] | None:
     """The index of the first entry that is NaN or larger in size than `largest`."""
-    # One BLAS pass with no temporary clears the usual case.
-    if np.vdot(array, array) <= largest**2:
+    if magnitude(array) <= largest:
         return None
     beyond = np.argwhere(~(np.abs(array) <= largest))
     return beyond[0].tolist() if len(beyond) else None

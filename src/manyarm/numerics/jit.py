@@ -108,7 +108,7 @@ def interpreted(function: F) -> F:
 
 
 def entry_point(function: F, *arguments: object) -> F:
-    """The kernel for these arguments' types, without the microseconds that Numba spends finding it.
+    """The kernel for these arguments' types, without the time that Numba spends finding it.
 
     Nothing checks later calls: the caller must pass the very same types.
     """

@@ -30,13 +30,13 @@ def diagonal_places(width: int) -> Ints:
 def pack(matrices: Floats) -> Floats:
     width = matrices.shape[-1]
     rows, columns = np.tril_indices(width)
-    return np.take(np.reshape(matrices, (len(matrices), width * width)), rows * width + columns, axis=1)
+    return np.take(np.reshape(matrices, (len(matrices), width * width)), rows * width + columns, axis=1)  # type: ignore[no-any-return]
 
 
 def unpack(packed: Floats, width: int) -> Floats:
     rows, columns = np.indices((width, width))
     high = np.maximum(rows, columns)
-    return np.take(packed, high * (high + 1) // 2 + np.minimum(rows, columns), axis=1)
+    return np.take(packed, high * (high + 1) // 2 + np.minimum(rows, columns), axis=1)  # type: ignore[no-any-return]
 
 
 @kernel

@@ -10,6 +10,7 @@ import numpy as np
 
 from manyarm.numerics.arrays import Array, Floats
 from manyarm.numerics.jit import kernel, step
+from manyarm.numerics.magnitude import largest_of
 from manyarm.numerics.packed import packed_size
 
 # An arm's bounds: c and a ceiling on P's eigenvalues, then STEP, LOST and MASS for each plane.
@@ -32,7 +33,7 @@ def sketch(matrix: Floats, width: int, rest: Floats, upper: Array, lower: Array,
         rest[packed_size(i + 1) - 1] -= trace / width
     bounds[CENTRE] = trace / width
     bounds[CEILING] = trace / width + _frobenius(rest, width)
-    step_size = _largest(rest) / 127.0
+    step_size = largest_of(rest) / 127.0
     _peel(rest, width, step_size, upper, bounds)
     _peel(rest, width, step_size / 254.0, lower, bounds[PLANE_STRIDE:])
 
@@ -62,21 +63,12 @@ def _frobenius(matrix: Floats, width: int) -> float:
 
 
 @kernel
-def _largest(values: Floats) -> float:
-    # Magnitudes order as their bit patterns do, and an integer maximum vectorises.
-    bits = 0
-    for i in range(len(values)):
-        bits = max(bits, np.float64(values[i]).view(np.int64) & 0x7FFFFFFFFFFFFFFF)  # type: ignore[assignment]
-    return np.int64(bits).view(np.float64)
-
-
-@kernel
 def coarsen(x: Floats, outer: Floats, out: Array) -> float:
     """Round the outer product of x to 16 bits, such that `byte_dot` cannot overflow. Returns the step."""
     mass = 0.0
     for i in range(len(x)):
         mass += abs(x[i])
-    step_size = max(2.0 * _largest(x) ** 2 / 32767.0, mass * mass / 8e6)
+    step_size = max(2.0 * largest_of(x) ** 2 / 32767.0, mass * mass / 8e6)
     per_step = 1.0 / step_size
     for i in range(len(outer)):
         out[i] = np.int32(np.rint(outer[i] * per_step))
