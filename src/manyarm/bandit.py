@@ -85,16 +85,16 @@ class Bandit:
                 raise InputError(f"k is {k}, but the pool has only {len(pool)} arms.")
             if (
                 type(context) is ndarray
-                and pool is counter.pool
-                and context.shape == counter.ready_shape
+                and pool is counter.ready_pool
+                and context.ndim == 1
                 and context.dtype is FLOAT
             ):
                 x = context = context.copy()
             else:
                 context = _kept(context)
                 x = counter.seat(pool, context)
-            count, ids = memory.decisions, pool.ids
-            place, propensity = counter.choose_kernel(counter.handle, x, clock, count, k)
+            count, ids, kernel = memory.decisions, pool.ids, counter.choose_kernel
+            place, propensity = kernel(counter.handle, x, clock, count, k)
             if place < 0:
                 memory.contexts.vector(context)
             memory.decisions = count + 1

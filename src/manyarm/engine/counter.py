@@ -49,8 +49,8 @@ class Counter:
         self._seated = self._noted = False
         self._settled_ids: tuple[ArmId, ...] | None = None
         self._item_matrix: Floats | None = None
-        # While this is set, a float array of this shape goes to the kernels as it is.
-        self.ready_shape: tuple[int] | None = None
+        # With this pool, a float vector goes to the kernels as it is. They check its width and values.
+        self.ready_pool: Pool | None = None
 
     def pool_of(self, arms: Arms | None) -> Pool:
         if arms is None:
@@ -74,7 +74,7 @@ class Counter:
         """Lay out the bench for this pool, and return the context's features."""
         memory = self.memory
         if pool is not self.pool:
-            self.pool, self._item_matrix, self.ready_shape, self._homed = pool, None, None, {}
+            self.pool, self._item_matrix, self.ready_pool, self._homed = pool, None, None, {}
             self._seated, self._noted, self._settled_ids = False, False, None
         if memory.untaught:
             Features(CONTEXT_FIELD).vector(context)
@@ -114,16 +114,17 @@ class Counter:
             return False
         if arm is not own_id or type(propensity) is not float:
             return False
-        if type(context) is ndarray and self.ready_shape:
+        kernel = self.learn_kernel
+        if type(context) is ndarray and self.ready_pool is not None:
             usual = context.dtype is FLOAT and context.strides == (8,)
-            return usual and self.learn_kernel(self.handle, context, time, place, reward, propensity)
+            return usual and kernel(self.handle, context, time, place, reward, propensity)
         contexts = self.memory.contexts
         x = contexts.vector(context)
         if contexts.novel or not usable_outcome(self.bench, reward, propensity):
             return False
         if (move := contexts.observe_one()) is not None:
             self.memory.restate(move, None)
-        return self.learn_kernel(self.handle, x, time, place, reward, propensity)
+        return kernel(self.handle, x, time, place, reward, propensity)
 
     def learn(
         self, pool: Pool, context: Any, time: float, offered: bool, slots: Sequence[tuple[int, Floats, float]]
@@ -201,7 +202,7 @@ class Counter:
     def _mark_ready(self) -> None:
         memory = self.memory
         plain = isinstance(memory.contexts, Untouched) and not isinstance(memory.items, Encoder)
-        self.ready_shape = (memory.contexts.width,) if plain and not memory.untaught else None
+        self.ready_pool = self.pool if plain and not memory.untaught else None
 
 
 def _same_ids(known: tuple[ArmId, ...], ids: tuple[ArmId, ...]) -> bool:

@@ -80,11 +80,11 @@ class Feed:
 
     def events(self, chunk: Chunk) -> Events:
         memory, pools = self.memory, self.log.pools
-        x = memory.contexts.matrix(chunk.contexts, len(chunk))
+        x, times = memory.contexts.matrix(chunk.contexts, len(chunk)), writable(_times(chunk))
         raw = self._item_table(memory.items)
         if not self._affinities:
             roster = self.pool.roster(memory, memory.items.scaled(raw))
-            return Events(x, _times(chunk), writable(chunk.pools), pools.starts, pools.members, roster)
+            return Events(x, times, writable(chunk.pools), pools.starts, pools.members, roster)
         # Each row gets a roster of its own, with its affinities.
         rows = np.arange(len(chunk))
         raw = np.tile(raw, (len(chunk), 1))
@@ -95,7 +95,7 @@ class Feed:
         members = (table + len(self.pool) * rows[:, None])[table >= 0]
         starts = np.r_[0, np.cumsum(pools.sizes[chunk.pools])]
         roster = Roster(np.tile(homes, len(chunk)), np.tile(keys, len(chunk)), items)
-        return Events(x, _times(chunk), rows, starts, members, roster)
+        return Events(x, times, rows, starts, members, roster)
 
     def logged(self, chunk: Chunk) -> Logged:
         places = self.log.pools.places(chunk.pools, chunk.arms)
@@ -189,8 +189,8 @@ class Feed:
             items=memory.items.scaled(self._shown_items(memory.items, chunk)),
             homes=self.pool.roster(memory, np.empty((0, 0))).homes.take(chunk.arms),
             rewards=rewards,
-            propensities=writable(chunk.propensities),
-            pool_sizes=self.log.pools.sizes.take(chunk.pools),
+            propensities=chunk.propensities,
+            pool_sizes=self.log.pools.sizes_of(chunk.pools),
             times=_times(chunk),
         )
 
@@ -213,7 +213,7 @@ class Feed:
 
 
 def _times(chunk: Chunk) -> Floats:
-    return np.full(len(chunk), np.nan) if chunk.times is None else writable(chunk.times)
+    return np.broadcast_to(np.nan, len(chunk)) if chunk.times is None else chunk.times
 
 
 def _context_at(chunk: Chunk, row: int) -> Any:

@@ -42,6 +42,9 @@ class Pools:
     def sizes(self) -> Ints:
         return np.diff(self.starts)
 
+    def sizes_of(self, pools: Ints) -> Ints:
+        return np.broadcast_to(self.sizes, len(pools)) if len(self) == 1 else self.sizes.take(pools)
+
     def places(self, pools: Ints, arms: Ints) -> Ints:
         """Where each arm stands in its row's pool, or -1 if it is not there."""
         span = int(max(self.members.max(), arms.max(initial=0))) + 1
@@ -312,7 +315,7 @@ def _checked_propensities(propensities: Any, rows: int) -> Floats:
     if column.size and not (column.min() > 0 and column.max() <= 1):
         row = int(np.argmax((column <= 0) | (column > 1)))
         raise InputError(f"propensities[{row}] is {column.flat[row]}: a propensity must lie in (0, 1].")
-    return column if column.ndim else np.full(rows, column)
+    return column if column.ndim else np.broadcast_to(column, rows)
 
 
 def _seconds(times: Any) -> Floats:

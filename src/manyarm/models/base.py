@@ -43,6 +43,7 @@ class Outcomes(NamedTuple):
     items: Floats  # the features of the arm that was shown
     homes: Ints
     rewards: Floats  # rows x objectives
+    # These may be one number, broadcast. Make them `writable` for a kernel.
     propensities: Floats
     pool_sizes: Ints
     times: Floats

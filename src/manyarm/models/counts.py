@@ -9,7 +9,7 @@ import numpy as np
 
 from manyarm.errors import InputError, shown, whole, within
 from manyarm.models.base import Layout, Learned, Model, Outcomes, zeros
-from manyarm.numerics.arrays import Floats
+from manyarm.numerics.arrays import Floats, Ints
 from manyarm.numerics.beliefs import BETA, NORMAL, Beliefs
 from manyarm.numerics.events import Event, home_of
 from manyarm.numerics.jit import loop, step
@@ -76,10 +76,9 @@ def _count(state: CountsState, x: Floats, home: int, rewards: Floats, likeliness
 
 
 @loop
-def _count_rows(state: CountsState, batch: Outcomes) -> None:
-    for row in range(len(batch.homes)):
-        likeliness = batch.propensities[row] * batch.pool_sizes[row]
-        _count(state, batch.x[row], batch.homes[row], batch.rewards[row], likeliness)
+def _count_rows(state: CountsState, x: Floats, homes: Ints, rewards: Floats, likeliness: Floats) -> None:
+    for row in range(len(homes)):
+        _count(state, x[row], homes[row], rewards[row], likeliness[row])
 
 
 @dataclass(frozen=True)
@@ -127,7 +126,8 @@ class Counts(Model):
 
     def fit(self, learned: Learned, batches: Iterable[Outcomes]) -> None:
         for batch in batches:
-            _count_rows(self.bind(learned, 0), batch)
+            likeliness = batch.propensities * batch.pool_sizes
+            _count_rows(self.bind(learned, 0), batch.x, batch.homes, batch.rewards, likeliness)
 
     def _prior(self) -> tuple[float, float]:
         return 0.0, 0.0

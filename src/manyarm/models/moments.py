@@ -8,17 +8,23 @@ import numpy as np
 
 from manyarm.errors import InputError
 from manyarm.models.base import Learned, Outcomes
-from manyarm.numerics.arrays import Floats, Ints
+from manyarm.numerics.arrays import Array, Floats, Ints
 from manyarm.numerics.gram import TILE, add_gram
+from manyarm.numerics.instructions import prefetch
 from manyarm.numerics.jit import loop, step
 from manyarm.numerics.packed import add_scaled, fill, pack, unpack
-from manyarm.numerics.prefetch import prefetch
 from manyarm.numerics.threads import in_parallel
 
 # Rows are gathered into blocks that stay in the cache. A stride that is a power of two would thrash it.
 _GATHERED = 256
 _BLOCK_ROWS = _GATHERED + 8
 _AHEAD = 12
+
+
+class _Rows(NamedTuple):
+    x: Floats
+    items: Floats
+    rewards: Floats
 
 
 class _Sums(NamedTuple):
@@ -49,19 +55,17 @@ def summed(learned: Learned, batches: Iterable[Outcomes], terms: Ints) -> Moment
     columns = -(-(width + targets) // TILE) * TILE
 
     def add(batch: Outcomes) -> list[Floats]:
-        order, bounds = np.empty(len(batch.homes), np.int64), np.zeros(homes + 2, np.int64)
+        rows = _Rows(batch.x, batch.items, batch.rewards)
+        order, bounds = np.empty(len(batch.homes), np.uint32), np.zeros(homes + 2, np.int64)
         _sort_by_home(batch.homes, bounds[1:], order)
         counts[:] += np.diff(bounds[:-1])
 
         def job(start: int, stop: int) -> Floats:
             # A thread takes the arms whose rows begin in its range.
             first, last = np.searchsorted(bounds[:homes], [start, stop]).tolist()
-            block, gram, part = (
-                np.zeros((columns, _BLOCK_ROWS)),
-                np.empty((columns, columns)),
-                np.zeros_like(tt),
-            )
-            _sum_arms(batch, terms, order, bounds, first, last, block, gram, sums, part)
+            block, gram = np.zeros((columns, _BLOCK_ROWS)), np.empty((columns, columns))
+            part = np.zeros_like(tt)
+            _sum_arms(rows, terms, order, bounds, first, last, block, gram, sums, part)
             return part
 
         return in_parallel(job, len(order), len(order) * (columns**2 + 100))
@@ -75,7 +79,7 @@ def summed(learned: Learned, batches: Iterable[Outcomes], terms: Ints) -> Moment
 
 
 @loop
-def _sort_by_home(homes: Ints, ends: Ints, order: Ints) -> None:
+def _sort_by_home(homes: Ints, ends: Ints, order: Array) -> None:
     for row in range(len(homes)):
         ends[np.uint64(homes[row] + 1)] += 1
     for home in range(1, len(ends)):
@@ -88,9 +92,9 @@ def _sort_by_home(homes: Ints, ends: Ints, order: Ints) -> None:
 
 @loop
 def _sum_arms(
-    batch: Outcomes,
+    batch: _Rows,
     terms: Ints,
-    order: Ints,
+    order: Array,
     bounds: Ints,
     first: int,
     last: int,
@@ -120,7 +124,7 @@ def _sum_arms(
 
 
 @step
-def _gather(batch: Outcomes, terms: Ints, rows: Ints, count: int, out: Floats) -> None:
+def _gather(batch: _Rows, terms: Ints, rows: Array, count: int, out: Floats) -> None:
     """Write these rows' features, rewards and terms as the columns of `out`."""
     x, rewards = batch.x, batch.rewards
     for rank in range(count):

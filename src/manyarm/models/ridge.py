@@ -12,7 +12,7 @@ import numpy as np
 from manyarm.errors import within
 from manyarm.models.base import Learned, Model, zeros
 from manyarm.numerics import sketch as sk
-from manyarm.numerics.arrays import Array, Floats, Ints
+from manyarm.numerics.arrays import Array, Floats, Ints, aligned_zeros
 from manyarm.numerics.jit import kernel, loop, slow_step, step
 from manyarm.numerics.packed import (
     add_outer,
@@ -25,8 +25,9 @@ from manyarm.numerics.packed import (
     sparse_form,
 )
 
-# Narrower matrices are read in less time than it takes to avoid reading them.
-_SKETCH_FROM_WIDTH = 12
+# Narrower matrices are read as fast as their planes.
+_PLANES_FROM_WIDTH = 12
+_CEILING_LIFE = 8
 # What `memo` holds about the present context. Each is worked out when first needed.
 _LENGTH, _NONZEROS, _HAS_OUTER, _COARSE_STEP = range(4)
 
@@ -65,7 +66,7 @@ class Ridges(NamedTuple):
 def start_ridges(ridge: float, homes: int, targets: int, width: int, *, sketched: bool) -> Learned:
     inverse = zeros(homes, packed_size(width))
     inverse[:, diagonal_places(width)] = 1.0 / ridge
-    plane_shape = (homes, packed_size(width) if sketched and width >= _SKETCH_FROM_WIDTH else 0)
+    plane_shape = (homes, packed_size(width) if sketched and width >= _PLANES_FROM_WIDTH else 0)
     return {
         "weights": zeros(homes, targets, width),
         "inverse": inverse,
@@ -73,7 +74,7 @@ def start_ridges(ridge: float, homes: int, targets: int, width: int, *, sketched
         "squares": zeros(homes, targets),
         "upper_cache": np.zeros(plane_shape, np.int8),
         "lower_cache": np.zeros(plane_shape, np.int8),
-        "bounds_cache": zeros(homes, sk.BOUNDS),
+        "bounds_cache": zeros(homes, sk.BOUNDS if sketched else 0),
     }
 
 
@@ -86,7 +87,7 @@ def bind_ridges(ridge: float, learned: Learned) -> Ridges:
         memo=np.zeros(16),
         nonzeros=np.zeros(width, np.int64),
         outer=np.zeros(packed_size(width)),
-        coarse=np.zeros(packed_size(width), np.int16),
+        coarse=aligned_zeros(packed_size(width), np.int16),
         gain=np.zeros(width),
         residuals=np.zeros(targets),
     )  # type: ignore[misc]
@@ -100,31 +101,23 @@ def meet_context(ridges: Ridges) -> None:
 @step
 def form_of(ridges: Ridges, x: Floats, home: int, needed: float) -> float:
     """x'Px, or 0 if it is certainly under `needed`."""
-    if ridges.memo[_LENGTH] < 0.0:
-        _measure(x, ridges.memo, ridges.nonzeros, ridges.outer)
-    if len(x) < _SKETCH_FROM_WIDTH:
-        return max(dot(ridges.outer, ridges.inverse[home]), 0.0)
-    return _wide_form(ridges, x, home, needed)
-
-
-@step
-def _wide_form(ridges: Ridges, x: Floats, home: int, needed: float) -> float:
     memo = ridges.memo
+    if memo[_LENGTH] < 0.0:
+        _measure(x, memo, ridges.nonzeros)
     length: float = memo[_LENGTH]
-    if length * sk.MARGIN < needed * ridges.ridge:
-        return 0.0
     if ridges.counts[home] == 0.0:
         return length / ridges.ridge
-    sketched = ridges.upper.shape[1] > 0 and needed > 0.0 and length > 1e-200
     bounds = ridges.bounds[home]
-    if sketched and bounds[sk.CEILING] * length * sk.MARGIN < needed:
+    if len(bounds) and bounds[sk.CEILING] * length * sk.MARGIN < needed:
+        return 0.0
+    if length * sk.MARGIN < needed * ridges.ridge:
         return 0.0
     if 4.0 * memo[_NONZEROS] < len(x):
         return max(sparse_form(ridges.inverse[home], x, ridges.nonzeros[: int(memo[_NONZEROS])]), 0.0)
     if memo[_HAS_OUTER] == 0.0:
         outer(x, 1.0, ridges.outer)
         memo[_HAS_OUTER] = 1.0
-    if sketched:
+    if ridges.upper.shape[1] > 0 and needed > 0.0 and length > 1e-200:
         if memo[_COARSE_STEP] == 0.0:
             memo[_COARSE_STEP] = sk.coarsen(x, ridges.outer, ridges.coarse)
         known = bounds[sk.CENTRE] * length * sk.MARGIN
@@ -139,11 +132,8 @@ def _wide_form(ridges: Ridges, x: Floats, home: int, needed: float) -> float:
 
 
 @kernel
-def _measure(x: Floats, memo: Floats, nonzeros: Ints, products: Floats) -> None:
+def _measure(x: Floats, memo: Floats, nonzeros: Ints) -> None:
     memo[_LENGTH] = dot(x, x)
-    if len(x) < _SKETCH_FROM_WIDTH:
-        outer(x, 1.0, products)
-        return
     count = 0
     for i in range(len(x)):
         nonzeros[count] = i
@@ -166,13 +156,15 @@ def update_ridge(ridges: Ridges, x: Floats, home: int, targets: Floats) -> float
         ridges.residuals[target] = residual
     add_outer(ridges.inverse[home], -1.0 / surprise, ridges.gain)
     ridges.counts[home] += 1.0
-    _resketch(ridges, home)
+    # P only shrinks, so an old ceiling holds. Old planes do not.
+    if ridges.upper.shape[1] > 0 or int(ridges.counts[home]) % _CEILING_LIFE == 1:
+        _resketch(ridges, home)
     return surprise
 
 
 @step
 def _resketch(ridges: Ridges, home: int) -> None:
-    if ridges.upper.shape[1] > 0:
+    if ridges.bounds.shape[1] > 0:
         width = len(ridges.gain)
         planes = ridges.upper[home], ridges.lower[home]
         sk.sketch(ridges.inverse[home], width, ridges.outer, planes[0], planes[1], ridges.bounds[home])
@@ -187,5 +179,5 @@ def _resketch_all(ridges: Ridges) -> None:
 
 
 def refresh_sketches(learned: Learned) -> None:
-    if learned["upper_cache"].size and learned["counts"].any():
+    if learned["bounds_cache"].size and learned["counts"].any():
         _resketch_all(bind_ridges(math.nan, learned))

@@ -20,16 +20,16 @@ from manyarm.numerics.packed import diagonal_places, fill, packed_size
 
 _FEWEST_ROWS = 64
 _SINGLE_FROM_WIDTH = 12
-_BLOCK_CELLS = 32_768
+_BLOCK_CELLS = 131_072
 
 
 class _SurveyedFields(NamedTuple):
     model: Beliefs
     first: int  # the block's first row
     means: Floats  # rows x roster
-    forms: Array  # rows x roster: x'Px / x'x
+    forms: Array  # rows x roster: about x'Px / x'x, or if there is no slack, the deviations themselves
     lengths: Floats  # x'x
-    slack: Floats  # for each arm, the most that `forms` can be short by; empty if they are exact
+    slack: Floats  # for each arm, the most that `forms` can be short by
 
 
 class SurveyedState(_SurveyedFields, Beliefs):
@@ -45,7 +45,7 @@ class SurveyedState(_SurveyedFields, Beliefs):
         row, entry = event.row - self.first, np.uint64(event.pool[place])
         form = self.forms[row][entry]
         if len(self.slack) == 0:
-            return math.sqrt(max(form * self.lengths[row], 0.0))
+            return form  # type: ignore[no-any-return]
         if needed > 0.0 and (form + self.slack[entry]) * self.lengths[row] < needed * needed:
             return 0.0
         return self.model.sd_of(event, place, 0.0)
@@ -76,16 +76,24 @@ def survey(ridges: Ridges, objective: int, events: Events, spread: Spread) -> Su
             x = contexts[first : min(first + block, stop)]
             np.matmul(x, weights, out=means[: len(x)])
             if len(inverse):
-                _unit_outers(x, columns, lengths, outers)
+                _outers(x, bool(len(slack)), columns, lengths, outers)
                 np.matmul(outers[:, : len(x)].T, inverse.T, out=forms[: len(x)])
+                if not len(slack):
+                    _take_roots(forms[: len(x)].ravel())
             yield SurveyedState(state, first, means, forms, lengths, slack), first, first + len(x)
 
     return blocks
 
 
 @loop
-def _unit_outers(contexts: Floats, columns: Floats, lengths: Floats, outers: Array) -> None:
-    """Each context's packed outer product over its squared length, as a column. Loops run along the rows."""
+def _take_roots(forms: Floats) -> None:
+    for i in range(len(forms)):
+        forms[i] = math.sqrt(max(forms[i], 0.0))
+
+
+@loop
+def _outers(contexts: Floats, unit: bool, columns: Floats, lengths: Floats, outers: Array) -> None:
+    """Each context's packed outer product, as a column. `unit` divides it by the squared length."""
     rows, width = contexts.shape
     units = columns[width]
     fill(lengths, 0.0)
@@ -95,7 +103,7 @@ def _unit_outers(contexts: Floats, columns: Floats, lengths: Floats, outers: Arr
         for row in range(rows):
             lengths[row] += columns[i, row] ** 2
     for row in range(rows):
-        units[row] = 1.0 / (lengths[row] + 1e-300)
+        units[row] = 1.0 / (lengths[row] + 1e-300) if unit else 1.0
     for i in range(width):
         for j in range(i + 1):
             out, times = outers[packed_size(i) + j], 1.0 if i == j else 2.0

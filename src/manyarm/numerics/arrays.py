@@ -3,7 +3,7 @@
 from typing import Any, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from manyarm.errors import LARGEST_VALUE, InputError, bad_number, shown
 from manyarm.numerics.magnitude import magnitude
@@ -11,6 +11,8 @@ from manyarm.numerics.magnitude import magnitude
 Floats: TypeAlias = NDArray[np.float64]
 Ints: TypeAlias = NDArray[np.int64]
 Array: TypeAlias = NDArray[Any]
+
+_LINE = 64
 
 
 def floats(field: str, values: object, *dimensions: int) -> Floats:
@@ -38,6 +40,14 @@ def first_beyond(array: Floats, largest: float) -> list[int] | None:
         return None
     beyond = np.argwhere(~(np.abs(array) <= largest))
     return beyond[0].tolist() if len(beyond) else None
+
+
+def aligned_zeros(size: int, dtype: DTypeLike) -> Array:
+    """Zeros that start on a cache line, so that no vector load from them straddles two."""
+    length = size * np.dtype(dtype).itemsize
+    room = np.zeros(length + _LINE, np.uint8)
+    start = -room.ctypes.data % _LINE
+    return room[start : start + length].view(dtype)
 
 
 def padded(array: Array, *shape: int) -> Array:

@@ -9,6 +9,7 @@ import math
 import numpy as np
 
 from manyarm.numerics.arrays import Array, Floats
+from manyarm.numerics.instructions import LANES, paired_dot
 from manyarm.numerics.jit import kernel, step
 from manyarm.numerics.magnitude import largest_of
 from manyarm.numerics.packed import packed_size
@@ -33,9 +34,10 @@ def sketch(matrix: Floats, width: int, rest: Floats, upper: Array, lower: Array,
         rest[packed_size(i + 1) - 1] -= trace / width
     bounds[CENTRE] = trace / width
     bounds[CEILING] = trace / width + _frobenius(rest, width)
-    step_size = largest_of(rest) / 127.0
-    _peel(rest, width, step_size, upper, bounds)
-    _peel(rest, width, step_size / 254.0, lower, bounds[PLANE_STRIDE:])
+    if len(upper):
+        step_size = largest_of(rest) / 127.0
+        _peel(rest, width, step_size, upper, bounds)
+        _peel(rest, width, step_size / 254.0, lower, bounds[PLANE_STRIDE:])
 
 
 @kernel
@@ -77,7 +79,9 @@ def coarsen(x: Floats, outer: Floats, out: Array) -> float:
 
 @kernel
 def byte_dot(plane: Array, coarse: Array) -> int:
-    total = np.int32(0)
+    whole = len(plane) // LANES * LANES
+    total = np.int32(paired_dot(plane, coarse, whole))
+    plane, coarse = plane[whole:], coarse[whole:]
     for i in range(len(plane)):
         total = np.int32(total + np.int32(plane[i]) * np.int32(coarse[i]))
     return total  # type: ignore[return-value]

@@ -32,15 +32,13 @@ def weigh_best(model: Beliefs, event: Event, desk: Desk, alpha: float, explored:
     for place in range(size):
         mean = model.mean_of(event, place)
         scores[place] = mean
-        if mean > best:
-            leader, best = place, mean
+        leader, best = place if mean > best else leader, mean if mean > best else best
     if alpha > 0.0:
         best = score_of(model, event, leader, best, alpha, -math.inf)
-        scores[leader] = best
+        # Scoring the leader twice costs less than the mispredicted branch that would skip it.
         for place in range(size):
-            if place != leader:
-                scores[place] = score_of(model, event, place, scores[place], alpha, best - _TIE * abs(best))
-                best = max(best, scores[place])
+            score = score_of(model, event, place, scores[place], alpha, best - _TIE * abs(best))
+            scores[place], best = score, score if score > best else best
     bar = best - _TIE * abs(best)
     ties = 0
     for place in range(size):
