@@ -13,6 +13,8 @@ from scipy import stats
 import manyarm
 from manyarm.numerics import packed, random, sketch
 from manyarm.numerics.beliefs import BETA, NORMAL, Beliefs
+from manyarm.numerics.gram import add_gram
+from manyarm.numerics.magnitude import magnitude
 from manyarm.numerics.threads import in_parallel
 from manyarm.numerics.winners import draw_score
 from manyarm.rules import Rule
@@ -77,6 +79,29 @@ def test_a_sketch_is_a_tight_ceiling_that_does_not_overflow(width):
         ceiling += (bounds[sketch.CENTRE] + bounds[sketch.LOST]) * (x @ x)
         assert x @ full @ x <= ceiling * sketch.MARGIN < 1.5 * x @ full @ x
         assert np.linalg.eigvalsh(full)[-1] <= bounds[sketch.CEILING] * sketch.MARGIN
+
+
+@pytest.mark.parametrize("size", [0, 5, 32, 33, 95, 2080])
+def test_a_byte_dot_is_exact(size):
+    rng = np.random.default_rng(size)
+    plane, coarse = rng.integers(-127, 128, size, np.int8), rng.integers(-32767, 32768, size, np.int16)
+    assert sketch.byte_dot(plane, coarse) == plane.astype(int) @ coarse.astype(int)
+
+
+@pytest.mark.parametrize("rows", [1, 7, 40])
+def test_a_gram_is_added_to_the_lower_triangle(rows):
+    columns, gram = np.random.default_rng(rows).normal(size=(9, 40)), np.ones((9, 9))
+    add_gram(columns, rows, gram)
+    assert_allclose(np.tril(gram), np.tril(1 + columns[:, :rows] @ columns[:, :rows].T), atol=1e-12)
+
+
+@pytest.mark.parametrize("size", [3, 5_000_001])
+@pytest.mark.parametrize("odd", [-7.0, -np.inf, np.nan, -np.nan])
+def test_a_magnitude_finds_one_odd_entry_in_either_thread(size, odd):
+    for place in (0, -1):
+        values = np.ones(size)
+        values[place] = odd
+        assert_allclose(magnitude(values), abs(odd))
 
 
 def test_keys_are_splitmix64_and_so_never_change():

@@ -49,6 +49,7 @@ class Counter:
         self._seated = self._noted = False
         self._settled_ids: tuple[ArmId, ...] | None = None
         self._item_matrix: Floats | None = None
+        self._seated_pool: Pool | None = None  # one for which `seat` has nothing left to do
         # With this pool, a float vector goes to the kernels as it is. They check its width and values.
         self.ready_pool: Pool | None = None
 
@@ -73,8 +74,11 @@ class Counter:
     def seat(self, pool: Pool, context: Any) -> Floats:
         """Lay out the bench for this pool, and return the context's features."""
         memory = self.memory
+        if pool is self._seated_pool:
+            return memory.contexts.vector(context)
         if pool is not self.pool:
-            self.pool, self._item_matrix, self.ready_pool, self._homed = pool, None, None, {}
+            self.pool, self._item_matrix, self._homed = pool, None, {}
+            self.ready_pool = self._seated_pool = None
             self._seated, self._noted, self._settled_ids = False, False, None
         if memory.untaught:
             Features(CONTEXT_FIELD).vector(context)
@@ -160,7 +164,10 @@ class Counter:
             if memory.note_arms(pool.arms()):
                 self.default_pool = None
         self._mark_ready()
-        self._homed.update((pool.ids[place], (place, pool.ids[place])) for place, _, _ in slots)
+        homed = [place for place, _, _ in slots]
+        if not self._homed and pool is self.default_pool:
+            homed = np.flatnonzero(self.bench.roster.homes).tolist()
+        self._homed.update((pool.ids[place], (place, pool.ids[place])) for place in homed)
         # With no item features to count, nothing but the context stands between a reward and the kernel.
         no_items = features is None or (memory.items.width == 1 and all(it is None for it in features))
         single = memory.policy.compiled and len(self.bench.rewards) == 1
@@ -202,7 +209,8 @@ class Counter:
     def _mark_ready(self) -> None:
         memory = self.memory
         plain = isinstance(memory.contexts, Untouched) and not isinstance(memory.items, Encoder)
-        self.ready_pool = self.pool if plain and not memory.untaught else None
+        self._seated_pool = self.pool if memory.policy.compiled and not memory.untaught else None
+        self.ready_pool = self._seated_pool if plain else None
 
 
 def _same_ids(known: tuple[ArmId, ...], ids: tuple[ArmId, ...]) -> bool:

@@ -16,6 +16,8 @@ from manyarm.features.scaling import NUMBER, SQUARES, Scaling, observe, restatem
 from manyarm.numerics.arrays import Floats, floats, padded
 from manyarm.numerics.jit import entry_point
 
+_LOWEST = -LARGEST_VALUE
+
 
 class Encoder(Features):
     """A raw vector has each number as given, or NaN for a missing one. Scaling it is a kernel's work."""
@@ -34,11 +36,13 @@ class Encoder(Features):
         self._blank = np.where(self.scaling.roles == NUMBER, math.nan, 0.0)
         self._blank[0] = 1.0
         self._unflagged = {name for name, feature in columns.numbers.items() if not columns.partners[feature]}
+        self._key_count = len(columns.numbers.keys() | columns.categories.keys())
         self._raw, self._scaled = np.zeros((1, self.width)), np.zeros((1, self.width))
         self._x, self._stats_before = self._scaled[0], np.empty_like(self.scaling.stats)
         # Writing through a memoryview is twice as fast as through an array.
         self._raw_cells, self._blank_cells = self._raw[0].data, self._blank.data
         self._scale = entry_point(scale, self.scaling, self._raw, self._scaled)
+        self._observe = entry_point(observe, self.scaling, self._raw)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Encoder, (self.field, self.columns, self.only_key, self.scaling.stats)
@@ -93,8 +97,8 @@ class Encoder(Features):
         observe(self.scaling, raw)
 
     def observe_one(self) -> Floats | None:
-        self._stats_before[:] = self.scaling.stats
-        if not observe(self.scaling, self._raw):
+        self._stats_before[...] = self.scaling.stats
+        if not self._observe(self.scaling, self._raw):
             return None
         self._scale(self.scaling, self._raw, self._scaled)
         return restatement(self.scaling, self._stats_before)
@@ -110,15 +114,15 @@ class Encoder(Features):
         try:
             for name, value in context.items():
                 kind = type(value)
-                if kind is str:
-                    raw[categories[name][value]] = 1.0
-                elif (kind is float or kind is int or kind is bool) and abs(value) <= LARGEST_VALUE:
+                if (kind is float or kind is int or kind is bool) and _LOWEST <= value <= LARGEST_VALUE:
                     raw[numbers[name]] = value
+                elif kind is str:
+                    raw[categories[name][value]] = 1.0
                 else:
                     return False
         except KeyError:
             return False
-        self.novel = not context.keys() >= self._unflagged
+        self.novel = len(context) < self._key_count and not context.keys() >= self._unflagged
         return bool(context)
 
     def _write(self, value: Any) -> None:

@@ -242,7 +242,7 @@ class Log:
 
     @property
     def pool_sizes(self) -> Ints:
-        return self.pools.sizes[self._column("pools")]
+        return self.pools.sizes_of(self._column("pools"))
 
     @property
     def contexts(self) -> Floats | pl.DataFrame | None:

@@ -62,12 +62,13 @@ def fill(target: Array, value: float) -> None:
 @kernel
 def outer(x: Floats, scale: float, out: Array) -> None:
     """The vector whose dot product with a packed P is scale · x'Px."""
+    start = np.uint64(0)
     for i in range(len(x)):
-        row = packed_row(out, i)
         twice = 2.0 * scale * x[i]
-        for j in range(len(row)):
-            row[j] = twice * x[j]
-        row[i] = scale * x[i] * x[i]
+        for j in range(i):
+            out[start + np.uint64(j)] = twice * x[j]
+        out[start + np.uint64(i)] = scale * x[i] * x[i]
+        start += np.uint64(i + 1)
 
 
 @kernel

@@ -52,15 +52,20 @@ def weigh_best(model: Beliefs, event: Event, desk: Desk, alpha: float, explored:
 @pasted
 def picks_best(model: Beliefs, event: Event, place: int, key: int, alpha: float) -> bool:
     """Whether `place` has the highest score and wins any tie. Stops at the first arm that beats it."""
-    own = score_of(model, event, place, model.mean_of(event, place), alpha, -math.inf)
+    own_mean = model.mean_of(event, place)
+    own = score_of(model, event, place, own_mean, alpha, -math.inf)
     margin = _TIE * abs(own)
-    ties = 1
-    for rival in range(len(event.pool)):
-        if rival != place:
+    ties, tried = 1, 0
+    # Arms with higher means go first. The first two so often win that trying to rule them out is a waste.
+    for higher in (True, False):
+        for rival in range(len(event.pool)):
             mean = model.mean_of(event, rival)
+            if rival == place or (mean > own_mean) != higher:
+                continue
             if mean > own + margin:
                 return False
-            score = score_of(model, event, rival, mean, alpha, own - margin)
+            tried += 1
+            score = score_of(model, event, rival, mean, alpha, own - margin if tried > 2 else -math.inf)
             if score > own + margin:
                 return False
             if score >= own - margin:
