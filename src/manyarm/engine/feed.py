@@ -80,7 +80,8 @@ class Feed:
 
     def events(self, chunk: Chunk) -> Events:
         memory, pools = self.memory, self.log.pools
-        x, times = memory.contexts.matrix(chunk.contexts, len(chunk)), writable(_times(chunk))
+        x = memory.contexts.matrix(chunk.contexts, len(chunk))
+        times = np.empty(0) if chunk.times is None else writable(chunk.times)
         raw = self._item_table(memory.items)
         if not self._affinities:
             roster = self.pool.roster(memory, memory.items.scaled(raw))
@@ -99,7 +100,7 @@ class Feed:
 
     def logged(self, chunk: Chunk) -> Logged:
         places = self.log.pools.places(chunk.pools, chunk.arms)
-        return Logged(places, self.rewards(chunk.rewards), writable(chunk.propensities))
+        return Logged(places, self.rewards(chunk.rewards))
 
     def rewards(self, table: Floats) -> Floats:
         """The policy's objectives, from a table whose last axis is the log's."""
@@ -125,7 +126,9 @@ class Feed:
             self.study(chunk)
         if isinstance(memory.policy.model, CustomModel):
             for chunk in self.batches():
-                interpreted(learn_rows)(self.agent(chunk), self.events(chunk), self.logged(chunk))
+                interpreted(learn_rows)(
+                    self.agent(chunk), self.events(chunk), self.logged(chunk), chunk.propensities
+                )
         else:
             memory.policy.model.fit(memory.learned, map(self._outcomes, self.batches()))
         self.note_arms()
@@ -191,7 +194,7 @@ class Feed:
             rewards=rewards,
             propensities=chunk.propensities,
             pool_sizes=self.log.pools.sizes_of(chunk.pools),
-            times=_times(chunk),
+            times=np.broadcast_to(np.nan, len(chunk)) if chunk.times is None else chunk.times,
         )
 
     def _item_table(self, items: Features) -> Floats:
@@ -210,10 +213,6 @@ class Feed:
     def _affinity_features(self, items: Features) -> list[tuple[str, int]]:
         numbers = items.columns.numbers if isinstance(items, Encoder) else {}
         return [(name, numbers[name]) for name in self._affinities if name in numbers]
-
-
-def _times(chunk: Chunk) -> Floats:
-    return np.broadcast_to(np.nan, len(chunk)) if chunk.times is None else chunk.times
 
 
 def _context_at(chunk: Chunk, row: int) -> Any:

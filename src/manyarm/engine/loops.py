@@ -14,7 +14,6 @@ from manyarm.rules.greedy import picks_best
 class Logged(NamedTuple):
     places: Ints
     rewards: Floats
-    propensities: Floats
 
 
 @loop
@@ -46,9 +45,9 @@ def mean_rows(agent: Agent, events: Events, start: int, stop: int, out: Floats) 
 
 
 @loop
-def learn_rows(agent: Agent, events: Events, logged: Logged) -> None:
+def learn_rows(agent: Agent, events: Events, logged: Logged, propensities: Floats) -> None:
     for row in range(len(logged.places)):
-        teach(agent, event_at(events, row), logged.places[row], logged.rewards[row], logged.propensities[row])
+        teach(agent, event_at(events, row), logged.places[row], logged.rewards[row], propensities[row])
 
 
 @loop

@@ -86,5 +86,6 @@ def acceptance_rates(log: Log) -> Floats:
     """For each row, the chance of passing the test that thins the log to a uniform one."""
     likeliness = log.propensities * log.pool_sizes
     # An arm that a log of this length should not have shown even once would leave nothing of the rest.
-    rarest = likeliness.min(where=likeliness * len(log) >= 1.0, initial=1.0)
-    return np.minimum(rarest * (1.0 + 1e-9) / likeliness, 1.0)  # type: ignore[no-any-return]
+    rarest = likeliness.min(where=likeliness >= 1.0 / max(len(log), 1), initial=1.0)
+    rates: Floats = np.divide(rarest * (1.0 + 1e-9), likeliness, out=likeliness)
+    return np.minimum(rates, 1.0, out=rates)

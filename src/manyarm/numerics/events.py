@@ -1,5 +1,6 @@
 """Events as kernels see them: numbers only, with no ids and no raw contexts."""
 
+import math
 from typing import NamedTuple
 
 from manyarm.numerics.arrays import Floats, Ints
@@ -31,7 +32,7 @@ class Events(NamedTuple):
     """A batch. Row i has the pool `members[starts[p] : starts[p + 1]]`, with p = `pools[i]`."""
 
     contexts: Floats
-    times: Floats
+    times: Floats  # empty where there is no clock
     pools: Ints
     starts: Ints
     members: Ints
@@ -42,7 +43,8 @@ class Events(NamedTuple):
 def event_at(events: Events, row: int) -> Event:
     pool = events.pools[row]
     members = events.members[events.starts[pool] : events.starts[pool + 1]]
-    return Event(events.contexts[row], members, events.roster, events.times[row], row)
+    time = events.times[row] if len(events.times) else math.nan
+    return Event(events.contexts[row], members, events.roster, time, row)
 
 
 @step
