@@ -281,6 +281,8 @@ def _kept(context: Any) -> Any:
         return context.copy()
     if context is None:
         return None
+    if type(context) is ndarray or type(context) is list:
+        return floats(CONTEXT_FIELD, context, 1).copy()
     if isinstance(context, Mapping):
         flattened(CONTEXT_FIELD, context)
         return plain_copy(context)

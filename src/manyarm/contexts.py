@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from manyarm.errors import InputError, check_text, number, shown
+from manyarm.errors import LARGEST_VALUE, InputError, check_text, number, shown
 
 Flat: TypeAlias = dict[str, float | str]
 
@@ -18,7 +18,10 @@ _DEEPEST = 8
 def flattened(field: str, value: Any) -> Flat:
     """Nested mappings and lists get dotted names, as in `user.age` or `topics.0`. None means missing."""
     flat: Flat = {}
-    _add(flat, field, "", value, 0)
+    if type(value) is dict and _is_flat(value):
+        flat = value.copy()
+    elif value is not None:
+        _add(flat, field, "", value, 0)
     for name, entry in flat.items():
         if not name.isascii() or (isinstance(entry, str) and not entry.isascii()):
             check_text(f"{field}[{name!r}]", f"{name}{entry}")
@@ -33,6 +36,14 @@ def plain_copy(value: Any) -> Any:
     if isinstance(value, list | tuple):
         return list(map(plain_copy, value))
     return value if isinstance(value, str | int | None) else float(value)
+
+
+def _is_flat(mapping: dict[Any, Any]) -> bool:
+    for name, value in mapping.items():
+        usable = type(value) is str or (type(value) is float and abs(value) <= LARGEST_VALUE)
+        if not usable or type(name) is not str:
+            return False
+    return True
 
 
 def _native(value: Any) -> Any:

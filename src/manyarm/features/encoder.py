@@ -36,6 +36,7 @@ class Encoder(Features):
         self._blank = np.where(self.scaling.roles == NUMBER, math.nan, 0.0)
         self._blank[0] = 1.0
         self._unflagged = {name for name, feature in columns.numbers.items() if not columns.partners[feature]}
+        self._number_features = np.fromiter(columns.numbers.values(), np.int64)
         self._key_count = len(columns.numbers.keys() | columns.categories.keys())
         self._raw, self._scaled = np.zeros((1, self.width)), np.zeros((1, self.width))
         self._x, self._stats_before = self._scaled[0], np.empty_like(self.scaling.stats)
@@ -48,8 +49,7 @@ class Encoder(Features):
         return Encoder, (self.field, self.columns, self.only_key, self.scaling.stats)
 
     def vector(self, value: Any) -> Floats:
-        if type(value) is not dict or not self._write_usual(value):
-            self._write(value)
+        self._write(value)
         self._scale(self.scaling, self._raw, self._scaled)
         return self._x  # type: ignore[no-any-return]
 
@@ -61,9 +61,11 @@ class Encoder(Features):
     def raw(self, table: Table, rows: int) -> Floats:
         raw = np.tile(self._blank, (rows, 1))
         if isinstance(table, Sequence):
+            written = self._raw[0]
             for row, value in enumerate(table):
-                self._write(value)
-                raw[row] = self._raw[0]
+                if value is not None:
+                    self._write(value)
+                    raw[row] = written
         elif isinstance(table, np.ndarray):
             self._write_columns(table, raw)
         elif table is not None:
@@ -126,7 +128,9 @@ class Encoder(Features):
         return bool(context)
 
     def _write(self, value: Any) -> None:
-        self._raw[0] = self._blank
+        if type(value) is dict and self._write_usual(value):
+            return
+        self._raw_cells[:] = self._blank_cells
         if is_vector(value):
             self._write_columns(floats(self.field, value, 1)[None], self._raw)
             self.novel = self.columns.array_width is None
@@ -150,7 +154,7 @@ class Encoder(Features):
         columns.check_count(self.field, table.shape[1])
         if columns.array_width is not None:
             check_width(self.field, table.shape[1], columns.array_width)
-            raw[:, list(columns.numbers.values())] = table
+            raw[:, self._number_features] = table
         elif names := [*columns.numbers, *columns.categories, *filter(None, [self.only_key])]:
             raise InputError(
                 f"{self.field} is an array, but this bandit reads named values, such as {names[0]!r}."

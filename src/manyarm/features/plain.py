@@ -19,7 +19,8 @@ Table: TypeAlias = "Floats | pl.DataFrame | Sequence[Any] | None"
 
 
 def is_vector(value: Any) -> bool:
-    return value is not None and not isinstance(value, Mapping)
+    # Asking about an abstract class is slow, and this runs for each arm of a pool.
+    return type(value) is np.ndarray or not (value is None or isinstance(value, (dict, Mapping)))
 
 
 class Features:

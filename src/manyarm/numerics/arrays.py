@@ -19,9 +19,10 @@ def floats(field: str, values: object, *dimensions: int) -> Floats:
     """`values` as a contiguous array of finite floats with one of the given numbers of dimensions."""
     try:
         array = np.asarray(values)
-        if array.dtype.kind not in "biufO" or np.ma.is_masked(values):
+        kind = array.dtype.kind
+        if kind not in "biufO" or (array is not values and np.ma.is_masked(values)):
             raise TypeError
-        if array.dtype.kind == "O" and any(isinstance(entry, str | bytes) for entry in array.flat):
+        if kind == "O" and any(isinstance(entry, str | bytes) for entry in array.flat):
             raise TypeError
         array = np.asarray(array, dtype=np.float64, order="C")
     except (TypeError, ValueError, OverflowError):
