@@ -1,6 +1,7 @@
 import csv
 import io
 import json
+import os
 import subprocess
 import sys
 from typing import NamedTuple
@@ -147,3 +148,58 @@ def test_bad_input_exits_with_2_and_changes_no_file(run, tmp_path, command, mess
 def test_help_imports_nothing_heavy():
     code = "import sys, manyarm, manyarm.cli; print({'numba', 'numpy', 'polars'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
+def test_choose_finds_the_pool_under_the_name_that_the_log_gave_it(run):
+    planted.table(500).with_columns(eligible=pl.lit("a|b|c")).write_csv("named.csv")
+    run("train named.csv --pool eligible --policy linucb -o my.model")
+    for name, option in (("eligible", ""), ("allowed", "--pool allowed")):
+        pl.DataFrame({"device": ["phone", "desk"], "age": 30, name: ["c", "a"]}).write_csv("users.csv")
+        assert json.loads(run(f"choose my.model users.csv {option} --json").out)["arms"] == ["c", "a"]
+    assert "--pool is 'alowed'" in run("choose my.model users.csv --pool alowed").err
+
+
+def test_choose_reads_items_as_training_did(run):
+    planted.table(2000).rename({"arm": "offer"}).write_csv("offers.csv")
+    items = pl.DataFrame({"offer": planted.ARMS, "brand": ["x", "y", "x"], "price": [1, 5, 9]})
+    items.write_csv("items.csv")
+    items.rename(str.title).write_csv("capitals.csv")
+    items.drop("price").write_csv("fewer.csv")
+    run("train offers.csv --arm offer --items items.csv -o my.model")
+    remembered = run("choose my.model log.csv")
+    assert run("choose my.model log.csv --items capitals.csv")[:2] == (0, remembered.out)
+    assert "'price'" in run("choose my.model log.csv --items fewer.csv").err
+
+
+def test_choose_needs_even_a_column_that_had_gaps(run):
+    planted.table(500).with_columns(age=pl.when(pl.col("age") > 20).then("age")).write_csv("gaps.csv")
+    run("train gaps.csv --policy linucb -o my.model")
+    pl.DataFrame({"device": ["phone"], "user_age": [30]}).write_csv("users.csv")
+    refusal = run("choose my.model users.csv")
+    assert (refusal.status, "called 'age'" in refusal.err) == (2, True)
+
+
+def test_choose_takes_a_shorter_list_than_training_had(run, tmp_path):
+    ma.Bandit("linucb").fit(ma.Log.from_arrays([{"tags": ["x", "y"]}], ["a"], [1], 1.0)).save("my.model")
+    (tmp_path / "users.jsonl").write_text('{"tags": ["x"]}\n')
+    assert json.loads(run("choose my.model users.jsonl --json").out)["arms"] == ["a"]
+
+
+def test_choose_serves_a_model_that_had_no_features(run):
+    planted.table(500).drop("device", "age").write_csv("bare.csv")
+    run("train bare.csv --policy linucb -o my.model")
+    assert len(json.loads(run("choose my.model users.csv --json").out)["arms"]) == 3
+
+
+def test_output_is_utf8_in_any_locale(run):
+    ma.Bandit("uniform", ["café"]).save("my.model")
+    command = [sys.executable, "-m", "manyarm", "choose", "my.model", "users.csv"]
+    done = subprocess.run(command, capture_output=True, env=os.environ | {"PYTHONIOENCODING": "ascii"})
+    assert "café" in done.stdout.decode()
+
+
+def test_simulate_can_leave_out_a_column_that_gives_the_label_away(run):
+    planted.table(1000).with_columns(copy="device").write_csv("table.csv")
+    command = "simulate table.csv --label device --policy linucb --json"
+    leaky, fair = (json.loads(run(f"{command} {option}").out) for option in ("", "--ignore copy"))
+    assert 10 * leaky["policies"][0]["regret"] < fair["policies"][0]["regret"]

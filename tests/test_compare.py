@@ -146,3 +146,46 @@ def test_69_clicks_cannot_tell(data):
     result = ma.compare(ma.read_log(folder / "men.csv.gz", items=folder / "item_context.csv"))
     assert result.verdict.decision == "inconclusive"
     assert "hybrid-linucb" in named(result)
+
+
+def with_fallback(rows, seed):
+    """No arm is better than another. Strangers always get the first, and rarely click."""
+    rng = np.random.default_rng(seed)
+    stranger = rng.random(rows) < 0.08
+    arms = np.where(stranger, 0, rng.integers(3, size=rows))
+    clicks = rng.random(rows) < np.where(stranger, 0.005, 0.1)
+    return ma.Log.from_arrays(
+        pl.DataFrame({"stranger": stranger}), arms, clicks, np.where(stranger, 1, 1 / 3)
+    )
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_segment_that_was_never_explored_gives_no_false_lift(seed):
+    result = ma.compare(with_fallback(100_000, seed), "linucb")
+    assert result.verdict.decision == "inconclusive"
+    assert all(one.lift_low < 0 < one.lift_high for one in result.policies)
+    assert any("covers 95% of uniform's choices" in note for note in result.notes)
+
+
+@pytest.mark.parametrize("method", ["ips", "snips", "dm", "dr"])
+def test_an_estimate_allows_for_choices_that_were_never_logged(method):
+    log = with_fallback(200_000, 0)
+    result = ma.estimate(np.full((len(log), 3), 1 / 3), log, method)
+    # Had the other arms been shown to strangers, they might have earned anything.
+    covered, rest = 0.92 * 0.1 + 0.08 / 3 * 0.005, 0.08 * 2 / 3
+    assert covered - 0.005 < result.low < covered
+    assert covered + rest < result.high < covered + rest + 0.005
+
+
+def test_an_uneven_split_that_is_sorted_by_arm_is_shuffled():
+    logger, rates = np.tile([0.36, 0.32, 0.32], (2, 1)), np.tile([0.1, 0.05, 0.02], (2, 1))
+    result = ma.compare(ma.read_log(planted.table(30_000, logger, rates).sort("arm")), [])
+    assert result.verdict.policy == "best-fixed"
+    assert named(result)["uniform"].lift_high < 0
+
+
+def test_a_logger_that_favours_one_arm_at_a_time_keeps_its_order():
+    rng, favourite = np.random.default_rng(0), np.arange(6000) // 2000
+    arms = np.where(rng.random(6000) < 0.03, rng.integers(3, size=6000), favourite)
+    log = ma.Log.from_arrays(None, arms, rng.random(6000) < 0.2, np.where(arms == favourite, 0.98, 0.01))
+    assert (ma.compare(log, [], seed=2**63).log.arms == arms).all()

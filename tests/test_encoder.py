@@ -318,3 +318,14 @@ def test_affinities_are_item_features_that_differ_by_row(policy, items):
     for context, pool, arm in zip(contexts, pools, batch.arms, strict=True):
         assert_allclose(beliefs(fitted, [context], pool), beliefs(online, [context], pool), atol=1e-7)
         assert fitted.choose(context, pool).arm == arm
+
+
+@pytest.mark.parametrize(
+    ("logged", "served"), [("7.0", [7, 7.0, "7", "7.0"]), ("true", [True, "True", "true"])]
+)
+def test_a_category_is_the_same_however_a_file_spelt_it(logged, served):
+    log = ma.Log.from_arrays(pl.DataFrame({"k": [logged, "other"] * 5}), ["a"] * 10, [1, 0] * 5, 1.0)
+    bandit = ma.Bandit("linucb").fit(log)
+    known, unknown = (bandit.scores({"k": value})["a"].mean for value in (logged, "new"))
+    assert known > unknown + 0.3
+    assert [bandit.scores({"k": value})["a"].mean for value in served] == [known] * len(served)

@@ -119,3 +119,13 @@ def test_open_bandit_has_the_known_weights(data):
     assert result.value == pytest.approx(0.0030, abs=5e-5)
     assert (round(result.ess), round(result.top_weight), round(result.mean_weight, 2)) == (656, 178, 0.94)
     assert result.low < 0.0046 < result.high
+
+
+@pytest.mark.parametrize("judge", [ma.estimate, ma.replay])
+def test_a_bandit_is_judged_on_its_own_arms(judge):
+    log = planted.log(20_000, planted.SKEWED)
+    for arms, truth in ((["c"], 0.15), (["b", "c"], 0.175)):
+        result = judge(ma.Bandit("uniform", arms, seed=0), log)
+        assert result.value == pytest.approx(truth, abs=0.012)
+    with pytest.raises(ma.InputError, match="none of the log's arms"):
+        judge(ma.Bandit("uniform", ["A"]), log)

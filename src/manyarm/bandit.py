@@ -46,7 +46,7 @@ class Bandit:
     def __init__(
         self, policy: PolicyLike = "auto", arms: Arms | None = None, *, seed: int | None = None
     ) -> None:
-        seed = secrets.randbits(63) if seed is None else _checked_seed(seed)
+        seed = secrets.randbits(63) if seed is None else checked_seed(seed)
         self._attach(Memory.new(as_policy(policy), seed, declared=arms is not None))
         if arms is not None:
             self._memory.arms.update(Pool.of(arms).arms())
@@ -70,10 +70,11 @@ class Bandit:
         self, context: Any = None, arms: Arms | None = None, *, k: int = 1, time: Any = None
     ) -> Decision:
         """Draw `k` arms from this call's pool, or the default one. Nothing learned changes."""
-        # Both this and `learn` count nanoseconds: `with` costs fifty more than acquire and release.
+        # Here and in `learn`, `with` would add 4% to a small round. Acquiring inside `try` is as safe from
+        # an interrupt, since only its owner can release an RLock.
         lock = self._lock
-        lock.acquire()
         try:
+            lock.acquire()
             counter, memory = self._counter, self._memory
             pool = counter.default_pool
             if arms is not None or pool is None:
@@ -106,7 +107,10 @@ class Bandit:
             propensities = tuple(counter.bench.propensities[:k].tolist())
             return Decision(chosen, propensities, context, ids, time, arms is not None, pool.given, count)
         finally:
-            lock.release()
+            try:  # noqa: SIM105
+                lock.release()
+            except RuntimeError:  # interrupted while waiting for it
+                pass
 
     def learn(self, decision: Decision, reward: Any) -> None:
         """Learn from a decision, however long ago it was made.
@@ -118,12 +122,15 @@ class Bandit:
         if type(reward) is not float and type(reward) in _NUMBERS and -1e9 < reward < 1e9:
             reward = float(reward)
         lock = self._lock
-        lock.acquire()
         try:
+            lock.acquire()
             if type(reward) is not float or not self._counter.learn_usual(decision, reward):
                 self._learn(decision, reward)
         finally:
-            lock.release()
+            try:  # noqa: SIM105
+                lock.release()
+            except RuntimeError:  # interrupted while waiting for it
+                pass
 
     def probabilities(
         self, context: Any = None, arms: Arms | None = None, *, time: Any = None
@@ -214,10 +221,12 @@ class Bandit:
         return f"Bandit({self.policy.spec!r}, {len(self._memory.arms):,} arms, {self.updates:,} updates)"
 
     def _attach(self, memory: Memory) -> None:
-        self._lock, self._memory, self._counter = threading.Lock(), memory, Counter(memory)
+        self._lock, self._memory, self._counter = threading.RLock(), memory, Counter(memory)
 
     def _learn(self, decision: Decision, reward: Any) -> None:
         memory = self._memory
+        if not isinstance(decision.pool, tuple | list):
+            raise InputError(f"decision.pool is {shown(decision.pool)}: give the ids that were on offer.")
         if len(decision.propensities) != len(decision.arms) or len(decision.items or decision.pool) != len(
             decision.pool
         ):
@@ -225,12 +234,14 @@ class Bandit:
                 "decision must have one of its propensities for each arm, and items for all its pool."
             )
         id_texts(decision.arms)
-        pool = self._counter.pool_with(decision.pool, decision.items)
+        # Pools are recognised by identity, so they must not be lists that can change.
+        pool = self._counter.pool_with(tuple(decision.pool), decision.items and tuple(decision.items))
         rewards = slot_rewards(memory.policy, reward, len(decision.arms))
         slots = []
         for arm, values, propensity in zip(decision.arms, rewards, decision.propensities, strict=True):
             text = str(arm)
-            if text not in pool.places or not (decision.offered or text in memory.arms):
+            known = decision.offered or text in memory.arms or text in memory.homes
+            if text not in pool.places or not known:
                 raise InputError(f"Arm {shown(arm)} was never offered by this bandit, or has been removed.")
             if values is not None:
                 slots.append(
@@ -251,7 +262,7 @@ def load(path: PathLike, *, seed: int | None = None) -> Bandit:
 
     memory = storage.load(path)
     if seed is not None:
-        memory.seed = _checked_seed(seed)
+        memory.seed = checked_seed(seed)
     return bandit_with(memory)
 
 
@@ -271,7 +282,7 @@ def check_log(log: Log) -> None:
         raise InputError(f"log is {shown(log)}: give a Log, from read_log or Log.from_arrays.")
 
 
-def _checked_seed(seed: int) -> int:
+def checked_seed(seed: int) -> int:
     return int(whole("seed", seed, 0) % 2**63)
 
 

@@ -47,6 +47,7 @@ class _Header(msgspec.Struct):
     # An encoder's columns, or the width of arrays that are taken untouched, or 0 if none are read.
     contexts: Columns | int
     items: Columns | int
+    column_names: dict[str, str] = {}
 
 
 def save(memory: Memory, path: PathLike) -> None:
@@ -71,6 +72,7 @@ def save(memory: Memory, path: PathLike) -> None:
         homes=memory.homes,
         contexts=_described(memory.contexts),
         items=_described(memory.items),
+        column_names=memory.column_names,
     )
     arrays = {f"model.{name}": array for name, array in memory.learned.items() if not is_cache(name)}
     arrays["tally"] = memory.tally
@@ -128,6 +130,7 @@ def _restored(header: _Header, arrays: dict[str, Array]) -> Memory:
         free_homes=[home for home in range(header.capacity - 1, 0, -1) if home not in used],
         decisions=header.decisions,
         last_removal=header.last_removal,
+        column_names=header.column_names,
     )
     if (
         len(used) + len(memory.free_homes) != header.capacity - 1

@@ -9,6 +9,8 @@ _BAD_INPUT = 2
 
 
 def main() -> None:
+    # Ids and names may be in any script, whatever the locale.
+    sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
     try:
         app(prog_name="manyarm")
     except (InputError, OSError) as error:

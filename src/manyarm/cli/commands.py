@@ -112,6 +112,7 @@ def choose(
     contexts: Annotated[str, typer.Argument(metavar="CONTEXTS", help="A table with a context in each row.")],
     k: Annotated[int, typer.Option("--top", "-k", min=1, help="The length of each list.")] = 1,
     arms: Annotated[str | None, typer.Option(metavar="A,B", help="The pool for every row.")] = None,
+    pool: Annotated[str | None, typer.Option(metavar="COLUMN", help="Each row's pool, as a|b|c.")] = None,
     items: Annotated[str | None, typer.Option(metavar="FILE", help="Item features, a row per arm.")] = None,
     output: Annotated[
         Path | None, typer.Option("--output", "-o", metavar="FILE", help="A CSV to write.")
@@ -125,10 +126,10 @@ def choose(
     from manyarm.cli.deciding import as_csv, decide
     from manyarm.cli.output import emit
 
-    pool = None if arms is None else ids_from_text([arm.strip() for arm in arms.split(",") if arm.strip()])
-    if pool == []:
+    ids = None if arms is None else ids_from_text([arm.strip() for arm in arms.split(",") if arm.strip()])
+    if ids == []:
         raise InputError("--arms is empty: give at least one arm.")
-    decisions = decide(ma.load(model, seed=seed), contexts, pool, items, k)
+    decisions = decide(ma.load(model, seed=seed), contexts, ids, pool, items, k)
     if output is not None:
         with replacing(output) as stream:
             stream.write(as_csv(decisions).encode())
@@ -143,6 +144,7 @@ def simulate(
     world: Annotated[str, typer.Argument(metavar="WORLD", help="news, linear, or a table with --label.")],
     policies: Policies = None,
     label: Annotated[str | None, typer.Option(metavar="COLUMN", help="The right arm for each row.")] = None,
+    ignore: Annotated[list[str] | None, typer.Option(metavar="A,B", help="Columns to leave out.")] = None,
     rounds: Annotated[
         int | None, typer.Option(min=1, max=10**9, help="Default: 50,000, or every row.")
     ] = None,
@@ -158,10 +160,12 @@ def simulate(
     candidates = [as_policy(spec) for spec in policies or ("epsilon-greedy", "linucb", "auto")]
     place: ma.worlds.World
     if label is not None:
-        labelled = ma.worlds.TableWorld(world, label)
+        labelled = ma.worlds.TableWorld(world, label, ignore=ignore)
         place, rounds = labelled, rounds or labelled.rows
     elif Path(world).is_file() and world not in ma.worlds.WORLDS:
         raise InputError(f"{world} is a file: name the column that holds the right arm with --label.")
+    elif ignore:
+        raise InputError("--ignore names columns of a table, and needs --label.")
     else:
         place, rounds = ma.worlds.as_world(world), rounds or _SIMULATED_ROUNDS
     results, rows = [], table("policy", "mean reward", "regret", "per round", "share of uniform's")

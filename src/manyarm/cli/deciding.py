@@ -12,20 +12,27 @@ import polars as pl
 from manyarm.arms import ArmId
 from manyarm.bandit import Bandit, copied_memory
 from manyarm.decision import Decisions
-from manyarm.errors import InputError, shown, unknown_name
+from manyarm.errors import InputError, shown
 from manyarm.features.encoder import Encoder
 from manyarm.features.plain import Features
 from manyarm.logs.log import Log
 from manyarm.logs.read import read_contexts, read_items
+from manyarm.logs.roles import AFFINITY
 
 # What a spreadsheet would run as a formula. A plain negative number is not one.
 _FORMULA = re.compile(r"[=+@\t\r]|-(?![0-9.]+$)")
 
 
-def decide(bandit: Bandit, source: str, arms: list[ArmId] | None, items: str | None, k: int) -> Decisions:
+def decide(
+    bandit: Bandit, source: str, arms: list[ArmId] | None, pool: str | None, items: str | None, k: int
+) -> Decisions:
     memory = copied_memory(bandit)
     numbers, categories = _names(memory.contexts)
-    frame, pools, affinities = read_contexts(source, text=categories, features=numbers)
+    frame, pools, affinities = read_contexts(
+        source, text=categories, features=numbers, pool=pool or memory.column_names.get("pool")
+    )
+    if pool is not None and (pools is None or arms is not None):
+        raise InputError(f"--pool is {shown(pool)}: name a column of {source}, and leave out --arms.")
     columns = [column for by_arm in affinities.values() for column in by_arm.values()]
     rows = len(next(it for it in (frame, pools, *columns) if it is not None))
     if not rows:
@@ -33,10 +40,14 @@ def decide(bandit: Bandit, source: str, arms: list[ArmId] | None, items: str | N
     if arms is not None or pools is None:
         pools = [tuple(arms or bandit.arms)] * rows
     contexts = _as_model_takes(memory.contexts, pl.DataFrame(height=rows) if frame is None else frame, source)
-    first_arms = [pool[0] if pool else "" for pool in pools]
+    first_arms = [offered[0] if offered else "" for offered in pools]
     log = Log.from_arrays(contexts, first_arms, np.zeros(rows), 1.0, pools=pools)
     if items is not None:
-        log = log.with_items(read_items(items))
+        numbers, categories = _names(memory.items)
+        own = [name for name in numbers if name != AFFINITY]
+        log = log.with_items(
+            read_items(items, text=categories, features=own, arm=memory.column_names.get("arm"))
+        )
     tables = {
         name: np.column_stack([by_arm.get(str(arm), np.zeros(rows)) for arm in log.arm_ids])
         for name, by_arm in affinities.items()
@@ -66,13 +77,8 @@ def _names(maker: Features) -> tuple[list[str], list[str]]:
 def _as_model_takes(maker: Features, frame: pl.DataFrame, source: str) -> Any:
     if isinstance(maker, Encoder) and maker.columns.array_width is None:
         known, names = maker.columns, {*maker.columns.numbers, *maker.columns.categories}
-        # A number that was sometimes missing may be missing throughout. Anything else is likely misspelt.
-        needed = [name for name, feature in known.numbers.items() if not known.partners[feature]]
-        for name in (*needed, *known.categories):
-            if name not in frame.columns:
-                cause = unknown_name(f"column in {source} called", name, frame.columns)
-                raise InputError(f"{cause} The model reads it: add it, empty where it is not known.")
-        return frame.select(name for name in frame.columns if known.first_bucket or name in names)
+        read = [name for name in frame.columns if known.first_bucket or name in names]
+        return frame[read] if read else None
     if not maker.width:
         return None
     for column in frame.iter_columns():

@@ -24,6 +24,7 @@ from manyarm.policies.custom import CustomState
 
 FLOAT = np.dtype(np.float64)
 NO_TIME = math.nan
+_NO_POOL = object()
 
 
 class Counter:
@@ -47,7 +48,7 @@ class Counter:
     def reset(self) -> None:
         self._agent: Agent | None = None
         self._seated = self._noted = False
-        self._settled_ids: tuple[ArmId, ...] | None = None
+        self._settled_ids: object = _NO_POOL
         self._item_matrix: Floats | None = None
         self._seated_pool: Pool | None = None  # one for which `seat` has nothing left to do
         # With this pool, a float vector goes to the kernels as it is. They check its width and values.
@@ -79,7 +80,7 @@ class Counter:
         if pool is not self.pool:
             self.pool, self._item_matrix, self._homed = pool, None, {}
             self.ready_pool = self._seated_pool = None
-            self._seated, self._noted, self._settled_ids = False, False, None
+            self._seated, self._noted, self._settled_ids = False, False, _NO_POOL
         if memory.untaught:
             Features(CONTEXT_FIELD).vector(context)
             width = len(context) if is_vector(context) else None
@@ -122,6 +123,8 @@ class Counter:
         if type(context) is ndarray and self.ready_pool is not None:
             usual = context.dtype is FLOAT and context.strides == (8,)
             return usual and kernel(self.handle, context, time, place, reward, propensity)
+        if not (type(context) is dict or context is None or type(context) is ndarray):
+            return False
         contexts = self.memory.contexts
         x = contexts.vector(context)
         if contexts.novel or not usable_outcome(self.bench, reward, propensity):
@@ -147,6 +150,9 @@ class Counter:
             if not self.bench.roster.homes[place]:
                 arms.append(pool.texts[place])
         if arms or contexts is not memory.contexts or items is not memory.items:
+            if items is not memory.items:
+                # The rest of the pool must fit what the chosen arms have settled.
+                items.raw(features, len(pool))
             self._make_room(contexts, items, arms)
             x = self.seat(pool, context)
         for place, rewards, propensity in slots:

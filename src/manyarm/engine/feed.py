@@ -1,6 +1,7 @@
 """Serving whole logs: their chunks as the kernels take them, and the jobs that run over them."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import Any, TypeVar
 
 import numpy as np
@@ -11,10 +12,10 @@ from manyarm.engine.memory import ITEM_FIELD, Memory
 from manyarm.engine.pools import Pool, vector_width
 from manyarm.engine.rewards import check_range, objective_columns
 from manyarm.engine.steps import Agent
-from manyarm.errors import InputError
+from manyarm.errors import InputError, shown
 from manyarm.features.encoder import Encoder
 from manyarm.features.plain import Features
-from manyarm.logs.log import Chunk, Log
+from manyarm.logs.log import Chunk, Log, Pools
 from manyarm.models.base import Outcomes
 from manyarm.numerics.arrays import Floats, Ints, writable
 from manyarm.numerics.beliefs import Spread
@@ -131,6 +132,7 @@ class Feed:
                 )
         else:
             memory.policy.model.fit(memory.learned, map(self._outcomes, self.batches()))
+        memory.column_names |= self.log.column_names
         self.note_arms()
 
     def note_arms(self) -> None:
@@ -213,6 +215,18 @@ class Feed:
     def _affinity_features(self, items: Features) -> list[tuple[str, int]]:
         numbers = items.columns.numbers if isinstance(items, Encoder) else {}
         return [(name, numbers[name]) for name in self._affinities if name in numbers]
+
+
+def as_served(memory: Memory, log: Log) -> Log:
+    """Where the log has one pool, a bandit that was given its arms chooses only among those."""
+    if not memory.declared or len(log.pools) > 1:
+        return log
+    own = [arm for arm in log.pools[0].tolist() if str(log.arm_ids[arm]) in memory.arms]
+    if not own:
+        raise InputError(
+            f"The bandit has none of the log's arms, such as {shown(log.arm_ids[0])}: check the ids."
+        )
+    return log if len(own) == len(log.pools[0]) else replace(log, pools=Pools.of([own]))
 
 
 def _context_at(chunk: Chunk, row: int) -> Any:

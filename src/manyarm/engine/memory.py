@@ -41,6 +41,7 @@ class Memory:
     tally: Floats = field(default_factory=new_tally)
     decisions: int = 0
     last_removal: int = 0  # how many decisions had been made by then
+    column_names: dict[str, str] = field(default_factory=dict)  # those of the logs that it was fitted to
 
     @classmethod
     def new(cls, policy: Policy, seed: int, declared: bool) -> Self:

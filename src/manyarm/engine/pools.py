@@ -11,6 +11,7 @@ import numpy as np
 from manyarm.arms import ArmId, Arms, id_texts, listed_ids
 from manyarm.contexts import flattened
 from manyarm.engine.memory import ITEM_FIELD, Arm, Memory
+from manyarm.errors import InputError
 from manyarm.features.plain import is_vector
 from manyarm.numerics.arrays import Floats, Ints, floats
 from manyarm.numerics.events import BLANK, Roster
@@ -23,6 +24,8 @@ class Pool:
         self.given = None
         if given is not None and any(features is not None for features in given):
             self.given = tuple(map(_checked_features, self.texts, given))
+            if len(widths := {len(it) for it in self.given if type(it) is np.ndarray}) > 1:
+                raise InputError(f"{ITEM_FIELD} have widths {sorted(widths)}: give every arm the same width.")
 
     @classmethod
     def of(cls, arms: Arms) -> Self:

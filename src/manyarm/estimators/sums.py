@@ -19,6 +19,9 @@ class Interval(NamedTuple):
     low: float
     high: float
 
+    def widened(self, down: float, up: float) -> "Interval":
+        return Interval(self.value, self.low - down, self.high + up)
+
 
 @dataclass(frozen=True)
 class Sums:

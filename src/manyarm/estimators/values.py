@@ -12,6 +12,8 @@ from manyarm.numerics.arrays import Floats
 METHODS = ("ips", "snips", "dm", "dr")
 MODELLED_METHODS = ("dm", "dr")
 _WEIGHT, _WEIGHTED_REWARD, _DIRECT, _ROBUST = range(4)
+# Missing weight is believed at 99%, as if it were one of so many comparisons.
+_SHORTFALL_CAUTION = 5
 
 
 @dataclass(frozen=True)
@@ -23,23 +25,27 @@ class Estimate:
     high: float
     ess: float
     top_weight: float
-    mean_weight: (
-        float  # near 1, unless the propensities are wrong or the logger never went where the target does
-    )
+    # Near 1, unless the propensities are wrong or the logger never went where the target does.
+    mean_weight: float
     method: str
 
 
 class RewardScale(NamedTuple):
     """What a whole log says of the size of rewards."""
 
-    jump: float  # from the lowest reward to the highest
+    lowest: float
+    highest: float
     binary: bool
 
     @classmethod
     def of(cls, rewards: Floats) -> Self:
         low, high = float(rewards.min(initial=math.inf)), float(rewards.max(initial=-math.inf))
         binary = bool(((rewards == 0) | (rewards == 1)).all())
-        return cls(1.0 if binary else (high - low or abs(high)), binary)
+        return cls(0.0, 1.0, True) if binary else cls(low, high, False)
+
+    @property
+    def jump(self) -> float:
+        return self.highest - self.lowest or abs(self.highest)
 
     def clipped(self, interval: Interval) -> Interval:
         value, low, high = interval
@@ -87,25 +93,45 @@ class Evidence:
         total = self.sums.rows * float(self.sums.means[_WEIGHT])
         return self.sums.square_sum(_WEIGHT) / total if total else math.inf
 
+    @property
+    def falls_short(self) -> bool:
+        """Whether the weights clearly average under 1: some of the target's choices were never logged."""
+        return self.sums.interval(self._only(_WEIGHT), comparisons=_SHORTFALL_CAUTION).high < 1 - 1e-9
+
     def estimate(self, method: str, scale: RewardScale) -> Estimate:
-        interval = scale.clipped(self._interval(method, scale.jump * self.typical_weight))
+        interval = scale.clipped(self._interval(method, scale))
         return Estimate(*interval, self.ess, self.top_weight, self.mean_weight.value, method)
 
-    def _interval(self, method: str, jump: float) -> Interval:
-        sums = self.sums
-        if method == "snips":
-            weight = float(sums.means[_WEIGHT])
-            if not weight:
-                return Interval(math.nan, -math.inf, math.inf)
-            value = float(sums.means[_WEIGHTED_REWARD]) / weight
-            return around(
-                value, sums.error(self._only(_WEIGHTED_REWARD) - value * self._only(_WEIGHT), jump) / weight
-            )
+    def leeway(self, method: str, scale: RewardScale) -> tuple[float, float]:
+        """How far the truth may lie below and above the estimate, if unlogged choices earn any reward."""
+        if not self.falls_short:
+            return 0.0, 0.0
+        value, terms = self._linearised(method)
+
+        def over(reward: float) -> Interval:
+            logged = self._only(_WEIGHTED_REWARD) - reward * self._only(_WEIGHT)
+            return around(value - reward - float(self.sums.means @ logged), self.sums.error(terms - logged))
+
+        return max(over(scale.lowest).high, 0.0), max(-over(scale.highest).low, 0.0)
+
+    def _interval(self, method: str, scale: RewardScale) -> Interval:
+        if method == "snips" and not self.sums.means[_WEIGHT]:
+            return Interval(math.nan, -math.inf, math.inf)
         if method == "dm":
             # The model's own scatter leaves out its bias, which only the doubly robust interval can bound.
-            direct, robust = sums.interval(self._only(_DIRECT)), self._interval("dr", jump)
+            direct, robust = self.sums.interval(self._only(_DIRECT)), self._interval("dr", scale)
             return Interval(direct.value, min(direct.low, robust.low), max(direct.high, robust.high))
-        return sums.interval(self._only(_ROBUST if method == "dr" else _WEIGHTED_REWARD), jump)
+        value, terms = self._linearised(method)
+        jump = scale.jump * self.typical_weight / (self.sums.means[_WEIGHT] if method == "snips" else 1.0)
+        return around(value, self.sums.error(terms, float(jump))).widened(*self.leeway(method, scale))
+
+    def _linearised(self, method: str) -> tuple[float, Floats]:
+        """The estimate, and the combination of columns whose scatter is its own."""
+        terms = self._only(_ROBUST if method == "dr" else _WEIGHTED_REWARD)
+        value, weight = float(self.sums.means @ terms), float(self.sums.means[_WEIGHT])
+        if method == "snips":
+            return value / weight, (terms - value / weight * self._only(_WEIGHT)) / weight
+        return value, terms
 
     def _only(self, column: int) -> Floats:
         return np.eye(len(self.sums.means))[column]  # type: ignore[no-any-return]

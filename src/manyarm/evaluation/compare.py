@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from manyarm.bandit import Bandit, check_log
-from manyarm.errors import InputError, unknown_name, whole
+from manyarm.bandit import Bandit, check_log, checked_seed
+from manyarm.errors import InputError, unknown_name
 from manyarm.estimators.values import RewardScale
 from manyarm.evaluation.outcome_model import OutcomeModel
 from manyarm.evaluation.replay import Bucket, acceptance_rates, replay
@@ -68,7 +68,7 @@ def compare(
     than those that judge it.
     """
     check_log(log)
-    seed = whole("seed", seed, 0)
+    seed = checked_seed(seed)
     if len(log) < _FEWEST_ROWS:
         raise InputError(f"The log has {len(log)} rows, and a comparison needs at least {_FEWEST_ROWS}.")
     candidates, notes = _candidates(policies, log), list(log.notes)
@@ -85,6 +85,12 @@ def compare(
     judged = tuned(list(candidates.values()), early, ridge, seed, report)
     trial = walk_forward(log, judged, cuts, ridge, seed, report)
     judgements = _judgements(dict(zip(candidates, judged, strict=True)), trial, log, seed)
+    for one, evidence in zip(judgements, trial.evidence, strict=True):
+        if evidence.falls_short and one.doubt is None and one.mean_weight < 0.995:
+            notes.append(
+                f"The log covers {one.mean_weight:.0%} of {one.policy}'s choices, "
+                "so its intervals allow for any reward from the rest."
+            )
     return Comparison(
         rows=len(log),
         arms=len(log.arm_ids),
@@ -136,8 +142,10 @@ def _in_fair_order(log: Log, seed: int, notes: list[str]) -> Log:
     times, keys = log.times, np.random.default_rng(seed).random(len(log))
     if times is None:
         whole_log = Chunk.joined(log.chunks)
-        steady = np.ptp(whole_log.pools) == 0 and np.ptp(whole_log.propensities) == 0
-        if not (_grouped(log.rewards) or (steady and _grouped(whole_log.arms))):
+        shares = np.unique(log.rewards, return_counts=True)[1] / len(log)
+        if not (
+            _grouped(log.rewards, float(shares @ shares)) or _grouped(whole_log.arms, log.propensities.mean())
+        ):
             return log
         notes.append("The log has no times and is sorted by arm or by reward, so its rows were shuffled.")
         return replace(log, chunks=[whole_log[np.argsort(keys)]])
@@ -146,11 +154,10 @@ def _in_fair_order(log: Log, seed: int, notes: list[str]) -> Log:
     return replace(log, chunks=[Chunk.joined(log.chunks)[np.lexsort((keys, times))]])
 
 
-def _grouped(column: Array) -> bool:
+def _grouped(column: Array, repeat_chance: float) -> bool:
     """Whether equal values stand together, or all rise or fall, far more than chance would have it."""
     steps = np.diff(column)
-    shares = np.unique(column, return_counts=True)[1] / len(column)
-    expected_changes = len(steps) * (1 - shares @ shares)
+    expected_changes = len(steps) * (1 - repeat_chance)
     rarely = min(np.count_nonzero(steps > 0), np.count_nonzero(steps < 0))
     return bool(expected_changes > 10 and rarely < expected_changes / 10)
 
@@ -159,11 +166,16 @@ def _judgements(policies: dict[str, Policy], trial: Trial, log: Log, seed: int) 
     scale, count = RewardScale.of(log.rewards), len(policies)
     column, fixed = np.eye(count + 1), list(policies).index(BEST_FIXED)
     replayable = (acceptance_rates(log) / log.pool_sizes).sum() >= _FEWEST_REPLAY_MATCHES
+    leeways = [evidence.leeway("dr", scale) for evidence in trial.evidence]
     judgements = []
     for index, ((name, policy), evidence) in enumerate(zip(policies.items(), trial.evidence, strict=True)):
         estimate, jump = evidence.estimate("dr", scale), scale.jump * evidence.typical_weight
         over_logger, over_fixed = column[index] - column[-1], column[index] - column[fixed]
-        lift = trial.terms.interval(over_logger, jump)
+        down, up = leeways[index]
+        lift = trial.terms.interval(over_logger, jump).widened(down, up)
+        gap = trial.terms.interval(over_fixed, jump * (index != fixed), count)
+        if index != fixed:
+            gap = gap.widened(down + leeways[fixed][1], up + leeways[fixed][0])
         # A fixed arm is chosen in hindsight, so it has no learning to replay.
         replayed = replay(Bandit(policy, seed=seed), log) if replayable and name != BEST_FIXED else None
         judgements.append(
@@ -177,8 +189,8 @@ def _judgements(policies: dict[str, Policy], trial: Trial, log: Log, seed: int) 
                 ess=estimate.ess,
                 top_weight=estimate.top_weight,
                 mean_weight=estimate.mean_weight,
-                joint_lift=trial.terms.interval(over_logger, jump, count),
-                over_best_fixed=trial.terms.interval(over_fixed, jump * (index != fixed), count),
+                joint_lift=trial.terms.interval(over_logger, jump, count).widened(down, up),
+                over_best_fixed=gap,
                 doubt=doubt_about(estimate.ess, evidence.mean_weight),
                 replay=replayed and Bucket(replayed.value, replayed.low, replayed.high, replayed.matched),
                 judged=policy,

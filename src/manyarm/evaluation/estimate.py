@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from manyarm.bandit import check_log, copied_memory
-from manyarm.engine.feed import Feed
+from manyarm.engine.feed import Feed, as_served
+from manyarm.engine.memory import Memory
 from manyarm.errors import InputError, shown, unknown_name
 from manyarm.estimators.values import METHODS, MODELLED_METHODS, Estimate, Evidence, RewardScale
 from manyarm.evaluation.outcome_model import CrossFitted
@@ -39,8 +40,7 @@ def estimate(target: Any, log: Log, method: str = "dr", *, predictions: Any = No
     if isinstance(target, np.ndarray | list | tuple) or hasattr(target, "__array__"):
         shares = _given("target", target, log, distribution=True)
     else:
-        feed = Feed(copied_memory(target), log)
-        shares = lambda chunk, _: feed.shares(chunk)  # noqa: E731
+        shares = _served(copied_memory(target), log)
     predict: ByPlace | None = None
     if method in MODELLED_METHODS:
         predict = CrossFitted(log).predict if predictions is None else _given("predictions", predictions, log)
@@ -68,6 +68,14 @@ def weighed(
         None if predictions is None else (np.einsum("rp,rp->r", shares, predictions), predictions[logged])
     )
     return shares[logged] / chunk.propensities, chunk.rewards[:, 0], modelled
+
+
+def _served(memory: Memory, log: Log) -> ByPlace:
+    feed = Feed(memory, own := as_served(memory, log))
+    if own is log:
+        return lambda chunk, _: feed.shares(chunk)
+    spread = np.equal.outer(own.pools[0], log.pools[0])
+    return lambda chunk, _: feed.shares(chunk) @ spread
 
 
 def _given(field: str, values: Any, log: Log, distribution: bool = False) -> ByPlace:

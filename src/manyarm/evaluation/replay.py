@@ -1,12 +1,12 @@
 """The replay evaluator of Li et al. 2010, with changing pools and non-uniform logs."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from manyarm.bandit import Bandit, bandit_with, check_log, copied_memory
-from manyarm.engine.feed import Feed
+from manyarm.engine.feed import Feed, as_served
 from manyarm.engine.loops import replay_rows
 from manyarm.errors import within
 from manyarm.estimators.values import Evidence, RewardScale
@@ -45,6 +45,9 @@ def replay(
     check_log(log)
     learn_fraction = within("learn_fraction", learn_fraction, 0.0, 1.0)
     memory, log = copied_memory(bandit), log.in_time_order()
+    if (own := as_served(memory, log)) is not log:
+        usable = [chunk[np.flatnonzero(np.isin(chunk.arms, own.pools[0]))] for chunk in own.chunks]
+        log = replace(own, chunks=[chunk for chunk in usable if len(chunk)] or usable[:1])
     feed, report = Feed(memory, log), reporter(f"Replaying {memory.policy.name}", len(log))
     acceptance = acceptance_rates(log)
     kept, deployed = np.zeros(len(log), bool), np.zeros(len(log), bool)

@@ -67,6 +67,10 @@ def verdict_on(judgements: Sequence[Judgement]) -> Verdict:
         beats_fixed = best.over_best_fixed.low > 0
         if beats_fixed:
             reason += f" It also beats {BEST_FIXED}, by {_described(best.over_best_fixed)}."
+        elif best.over_best_fixed.high < 0:
+            reason += (
+                f" It trails {BEST_FIXED}, by {_described(best.over_best_fixed)}, but that is less certain."
+            )
         elif best.policy != BEST_FIXED:
             reason += (
                 f" The log cannot tell it from {BEST_FIXED}: the gap is {_described(best.over_best_fixed)}."

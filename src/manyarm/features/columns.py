@@ -22,6 +22,7 @@ CONTEXT_LIMITS = Limits(keys=512, levels_per_key=128, levels=384, buckets=64, cr
 ITEM_LIMITS = Limits(keys=256, levels_per_key=32, levels=96, buckets=16, crossed=12)
 # Past this many features, room is made several at a time, as each widening copies the model.
 _EXACT_WIDTH = 64
+_TRUTHS = dict.fromkeys(("true", "True", "TRUE"), "1") | dict.fromkeys(("false", "False", "FALSE"), "0")
 
 
 class Columns(msgspec.Struct):
@@ -112,9 +113,10 @@ class Columns(msgspec.Struct):
 
 
 def level_text(value: float | str) -> str:
-    """A category's name. A number among categories is one more of them, so 7 and "7" are the same."""
+    """A category's name, which is the same for a value and for the ways that a CSV writer spells it."""
     if isinstance(value, str):
-        return value
+        whole = value.endswith(".0") and value[:-2].removeprefix("-").isdigit()
+        return value[:-2] if whole else _TRUTHS.get(value, value)
     return str(int(value)) if value.is_integer() else repr(value)
 
 

@@ -1,11 +1,11 @@
 """The features in a table: of each row's context, of each item, and of each pair of the two."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 import polars as pl
 
 from manyarm.arms import ArmId, ids_from_text
-from manyarm.errors import InputError, shown
+from manyarm.errors import InputError, shown, unknown_name
 from manyarm.logs.frames import Columns, as_text, checked_frame, finite, first, leaves, named
 from manyarm.logs.roles import usual_columns
 from manyarm.logs.table import CONTEXT, Table, option, plain
@@ -56,6 +56,30 @@ def feature_frame(
     return frame if frame.width else None
 
 
+def known_frame(
+    table: Table, names: list[str], text: Sequence[str], numbers: Sequence[str]
+) -> pl.DataFrame | None:
+    """The named columns for a model that reads `text` as categories and `numbers`, and needs them all."""
+    needed = [*numbers, *text]
+    spelling = {plain(name): name for name in needed}
+    renamed = {name: table.feature_name(name) for name in names}
+    for name, own in renamed.items():
+        # A header saved as `Age` must not become a feature that the model has never seen.
+        if own not in needed and spelling.get(plain(own), own) not in renamed.values():
+            renamed[name] = spelling[plain(own)]
+    categories = [name for name, own in renamed.items() if own in text or own.rpartition(".")[0] in text]
+    frame = feature_frame(table, names, categories, [], renamed)
+    found = [] if frame is None else frame.columns
+    lists = {*renamed.values(), *(name.rpartition(".")[0] for name in found)}
+    for name in needed:
+        parent, _, place = name.rpartition(".")
+        # A list may be shorter than those that the model has seen.
+        if name not in found and not (parent and place.isdigit() and parent in lists):
+            cause = unknown_name(f"column in {table.source} called", name, found)
+            raise InputError(f"{cause} The model reads it: add it, empty where it is not known.")
+    return frame
+
+
 def affinity_values(table: Table, name: str) -> Floats:
     """One arm's affinity on each row. A missing value is no affinity: 0."""
     column = table.columns[name]
@@ -73,15 +97,14 @@ def affinity_values(table: Table, name: str) -> Floats:
 
 
 def item_features(
-    table: Table, text: list[str], arm_column: str | None
+    table: Table, arm_column: str | None, frame_of: Callable[[list[str]], pl.DataFrame | None]
 ) -> dict[ArmId, dict[str, float | str]]:
     """A mapping of id to features, from a table with a row per item."""
     name = _id_column(table, arm_column)
     texts = ids(table, name)
     if (row := first(~texts.is_first_distinct())) is not None:
         raise table.refusal(row, name, "an earlier row has the same id. Give each item one row.")
-    categories = [column for wanted in text for column in table.matches(wanted)]
-    frame = feature_frame(table, [other for other in table.columns if other != name], categories, [])
+    frame = frame_of([other for other in table.columns if other != name])
     rows = [{}] * table.height if frame is None else frame.to_dicts()
     return {
         arm: {key: value for key, value in row.items() if value is not None}

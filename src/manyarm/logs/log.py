@@ -125,6 +125,7 @@ class Log:
     objectives: tuple[str, ...] = ("reward",)
     items: tuple[Any, ...] | None = None  # each arm's features: a mapping, a vector or None
     notes: tuple[str, ...] = ()  # what the reader assumed, for the output to repeat
+    column_names: Mapping[str, str] = field(default_factory=dict)  # its source's, for the arm and the pool
 
     @classmethod
     def from_arrays(

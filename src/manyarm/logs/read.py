@@ -10,7 +10,7 @@ import polars as pl
 
 from manyarm.arms import ArmId, ids_from_text, sorted_ids
 from manyarm.errors import InputError, shown
-from manyarm.logs.features import affinity_values, feature_frame, item_features, typed
+from manyarm.logs.features import affinity_values, feature_frame, item_features, known_frame, typed
 from manyarm.logs.log import Chunk, Log, Pools
 from manyarm.logs.pools import indices, read_pools
 from manyarm.logs.roles import (
@@ -92,9 +92,13 @@ def read_log(
         arm_ids,
         pools,
         tuple(roles.columns["reward"]),
+        column_names={role: name for role in ("arm", "pool") for name in roles.columns[role]},
     )
     if item_table is not None:
-        items = item_features(item_table, item_text, roles.get("arm"))
+        codes = [column for name in item_text for column in item_table.matches(name)]
+        items = item_features(
+            item_table, roles.get("arm"), lambda names: feature_frame(item_table, names, codes, [])
+        )
         table.notes += [f"In the items: {note}" for note in item_table.notes]
     if items is not None:
         log = log.with_items(items)
@@ -111,36 +115,35 @@ def read_table(source: Any, *, text: Names = ()) -> pl.DataFrame:
     return pl.DataFrame(typed(table, table.columns, kept))
 
 
-def read_items(source: Any, *, text: Names = ()) -> dict[ArmId, dict[str, float | str]]:
-    """Each arm's item features, from a table with a row per arm. Missing values are left out."""
+def read_items(
+    source: Any, *, text: Sequence[str] = (), features: Sequence[str] = (), arm: str | None = None
+) -> dict[ArmId, dict[str, float | str]]:
+    """Each arm's item features, from a table with a row per arm. Missing values are left out.
+
+    `text` and `features` are as in `read_contexts`. `arm` is one more name that the ids may have.
+    """
     table = load(source, index=True)
-    return item_features(table, resolved(table, "text", text), None)
+    return item_features(table, arm, lambda names: known_frame(table, names, text, features))
 
 
 def read_contexts(
-    source: Any, *, text: Sequence[str] = (), features: Sequence[str] = ()
+    source: Any, *, text: Sequence[str] = (), features: Sequence[str] = (), pool: str | None = None
 ) -> tuple[pl.DataFrame | None, list[tuple[ArmId, ...]] | None, dict[str, dict[str, Floats]]]:
     """The contexts to decide for, each row's pool if there is a column of them, and affinities by arm.
 
     A log's own columns, such as the arm and the reward, are left out. `text` and `features` name what a model
-    knows, as categories and otherwise. Those are kept whatever their names, and need not be in the file.
-    Where there are no features the frame is None, unless nothing else would give the number of rows.
+    reads, as categories and otherwise. Those are kept whatever their names, and must be in the file.
+    `pool` is one more name that the pools may have. Where there are no features the frame is None, unless
+    nothing else would give the number of rows.
     """
     table = load(source, keep_empty_rows=True)
-    spelling = {plain(name): name for name in (*features, *text)}
-    names = {name: table.feature_name(name) for name in table.columns}
-    known = [name for name in names if plain(names[name]) in spelling]
-    for name in known:
-        # A header saved as `Age` must not become a feature that the model has never seen.
-        if spelling[plain(names[name])] not in names.values() and names[name] not in (*features, *text):
-            names[name] = spelling[plain(names[name])]
+    wanted = set(map(plain, (*features, *text)))
+    known = [name for name in table.columns if plain(table.feature_name(name)) in wanted]
     roles = {role: usual_columns(table, role, known) for role in USUAL_NAMES}
+    roles["pool"] = (pool and table.matches(pool)) or roles["pool"]
     affinity_arms = affinity_columns(table)
-    used = [
-        name for name in names if name not in affinity_arms and not any(name in own for own in roles.values())
-    ]
-    categories = [name for name in used if names[name] in text or names[name].rpartition(".")[0] in text]
-    frame = feature_frame(table, used, categories, [], names)
+    left_out = {*affinity_arms, *(name for names in roles.values() for name in names)}
+    frame = known_frame(table, [name for name in table.columns if name not in left_out], text, features)
 
     pools = None
     if len(roles["pool"]) > 1:

@@ -46,7 +46,8 @@ class SurveyedState(_SurveyedFields, Beliefs):
         form = self.forms[row][entry]
         if len(self.slack) == 0:
             return form  # type: ignore[no-any-return]
-        if needed > 0.0 and (form + self.slack[entry]) * self.lengths[row] < needed * needed:
+        # The last term covers contexts too short to be scaled to length 1.
+        if needed > 0.0 and (form + self.slack[entry]) * self.lengths[row] + 1e-200 < needed * needed:
             return 0.0
         return self.model.sd_of(event, place, 0.0)
 

@@ -35,10 +35,12 @@ def weigh_best(model: Beliefs, event: Event, desk: Desk, alpha: float, explored:
         leader, best = place if mean > best else leader, mean if mean > best else best
     if alpha > 0.0:
         best = score_of(model, event, leader, best, alpha, -math.inf)
+        leading = best
         # Scoring the leader twice costs less than the mispredicted branch that would skip it.
         for place in range(size):
             score = score_of(model, event, place, scores[place], alpha, best - _TIE * abs(best))
             scores[place], best = score, score if score > best else best
+        scores[leader] = leading
     bar = best - _TIE * abs(best)
     ties = 0
     for place in range(size):

@@ -1,0 +1,75 @@
+"""Shortcuts for single calls give what the long way gives."""
+
+import copy
+import signal
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pandas as pd
+import pytest
+from bandits import ARMS, beliefs, fit_rows, play, refused
+from msgspec.structs import replace
+
+import manyarm as ma
+
+X = np.ones(2)
+
+
+@pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="there are no interval timers")
+def test_an_interrupt_never_leaves_the_bandit_locked():
+    bandit = ma.Bandit("linucb", ARMS, seed=0)
+    play(bandit, [X] * 50, lambda *_: 0.5)
+    before = signal.signal(signal.SIGALRM, signal.default_int_handler)
+    try:
+        for _ in range(200):
+            with pytest.raises(KeyboardInterrupt):
+                signal.setitimer(signal.ITIMER_REAL, 0.0005)
+                while True:
+                    bandit.learn(bandit.choose(X), 0.5)
+    finally:
+        signal.signal(signal.SIGALRM, before)
+    with ThreadPoolExecutor(1) as other:
+        assert other.submit(bandit._lock.acquire, blocking=False).result()
+
+
+def test_a_pool_that_is_a_reused_list_teaches_the_right_arm():
+    bandit, ids = ma.Bandit("linucb"), ["a", "b"]
+    for arm, reward in (("a", 0.0), ("b", 0.0), ("a", 100.0)):
+        bandit.learn(ma.Decision((arm,), (0.5,), X, ids, offered=True), reward)
+        ids.reverse()
+    assert {arm: score.mean for arm, score in bandit.scores(X).items()} == pytest.approx({"a": 40, "b": 0})
+
+
+def test_a_decision_needs_a_pool():
+    bandit = ma.Bandit("linucb:objectives=a+b", ARMS)
+    bandit.learn(decision := bandit.choose(X), {"a": 1, "b": 7})
+    with refused("pool", leaving=bandit):
+        bandit.learn(replace(decision, pool=None), 1.0)
+
+
+def test_items_of_unequal_widths_are_refused_before_any_is_learned():
+    bandit = ma.Bandit("auto", ["a"])
+    play(bandit, [{"u": 1.0}], lambda *_: 1.0)
+    with refused("widths", leaving=bandit):
+        bandit.add_arms({"a": [1.0, 2.0, 3.0], "b": [1.0, 2.0]})
+    decision = bandit.choose({"u": 1.0}, {"a": [1.0], "b": {"price": 2.0}})
+    with refused("item features", leaving=bandit):
+        bandit.learn(decision, 1.0)
+
+
+def test_a_pandas_row_in_a_decision_is_a_mapping():
+    bandit = ma.Bandit("linucb", ["a"])
+    play(bandit, [{"u": 1.0}, {"u": 2.0}], lambda *_: 1.0)
+    twin, decision = copy.deepcopy(bandit), bandit.choose({"u": 3.0})
+    bandit.learn(replace(decision, context=pd.Series({"u": 3.0})), 0.0)
+    twin.learn(decision, 0.0)
+    assert (beliefs(bandit, [{"u": 1.0}]) == beliefs(twin, [{"u": 1.0}])).all()
+
+
+@pytest.mark.parametrize("size", [1e-150, 1e-99, 1.0])
+def test_a_batch_of_tiny_contexts_is_chosen_as_single_ones_are(size):
+    rng, bandit = np.random.default_rng(0), ma.Bandit("linucb", [0, 1, 2], seed=0)
+    fit_rows(bandit, rng.normal(size=(60, 12)), rng.integers(3, size=60), rng.random(60))
+    twin, contexts = copy.deepcopy(bandit), rng.normal(size=(200, 12)) * size
+    batch = bandit.choose_many(contexts)
+    assert list(zip(*batch, strict=True)) == [(it.arm, it.propensity) for it in map(twin.choose, contexts)]
