@@ -189,3 +189,19 @@ def test_a_logger_that_favours_one_arm_at_a_time_keeps_its_order():
     arms = np.where(rng.random(6000) < 0.03, rng.integers(3, size=6000), favourite)
     log = ma.Log.from_arrays(None, arms, rng.random(6000) < 0.2, np.where(arms == favourite, 0.98, 0.01))
     assert (ma.compare(log, [], seed=2**63).log.arms == arms).all()
+
+
+def test_tiny_propensities_rarely_give_a_false_lift():
+    """Every arm is as good, but a linear model flatters each one where the logger hardly shows it."""
+
+    def false_lifts(seed):
+        rng = np.random.default_rng(seed)
+        x = rng.normal(size=5000)
+        shares = np.exp(np.outer(x, np.linspace(-1.5, 1.5, 5)))
+        shares /= shares.sum(axis=1, keepdims=True)
+        arms = (shares.cumsum(axis=1)[:, :-1] < rng.random((5000, 1))).sum(axis=1)
+        stayed = rng.random(5000) > 1 / (1 + np.exp(4.5 - 1.2 * x))
+        log = ma.Log.from_arrays(pl.DataFrame({"x": x}), arms, stayed, shares[np.arange(5000), arms])
+        return [one.lift_low > 0 for one in ma.compare(log, []).policies]
+
+    assert np.mean([false_lifts(seed) for seed in range(50)]) <= 0.04

@@ -67,16 +67,21 @@ class Evidence:
 
     sums: Sums
     top_weight: float
+    cubed_weights: float
+    cut_weight: float = 0.0  # what capping is taken to have removed
 
     @classmethod
     def of(cls, weights: Floats, rewards: Floats, modelled: tuple[Floats, Floats] | None = None) -> Self:
         columns = [weights, weights * rewards]
         if modelled is not None:
             columns += [modelled[0], robust_terms(weights, rewards, *modelled)]
-        return cls(Sums.of(*columns), float(weights.max(initial=0.0)))
+        cubes = float(np.einsum("r,r,r", weights, weights, weights))
+        return cls(Sums.of(*columns), float(weights.max(initial=0.0)), cubes)
 
     def __add__(self, other: "Evidence") -> "Evidence":
-        return Evidence(self.sums + other.sums, max(self.top_weight, other.top_weight))
+        top_weight = max(self.top_weight, other.top_weight)
+        cubed, cut = self.cubed_weights + other.cubed_weights, self.cut_weight + other.cut_weight
+        return Evidence(self.sums + other.sums, top_weight, cubed, cut)
 
     @property
     def mean_weight(self) -> Interval:
@@ -89,9 +94,9 @@ class Evidence:
 
     @property
     def typical_weight(self) -> float:
-        """The weight that a row of the target's own traffic would have, on average."""
+        """The root mean square of the weight that a row of the target's own traffic would have."""
         total = self.sums.rows * float(self.sums.means[_WEIGHT])
-        return self.sums.square_sum(_WEIGHT) / total if total else math.inf
+        return math.sqrt(self.cubed_weights / total) if total else math.inf
 
     @property
     def falls_short(self) -> bool:
@@ -104,15 +109,31 @@ class Evidence:
 
     def leeway(self, method: str, scale: RewardScale) -> tuple[float, float]:
         """How far the truth may lie below and above the estimate, if unlogged choices earn any reward."""
-        if not self.falls_short:
-            return 0.0, 0.0
         value, terms = self._linearised(method)
+        down, up = (
+            self._unmet_share * max(gap, 0.0) for gap in (value - scale.lowest, scale.highest - value)
+        )
+        if not self.falls_short:
+            return down, up
 
         def over(reward: float) -> Interval:
             logged = self._only(_WEIGHTED_REWARD) - reward * self._only(_WEIGHT)
             return around(value - reward - float(self.sums.means @ logged), self.sums.error(terms - logged))
 
-        return max(over(scale.lowest).high, 0.0), max(-over(scale.highest).low, 0.0)
+        return max(over(scale.lowest).high, down), max(-over(scale.highest).low, up)
+
+    @property
+    def _unmet_share(self) -> float:
+        """A guess at the target's traffic that is too rare to be in the log, or was lost to a cap.
+
+        As in Good-Turing, the first is about the share of the heaviest row if that stands alone, and nothing if
+        many weigh as much.
+        """
+        if not self.cubed_weights:
+            return 0.0
+        alone = self.top_weight * math.sqrt(self.top_weight / self.cubed_weights)
+        total = self.sums.rows * float(self.sums.means[_WEIGHT])
+        return min((alone * self.top_weight + self.cut_weight) / total, 1.0)
 
     def _interval(self, method: str, scale: RewardScale) -> Interval:
         if method == "snips" and not self.sums.means[_WEIGHT]:

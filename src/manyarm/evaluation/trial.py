@@ -5,6 +5,7 @@ import itertools
 import math
 import operator
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -57,8 +58,10 @@ def walk_forward(
                     later, chunk, Feed(memory, later).shares(chunk), predictions
                 )
                 assert modelled is not None
+                # Where weights have a tail like 1/w², those over a cap average twice the cap.
+                cut = cap * np.count_nonzero(weights > cap)
                 weights = np.minimum(weights, cap)
-                parts.append(Evidence.of(weights, rewards, modelled))
+                parts.append(replace(Evidence.of(weights, rewards, modelled), cut_weight=float(cut)))
                 columns.append(robust_terms(weights, rewards, *modelled))
             terms.append(Sums.of(*columns, chunk.rewards[:, 0]))
         report(stop)
