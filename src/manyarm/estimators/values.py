@@ -126,8 +126,8 @@ class Evidence:
     def _unmet_share(self) -> float:
         """A guess at the target's traffic that is too rare to be in the log, or was lost to a cap.
 
-        As in Good-Turing, the first is about the share of the heaviest row if that stands alone, and nothing if
-        many weigh as much.
+        As in Good-Turing, the first is about the share of the heaviest row if that stands alone, and nothing
+        if many weigh as much.
         """
         if not self.cubed_weights:
             return 0.0
