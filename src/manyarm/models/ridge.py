@@ -22,14 +22,17 @@ from manyarm.numerics.packed import (
     multiply,
     outer,
     packed_size,
-    sparse_form,
+    sparse_dot,
+    sparse_outer,
 )
 
 # Narrower matrices are read as fast as their planes.
 _PLANES_FROM_WIDTH = 12
 _CEILING_LIFE = 8
+# A context is sparse if fewer than one in so many of its entries are non-zero.
+_SPARSE = 4
 # What `memo` holds about the present context. Each is worked out when first needed.
-_LENGTH, _NONZEROS, _HAS_OUTER, _COARSE_STEP = range(4)
+_LENGTH, _SPARSE_ENTRIES, _HAS_OUTER, _COARSE_STEP = range(4)
 
 
 @dataclass(frozen=True)
@@ -57,6 +60,7 @@ class Ridges(NamedTuple):
     # Scratch.
     memo: Floats
     nonzeros: Ints
+    places: Ints
     outer: Floats
     coarse: Array
     gain: Floats
@@ -86,6 +90,7 @@ def bind_ridges(ridge: float, learned: Learned) -> Ridges:
         *(learned[name] for name in names),
         memo=np.zeros(16),
         nonzeros=np.zeros(width, np.int64),
+        places=np.zeros(packed_size(width // _SPARSE), np.int64),
         outer=np.zeros(packed_size(width)),
         coarse=aligned_zeros(packed_size(width), np.int16),
         gain=np.zeros(width),
@@ -103,7 +108,7 @@ def form_of(ridges: Ridges, x: Floats, home: int, needed: float) -> float:
     """x'Px, or 0 if it is certainly under `needed`."""
     memo = ridges.memo
     if memo[_LENGTH] < 0.0:
-        _measure(x, memo, ridges.nonzeros)
+        _measure(x, memo, ridges.nonzeros, ridges.places, ridges.outer)
     length: float = memo[_LENGTH]
     if ridges.counts[home] == 0.0:
         return length / ridges.ridge
@@ -112,8 +117,9 @@ def form_of(ridges: Ridges, x: Floats, home: int, needed: float) -> float:
         return 0.0
     if length * sk.MARGIN < needed * ridges.ridge:
         return 0.0
-    if 4.0 * memo[_NONZEROS] < len(x):
-        return max(sparse_form(ridges.inverse[home], x, ridges.nonzeros[: int(memo[_NONZEROS])]), 0.0)
+    if memo[_SPARSE_ENTRIES] > 0.0:
+        places = ridges.places[: int(memo[_SPARSE_ENTRIES])]
+        return max(sparse_dot(ridges.inverse[home], places, ridges.outer), 0.0)
     if memo[_HAS_OUTER] == 0.0:
         outer(x, 1.0, ridges.outer)
         memo[_HAS_OUTER] = 1.0
@@ -132,13 +138,14 @@ def form_of(ridges: Ridges, x: Floats, home: int, needed: float) -> float:
 
 
 @kernel
-def _measure(x: Floats, memo: Floats, nonzeros: Ints) -> None:
+def _measure(x: Floats, memo: Floats, nonzeros: Ints, places: Ints, products: Floats) -> None:
     memo[_LENGTH] = dot(x, x)
     count = 0
     for i in range(len(x)):
         nonzeros[count] = i
         count += x[i] != 0.0
-    memo[_NONZEROS] = count
+    sparse = _SPARSE * count < len(x)
+    memo[_SPARSE_ENTRIES] = sparse_outer(x, nonzeros[:count], places, products) if sparse else 0
     memo[_HAS_OUTER] = 0.0
     memo[_COARSE_STEP] = 0.0
 

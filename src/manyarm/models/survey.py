@@ -20,6 +20,8 @@ from manyarm.numerics.packed import diagonal_places, fill, packed_size
 
 _FEWEST_ROWS = 64
 _SINGLE_FROM_WIDTH = 12
+# With fewer non-zeros than one in so many, picking out their entries beats a matrix product.
+_SPARSE = 12
 _BLOCK_CELLS = 131_072
 
 
@@ -57,7 +59,9 @@ def survey(ridges: Ridges, objective: int, events: Events, spread: Spread) -> Su
     rows, width = contexts.shape
     sample = slice(None, None, max(rows // _FEWEST_ROWS, 1))
     mostly_offered = rows and 2 * np.diff(events.starts)[events.pools[sample]].mean() >= len(homes)
-    if rows < _FEWEST_ROWS or not mostly_offered or 4 * np.count_nonzero(contexts[sample], 1).mean() < width:
+    if rows < _FEWEST_ROWS or not mostly_offered:
+        return None
+    if _SPARSE * np.count_nonzero(contexts[sample], 1).mean() < width:
         return None
     weights = np.ascontiguousarray(ridges.weights[homes, objective].T)
     inverse = ridges.inverse[homes if spread is not Spread.NONE else homes[:0]]

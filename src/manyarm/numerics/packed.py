@@ -72,18 +72,23 @@ def outer(x: Floats, scale: float, out: Array) -> None:
 
 
 @kernel
-def sparse_form(matrix: Floats, x: Floats, nonzeros: Ints) -> float:
-    """x'Px at a cost that follows the non-zeros of x, which are listed in rising order."""
-    total = 0.0
+def sparse_outer(x: Floats, nonzeros: Ints, places: Ints, out: Floats) -> int:
+    """The entries of `outer` for these rising indices of x, and their places. Returns how many."""
+    count = 0
     for rank in range(len(nonzeros)):
         i = nonzeros[rank]
-        row = packed_row(matrix, i)
-        inner = 0.5 * row[i] * x[i]
-        for earlier in range(rank):
-            j = np.uint64(nonzeros[earlier])
-            inner += row[j] * x[j]
-        total += inner * x[i]
-    return 2.0 * total
+        for j in nonzeros[: rank + 1]:
+            places[count], out[count] = packed_size(i) + j, (1.0 if i == j else 2.0) * x[i] * x[j]
+            count += 1
+    return count
+
+
+@kernel
+def sparse_dot(matrix: Floats, places: Ints, values: Floats) -> float:
+    total = 0.0
+    for i in range(len(places)):
+        total += matrix[np.uint64(places[i])] * values[i]
+    return total
 
 
 @kernel
