@@ -62,7 +62,7 @@ def test_packed_matrices_act_like_full_ones(width):
     packed.outer(x, 3.0, square)
     assert packed.dot(matrix, square) == pytest.approx(3 * x @ full @ x, rel=1e-12)
     places = np.empty(len(square), np.int64)
-    count = packed.sparse_outer(x, np.flatnonzero(x), places, square)
+    count = packed.sparse_outer(x, np.empty(width, np.int64), places, square)
     assert packed.sparse_dot(matrix, places[:count], square) == pytest.approx(x @ full @ x, rel=1e-12)
     packed.add_outer(matrix, -0.5, x)
     assert_allclose(packed.unpack(matrix[None], width)[0], full - 0.5 * np.outer(x, x), atol=1e-13)

@@ -101,7 +101,7 @@ class Feed:
 
     def logged(self, chunk: Chunk) -> Logged:
         places = self.log.pools.places(chunk.pools, chunk.arms)
-        return Logged(places, self.rewards(chunk.rewards))
+        return Logged(writable(places), self.rewards(chunk.rewards))
 
     def rewards(self, table: Floats) -> Floats:
         """The policy's objectives, from a table whose last axis is the log's."""

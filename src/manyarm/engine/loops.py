@@ -67,10 +67,13 @@ def replay_rows(
     kept: Array,
     deployed: Array | None,
 ) -> None:
-    """Mark the rows that the learning bucket keeps and, unless `deployed` is None, the deployment bucket."""
+    """Mark the rows that the learning bucket keeps and, unless `deployed` is None, the deployment bucket.
+
+    `acceptance` is empty if no row is to be thinned out.
+    """
     for row in range(len(logged.places)):
         key = derive(agent.seed, number + row)
-        if acceptance[row] < 1.0 and uniform(key, ACCEPTANCE) >= acceptance[row]:
+        if len(acceptance) and acceptance[row] < 1.0 and uniform(key, ACCEPTANCE) >= acceptance[row]:
             continue
         event, place = event_at(events, row), logged.places[row]
         agent.model.prepare_for(event)

@@ -11,7 +11,7 @@ from manyarm.engine.loops import replay_rows
 from manyarm.errors import within
 from manyarm.estimators.values import Evidence, RewardScale
 from manyarm.logs.log import Log
-from manyarm.numerics.arrays import Floats
+from manyarm.numerics.arrays import Floats, writable
 from manyarm.policies.specs import PolicyLike
 from manyarm.progress import reporter
 
@@ -50,8 +50,9 @@ def replay(
         log = replace(own, chunks=[chunk for chunk in usable if len(chunk)] or usable[:1])
     feed, report = Feed(memory, log), reporter(f"Replaying {memory.policy.name}", len(log))
     acceptance = acceptance_rates(log)
+    thinned = acceptance.min(initial=1.0) < 1.0
     kept, deployed = np.zeros(len(log), bool), np.zeros(len(log), bool)
-    rewards, done = np.empty(len(log)), 0
+    done = 0
     for chunk in feed.batches(cells_per_row=feed.largest_pool // 8):
         rows, logged = slice(done, done + len(chunk)), feed.logged(chunk)
         feed.study(chunk)
@@ -60,16 +61,16 @@ def replay(
             feed.events(chunk),
             logged,
             memory.decisions + done,
-            acceptance[rows],
+            writable(acceptance[rows] if thinned else acceptance[:0]),
             learn_fraction,
             kept[rows],
             deployed[rows] if deployment else None,
         )
-        rewards[rows] = logged.rewards[:, 0]
         done += len(chunk)
         report(done)
     memory.decisions += done
     feed.note_arms()
+    rewards = feed.rewards(log.rewards.reshape(len(log), len(log.objectives)))[:, 0]
     scale, propensities = RewardScale.of(rewards), log.propensities
 
     def bucket(matches: Floats) -> Bucket:
@@ -87,7 +88,11 @@ def replay(
 
 def acceptance_rates(log: Log) -> Floats:
     """For each row, the chance of passing the test that thins the log to a uniform one."""
-    likeliness = log.propensities * log.pool_sizes
+    propensities = log.propensities
+    even = len(log) and len(log.pools) == 1 and np.ptp(propensities) == 0
+    if even and propensities[0] * log.pools.sizes[0] <= 1.0 + 1e-9:
+        return np.broadcast_to(1.0, len(log))
+    likeliness = propensities * log.pool_sizes
     # An arm that a log of this length should not have shown even once would leave nothing of the rest.
     rarest = likeliness.min(where=likeliness >= 1.0 / max(len(log), 1), initial=1.0)
     rates: Floats = np.divide(rarest * (1.0 + 1e-9), likeliness, out=likeliness)

@@ -49,6 +49,8 @@ class Pools:
         """Where each arm stands in its row's pool, or -1 if it is not there."""
         span = int(max(self.members.max(), arms.max(initial=0))) + 1
         if len(self) == 1:
+            if np.array_equal(self.members, np.arange(span)):
+                return arms
             lookup = np.full(span, -1)
             lookup[self.members] = np.arange(len(self.members))
             return lookup[arms]

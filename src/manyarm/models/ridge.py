@@ -91,7 +91,7 @@ def bind_ridges(ridge: float, learned: Learned) -> Ridges:
         memo=np.zeros(16),
         nonzeros=np.zeros(width, np.int64),
         places=np.zeros(packed_size(width // _SPARSE), np.int64),
-        outer=np.zeros(packed_size(width)),
+        outer=aligned_zeros(packed_size(width), np.float64),
         coarse=aligned_zeros(packed_size(width), np.int16),
         gain=np.zeros(width),
         residuals=np.zeros(targets),
@@ -142,10 +142,8 @@ def _measure(x: Floats, memo: Floats, nonzeros: Ints, places: Ints, products: Fl
     memo[_LENGTH] = dot(x, x)
     count = 0
     for i in range(len(x)):
-        nonzeros[count] = i
         count += x[i] != 0.0
-    sparse = _SPARSE * count < len(x)
-    memo[_SPARSE_ENTRIES] = sparse_outer(x, nonzeros[:count], places, products) if sparse else 0
+    memo[_SPARSE_ENTRIES] = sparse_outer(x, nonzeros, places, products) if _SPARSE * count < len(x) else 0
     memo[_HAS_OUTER] = 0.0
     memo[_COARSE_STEP] = 0.0
 

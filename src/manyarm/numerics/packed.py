@@ -73,11 +73,14 @@ def outer(x: Floats, scale: float, out: Array) -> None:
 
 @kernel
 def sparse_outer(x: Floats, nonzeros: Ints, places: Ints, out: Floats) -> int:
-    """The entries of `outer` for these rising indices of x, and their places. Returns how many."""
-    count = 0
-    for rank in range(len(nonzeros)):
-        i = nonzeros[rank]
-        for j in nonzeros[: rank + 1]:
+    """Write the non-zero entries of `outer`, and their places. Returns how many. `nonzeros` is scratch."""
+    found = count = 0
+    for i in range(len(x)):
+        if x[i] == 0.0:
+            continue
+        nonzeros[found] = i
+        found += 1
+        for j in nonzeros[:found]:
             places[count], out[count] = packed_size(i) + j, (1.0 if i == j else 2.0) * x[i] * x[j]
             count += 1
     return count
