@@ -4,7 +4,6 @@ import copy
 import datetime
 import secrets
 import threading
-from collections.abc import Mapping
 from typing import Any, Self
 
 import numpy as np
@@ -19,6 +18,7 @@ from manyarm.engine.memory import CONTEXT_FIELD, Memory
 from manyarm.engine.pools import Pool
 from manyarm.engine.rewards import slot_rewards
 from manyarm.errors import InputError, number, shown, unknown_name, whole, within
+from manyarm.features.plain import is_vector
 from manyarm.files import PathLike
 from manyarm.logs.log import Chunk, Log, Pools, context_table
 from manyarm.numerics.arrays import floats
@@ -292,9 +292,7 @@ def _kept(context: Any) -> Any:
         return context.copy()
     if context is None:
         return None
-    if type(context) is ndarray or type(context) is list:
-        return floats(CONTEXT_FIELD, context, 1).copy()
-    if isinstance(context, Mapping):
+    if not is_vector(context):
         flattened(CONTEXT_FIELD, context)
         return plain_copy(context)
     if hasattr(context, "keys") and hasattr(context, "dropna") and context.ndim == 1:

@@ -85,12 +85,7 @@ def compare(
     judged = tuned(list(candidates.values()), early, ridge, seed, report)
     trial = walk_forward(log, judged, cuts, ridge, seed, report)
     judgements = _judgements(dict(zip(candidates, judged, strict=True)), trial, log, seed)
-    for one, evidence in zip(judgements, trial.evidence, strict=True):
-        if evidence.falls_short and one.doubt is None and one.mean_weight < 0.995:
-            notes.append(
-                f"The log covers {one.mean_weight:.0%} of {one.policy}'s choices, "
-                "so its intervals allow for any reward from the rest."
-            )
+    notes += _uncovered(judgements, trial)
     return Comparison(
         rows=len(log),
         arms=len(log.arm_ids),
@@ -133,6 +128,16 @@ def _rare_rows(log: Log) -> list[str]:
         f"{count:,} row(s) have a propensity under {1 / cap:.2g}; the least is {propensities[rarest]:.3g}, "
         f"in row {rarest + 1:,} of the data. Weights are capped at {cap:,.0f}, so that no one row can decide "
         "the verdict."
+    ]
+
+
+def _uncovered(judgements: list[Judgement], trial: Trial) -> list[str]:
+    return [
+        f"The log covers {one.mean_weight:.0%} of {one.policy}'s choices, "
+        "so its intervals allow for any reward from the rest."
+        for one, evidence in zip(judgements, trial.evidence, strict=True)
+        # Any more would be printed as 100%.
+        if evidence.falls_short and one.doubt is None and one.mean_weight < 0.995
     ]
 
 
