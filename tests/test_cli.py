@@ -159,6 +159,13 @@ def test_choose_finds_the_pool_under_the_name_that_the_log_gave_it(run):
     assert "--pool is 'alowed'" in run("choose my.model users.csv --pool alowed").err
 
 
+def test_a_misspelt_pool_option_does_not_fall_back_on_a_usual_name(run):
+    run("train log.csv --policy linucb -o my.model")
+    pl.DataFrame({"device": ["phone"], "age": 30, "pool": "a|b", "allowed": "c"}).write_csv("users.csv")
+    refusal = run("choose my.model users.csv --pool alowed")
+    assert (refusal.status, "--pool is 'alowed'" in refusal.err) == (2, True)
+
+
 def test_choose_reads_items_as_training_did(run):
     planted.table(2000).rename({"arm": "offer"}).write_csv("offers.csv")
     items = pl.DataFrame({"offer": planted.ARMS, "brand": ["x", "y", "x"], "price": [1, 5, 9]})

@@ -223,7 +223,7 @@ def test_affinities_follow_the_sorted_arms(write):
 def test_items_from_a_file_a_frame_or_a_mapping(write, with_column):
     path = write("id,price,shop\n1,9.5,12\n2,,13\n7,1,14\n", "items.csv")
     expected = {1: {"price": 9.5, "shop": "12"}, 2: {"shop": "13"}, 7: {"price": 1, "shop": "14"}}
-    assert read_items(path, text=["shop"]) == expected
+    assert read_items(path, text="shop") == expected
     for items, categorical in [(path, "shop"), (pd.read_csv(path, index_col="id"), "shop"), (expected, None)]:
         log = with_column("arm", ["2", "1", "3"], items=items, categorical=categorical)
         assert log.items == (expected[1], expected[2], None)

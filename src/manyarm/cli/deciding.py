@@ -29,7 +29,7 @@ def decide(
     memory = copied_memory(bandit)
     numbers, categories = _names(memory.contexts)
     frame, pools, affinities = read_contexts(
-        source, text=categories, features=numbers, pool=pool or memory.column_names.get("pool")
+        source, text=categories, features=numbers, pool=pool, logged_pool=memory.column_names.get("pool")
     )
     if pool is not None and (pools is None or arms is not None):
         raise InputError(f"--pool is {shown(pool)}: name a column of {source}, and leave out --arms.")

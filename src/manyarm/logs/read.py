@@ -116,31 +116,40 @@ def read_table(source: Any, *, text: Names = ()) -> pl.DataFrame:
 
 
 def read_items(
-    source: Any, *, text: Sequence[str] = (), features: Sequence[str] = (), arm: str | None = None
+    source: Any, *, text: Names = (), features: Names = (), arm: str | None = None
 ) -> dict[ArmId, dict[str, float | str]]:
     """Each arm's item features, from a table with a row per arm. Missing values are left out.
 
     `text` and `features` are as in `read_contexts`. `arm` is one more name that the ids may have.
     """
     table = load(source, index=True)
-    return item_features(table, arm, lambda names: known_frame(table, names, text, features))
+    categories, numeric = listed(table, "text", text), listed(table, "features", features)
+    return item_features(table, arm, lambda names: known_frame(table, names, categories, numeric))
 
 
 def read_contexts(
-    source: Any, *, text: Sequence[str] = (), features: Sequence[str] = (), pool: str | None = None
+    source: Any,
+    *,
+    text: Sequence[str] = (),
+    features: Sequence[str] = (),
+    pool: str | None = None,
+    logged_pool: str | None = None,
 ) -> tuple[pl.DataFrame | None, list[tuple[ArmId, ...]] | None, dict[str, dict[str, Floats]]]:
     """The contexts to decide for, each row's pool if there is a column of them, and affinities by arm.
 
     A log's own columns, such as the arm and the reward, are left out. `text` and `features` name what a model
     reads, as categories and otherwise. Those are kept whatever their names, and must be in the file.
-    `pool` is one more name that the pools may have. Where there are no features the frame is None, unless
-    nothing else would give the number of rows.
+    `pool` is the only name that the pools may have. Without it, `logged_pool` comes before the usual names.
+    Where there are no features the frame is None, unless nothing else would give the number of rows.
     """
     table = load(source, keep_empty_rows=True)
     wanted = set(map(plain, (*features, *text)))
     known = [name for name in table.columns if plain(table.feature_name(name)) in wanted]
     roles = {role: usual_columns(table, role, known) for role in USUAL_NAMES}
-    roles["pool"] = (pool and table.matches(pool)) or roles["pool"]
+    if pool is not None:
+        roles["pool"] = table.matches(pool)
+    elif logged_pool is not None:
+        roles["pool"] = table.matches(logged_pool) or roles["pool"]
     affinity_arms = affinity_columns(table)
     left_out = {*affinity_arms, *(name for names in roles.values() for name in names)}
     frame = known_frame(table, [name for name in table.columns if name not in left_out], text, features)
