@@ -127,6 +127,7 @@ def test_demo_writes_a_log_that_compare_reads_again(run):
         ("choose old.model users.csv -k 4", "only 3 arms"),
         ("simulate nwes", "Did you mean 'news'"),
         ("simulate log.csv", "--label"),
+        ("simulate news --in-order", "--label"),
         ("reproduce linucp", "Did you mean 'linucb'"),
     ],
 )

@@ -7,7 +7,17 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import manyarm as ma
-from manyarm.worlds import WORLDS, LinearWorld, NewsWorld, TableWorld, as_world, base
+from manyarm.worlds import (
+    WORLDS,
+    ABTestWorld,
+    DriftWorld,
+    LinearWorld,
+    NewsWorld,
+    SegmentWorld,
+    TableWorld,
+    as_world,
+    base,
+)
 
 
 def shapes(rows=600):
@@ -25,8 +35,13 @@ EVERY_WORLD = pytest.mark.parametrize(
         LinearWorld(),
         LinearWorld(3, 2, clicks=True),
         TableWorld(shapes(), "kind"),
+        DriftWorld("jumping", 4, 3),
+        SegmentWorld(),
+        ABTestWorld(
+            [[90, 90, 0], [70, 80, 90]] * 4, np.arange(24).reshape(8, 3) * ([[1, 1, 0], [1, 1, 1]] * 4)
+        ),
     ],
-    ids=["news", "paper", "linear", "clicks", "table"],
+    ids=["news", "paper", "linear", "clicks", "table", "drift", "segments", "tests"],
 )
 
 
@@ -146,6 +161,11 @@ def test_a_table_plays_each_row_once_and_hides_the_label(tmp_path):
     assert ma.simulate("linucb", world, 600).regret < 30
 
 
+def test_a_table_can_keep_its_order():
+    log = TableWorld(shapes(), "kind", shuffle=False).log(100, seed=3)
+    assert log.contexts["row"].to_list() == list(range(100))
+
+
 @pytest.mark.parametrize(
     ("make", "message"),
     [
@@ -172,7 +192,8 @@ def test_bad_options_are_named(make, message):
 
 
 def test_worlds_are_found_by_name_without_heavy_imports():
-    assert [as_world(name) for name in WORLDS] == [NewsWorld(), LinearWorld()]
+    drifting = map(DriftWorld, ["still", "wandering", "jumping", "seasonal"])
+    assert [as_world(name) for name in WORLDS] == [NewsWorld(), LinearWorld(), *drifting, SegmentWorld()]
     code = "import sys, manyarm.worlds, manyarm.papers; print({'polars', 'matplotlib'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
 

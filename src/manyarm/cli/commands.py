@@ -141,10 +141,17 @@ def choose(
 
 @app.command()
 def simulate(
-    world: Annotated[str, typer.Argument(metavar="WORLD", help="news, linear, or a table with --label.")],
+    world: Annotated[
+        str,
+        typer.Argument(
+            metavar="WORLD",
+            help="news, linear, still, wandering, jumping, seasonal, segments, or a table with --label.",
+        ),
+    ],
     policies: Policies = None,
     label: Annotated[str | None, typer.Option(metavar="COLUMN", help="The right arm for each row.")] = None,
     ignore: Annotated[list[str] | None, typer.Option(metavar="A,B", help="Columns to leave out.")] = None,
+    in_order: Annotated[bool, typer.Option("--in-order", help="Do not shuffle a table's rows.")] = False,
     rounds: Annotated[
         int | None, typer.Option(min=1, max=10**9, help="Default: 50,000, or every row.")
     ] = None,
@@ -160,12 +167,14 @@ def simulate(
     candidates = [as_policy(spec) for spec in policies or ("epsilon-greedy", "linucb", "auto")]
     place: ma.worlds.World
     if label is not None:
-        labelled = ma.worlds.TableWorld(world, label, ignore=ignore)
+        labelled = ma.worlds.TableWorld(world, label, ignore=ignore, shuffle=not in_order)
         place, rounds = labelled, rounds or labelled.rows
     elif Path(world).is_file() and world not in ma.worlds.WORLDS:
         raise InputError(f"{world} is a file: name the column that holds the right arm with --label.")
     elif ignore:
         raise InputError("--ignore names columns of a table, and needs --label.")
+    elif in_order:
+        raise InputError("--in-order keeps the order of a table's rows, and needs --label.")
     else:
         place, rounds = ma.worlds.as_world(world), rounds or _SIMULATED_ROUNDS
     results, rows = [], table("policy", "mean reward", "regret", "per round", "share of uniform's")

@@ -1,16 +1,36 @@
 """Worlds: sources of rounds whose truth is known. docs/worlds.md is the manual."""
 
 from collections.abc import Callable
+from functools import partial
 
 from manyarm.errors import InputError, shown, unknown_name
+from manyarm.worlds.abtests import ABTestWorld
 from manyarm.worlds.base import World
+from manyarm.worlds.drift import DriftWorld
 from manyarm.worlds.linear import LinearWorld
 from manyarm.worlds.news import NewsWorld
+from manyarm.worlds.segments import SegmentWorld
 from manyarm.worlds.table import TableWorld
+from manyarm.worlds.tastes import KINDS
 
-__all__ = ["WORLDS", "LinearWorld", "NewsWorld", "TableWorld", "World", "as_world"]
+__all__ = [
+    "WORLDS",
+    "ABTestWorld",
+    "DriftWorld",
+    "LinearWorld",
+    "NewsWorld",
+    "SegmentWorld",
+    "TableWorld",
+    "World",
+    "as_world",
+]
 
-WORLDS: dict[str, Callable[..., World]] = {"news": NewsWorld, "linear": LinearWorld}
+WORLDS: dict[str, Callable[..., World]] = {
+    "news": NewsWorld,
+    "linear": LinearWorld,
+    **{kind: partial(DriftWorld, kind) for kind in KINDS},
+    "segments": SegmentWorld,
+}
 
 
 def as_world(world: World | str) -> World:

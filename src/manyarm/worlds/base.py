@@ -1,5 +1,7 @@
 """What every world provides."""
 
+import datetime
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import replace
@@ -13,6 +15,8 @@ from manyarm.numerics.arrays import Floats, Ints
 
 # The most numbers in any one array of a block.
 _BLOCK_CELLS = 2**20
+_START = datetime.datetime(2025, 5, 1, tzinfo=datetime.UTC).timestamp()
+_DAY = 86_400
 
 
 class Rounds(NamedTuple):
@@ -68,9 +72,35 @@ def played_uniformly(
     return Rounds(replace(header, chunks=[chunk]), means, outcomes)
 
 
-def drawn_clicks(random: np.random.Generator, rates: Floats) -> Floats:
-    """One draw serves a whole row, since only one of its arms is ever played."""
-    return (random.random((len(rates), 1)) < rates).astype(np.float64)
+def drawn_rewards(random: np.random.Generator, means: Floats, noise: float | None = None) -> Floats:
+    """Clicks, or Gaussian `noise`. One draw serves a whole row, since only one of its arms is ever played."""
+    if noise is not None:
+        return means + random.normal(0.0, noise, (len(means), 1))
+    return (random.random((len(means), 1)) < means).astype(np.float64)
+
+
+def log_odds_of(rate: float) -> float:
+    return math.log(rate / (1 - rate))
+
+
+def rates_of(log_odds: Floats) -> Floats:
+    return 1.0 / (1.0 + np.exp(-log_odds))
+
+
+def with_constant(features: Floats) -> Floats:
+    return np.column_stack([features, np.ones(len(features))])
+
+
+def event_times(days: Floats) -> Floats:
+    """Days from a world's first midnight, as whole seconds of Unix time."""
+    return _START + np.floor(days * _DAY)
+
+
+def check_supply(rounds: int, most: int, supply: str) -> None:
+    if whole("rounds", rounds, 1) > most:
+        raise InputError(
+            f"rounds is {rounds:,}, but {supply} and each is played once: ask for at most {most:,}."
+        )
 
 
 def check_flag(field: str, value: object) -> None:

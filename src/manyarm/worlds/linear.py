@@ -8,7 +8,7 @@ import numpy as np
 from manyarm.errors import whole, within
 from manyarm.logs.log import Log, Pools
 from manyarm.numerics.arrays import Floats
-from manyarm.worlds.base import Rounds, World, check_flag, drawn_clicks, played_uniformly, spans, streams
+from manyarm.worlds.base import Rounds, World, check_flag, drawn_rewards, played_uniformly, spans, streams
 
 
 @dataclass(frozen=True)
@@ -46,10 +46,7 @@ class LinearWorld(World):
             rows = len(span)
             contexts = np.column_stack([_directions(users, rows, self.features - 1), np.ones(rows)])
             means = contexts @ weights.T
-            if self.clicks:
-                rewards = drawn_clicks(luck, means)
-            else:
-                rewards = means + luck.normal(0.0, self.noise, (rows, 1))
+            rewards = drawn_rewards(luck, means, None if self.clicks else self.noise)
             yield played_uniformly(header, logger, contexts, means, rewards)
 
 

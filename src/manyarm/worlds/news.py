@@ -4,8 +4,6 @@ Click rates are logistic, fade as an article ages, and depend on things that the
 so no policy's model of this world is exactly right.
 """
 
-import datetime
-import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -17,12 +15,22 @@ from manyarm.files import PathLike
 from manyarm.logs.log import Log
 from manyarm.numerics.arrays import Floats, Ints
 from manyarm.worlds.articles import LIFE, Articles, Schedule
-from manyarm.worlds.base import Rounds, World, check_flag, drawn_clicks, played_uniformly, spans, streams
+from manyarm.worlds.base import (
+    Rounds,
+    World,
+    check_flag,
+    drawn_rewards,
+    event_times,
+    log_odds_of,
+    played_uniformly,
+    rates_of,
+    spans,
+    streams,
+    with_constant,
+)
 from manyarm.worlds.readers import Readers
 from manyarm.worlds.writing import output_folder, write_csv
 
-_START = datetime.datetime(2025, 5, 1, tzinfo=datetime.UTC).timestamp()
-_DAY = 86_400
 # In log-odds: what an article loses over a usual life, and what a deviation of keenness adds.
 _FADE = 0.3
 _KEENNESS = 0.25
@@ -54,16 +62,16 @@ class NewsWorld(World):
         count = len(schedule.arrivals)
         articles = Articles.drawn(writers, count)
         ids = tuple(f"a{number:0{len(str(count))}}" for number in range(1, count + 1))
-        items = tuple(_with_constant(articles.topics)) if self.paper_features else articles.described()
+        items = tuple(with_constant(articles.topics)) if self.paper_features else articles.described()
         header = Log([], ids, schedule.pools, ("click",), items)
         for span in spans(rounds, int(schedule.pools.sizes.max())):
             days: Floats = span.astype(np.float64) * (self.days / rounds)
             readers = Readers.drawn(visitors, len(span))
             pools = schedule.pools_at(days)
             rates = self._click_rates(schedule, articles, readers, days, pools)
-            contexts = _with_constant(readers.memberships) if self.paper_features else readers.frame()
-            times = _START + np.floor(days * _DAY)
-            yield played_uniformly(header, logger, contexts, rates, drawn_clicks(luck, rates), pools, times)
+            contexts = with_constant(readers.memberships) if self.paper_features else readers.frame()
+            times = event_times(days)
+            yield played_uniformly(header, logger, contexts, rates, drawn_rewards(luck, rates), pools, times)
 
     def write_log(self, folder: PathLike, rounds: int, seed: int = 0) -> tuple[Path, Path]:
         """Write a uniform logger's log and its items as CSV files, with raw features. Returns their paths."""
@@ -78,16 +86,11 @@ class NewsWorld(World):
     ) -> Floats:
         # The fade splits into a part for the row and a part for the article, and is nil at mid-life.
         by_row = _KEENNESS * readers.keenness - _FADE * (days / LIFE - 0.5)
-        by_row += math.log(self.click_rate / (1 - self.click_rate))
+        by_row += log_odds_of(self.click_rate)
         appeal, memberships = articles.appeal + _FADE * schedule.arrivals / LIFE, readers.memberships
         log_odds = np.full((len(days), schedule.pools.sizes.max()), np.nan)
         starts = np.flatnonzero(np.diff(pools, prepend=-1))
         for start, stop in zip(starts, [*starts[1:], len(days)], strict=True):
             offered = schedule.pools[pools[start]]
             log_odds[start:stop, : len(offered)] = memberships[start:stop] @ appeal[:, offered]
-        rates: Floats = 1.0 / (1.0 + np.exp(-by_row[:, None] - log_odds))
-        return rates
-
-
-def _with_constant(memberships: Floats) -> Floats:
-    return np.column_stack([memberships, np.ones(len(memberships))])
+        return rates_of(by_row[:, None] + log_odds)

@@ -6,21 +6,23 @@ from typing import Any
 import numpy as np
 
 from manyarm.arms import ids_from_text, sorted_ids
-from manyarm.errors import InputError, shown, whole
+from manyarm.errors import InputError, shown
 from manyarm.logs.log import Log, Pools
-from manyarm.worlds.base import Rounds, World, played_uniformly, spans, streams
+from manyarm.worlds.base import Rounds, World, check_flag, check_supply, played_uniformly, spans, streams
 
 # Beyond this many classes, a column in which most values occur once is a measurement or an id.
 _FEW_CLASSES = 100
 
 
 class TableWorld(World):
-    """Each row of a file or frame is one round, in an order that the seed shuffles.
+    """Each row of a file or frame is one round, in an order that the seed shuffles unless `shuffle` is off.
 
     The context is every column but `label` and those in `ignore`, typed as in a log.
     """
 
-    def __init__(self, source: Any, label: str, *, ignore: str | Iterable[str] | None = None) -> None:
+    def __init__(
+        self, source: Any, label: str, *, ignore: str | Iterable[str] | None = None, shuffle: bool = True
+    ) -> None:
         # Polars takes a fifth of a second to import, and the other worlds can do without it.
         from manyarm.logs.features import feature_frame
         from manyarm.logs.pools import indices
@@ -28,6 +30,8 @@ class TableWorld(World):
         from manyarm.logs.sources import load
         from manyarm.logs.values import ids
 
+        check_flag("shuffle", shuffle)
+        self._shuffle = shuffle
         table = load(source)
         names = resolved(table, "label", [label]) if isinstance(label, str) else []
         if len(names) != 1:
@@ -49,13 +53,10 @@ class TableWorld(World):
         self._header = Log([], classes, Pools.of([range(len(classes))]), notes=self.notes)
 
     def blocks(self, rounds: int, seed: int) -> Iterator[Rounds]:
-        if whole("rounds", rounds, 1) > self.rows:
-            raise InputError(
-                f"rounds is {rounds:,}, but the table has {self.rows:,} rows and each is played once: "
-                f"ask for at most {self.rows:,}."
-            )
+        check_supply(rounds, self.rows, f"the table has {self.rows:,} rows")
         shuffler, logger = streams(seed, 2)
-        order, arms = shuffler.permutation(self.rows), np.arange(len(self._header.arm_ids))
+        order = shuffler.permutation(self.rows) if self._shuffle else np.arange(self.rows)
+        arms = np.arange(len(self._header.arm_ids))
         for span in spans(rounds, max(len(arms), 0 if self._contexts is None else self._contexts.width)):
             rows = order[span]
             right = (self._classes[rows, None] == arms).astype(np.float64)
