@@ -105,13 +105,14 @@ class DriftWorld(World):
             return numbers.astype(np.float64) * (self.days / rounds)
         days = np.linspace(0.0, self.days, 10_000)
         traffic_so_far = days - _DAILY_SWING * np.sin(2 * np.pi * days) / (2 * np.pi)
-        return np.interp(numbers * (traffic_so_far[-1] / rounds), traffic_so_far, days)
+        moments: Floats = np.interp(numbers * (traffic_so_far[-1] / rounds), traffic_so_far, days)
+        return moments
 
     def _weights_by_day(self, seed: int) -> Callable[[Floats], Floats]:
         (random,) = streams(seed, 1)
         shape, slopes = (self.arms, self.features), self.features - 1
         deviations = np.r_[np.full(slopes, _TASTE / math.sqrt(slopes)), _QUALITY]
-        lasting: Floats = math.sqrt(1 - _MOVING) * deviations * random.standard_normal(shape)
+        lasting = math.sqrt(1 - _MOVING) * deviations * random.standard_normal(shape)
         lasting[:, :-1] += random.normal(0.0, _KEENNESS / math.sqrt(slopes), slopes)
         if self.link == "logistic":
             unit, typical = 1.0, log_odds_of(self.click_rate)
@@ -120,9 +121,4 @@ class DriftWorld(World):
         lasting, reach = unit * lasting, unit * math.sqrt(_MOVING) * deviations
         lasting[:, -1] += typical
         path = KINDS[self.kind](random, shape, self.days * self.pace / 7)
-
-        def weights_on(days: Floats) -> Floats:
-            weights: Floats = lasting + reach * path(days * self.pace / 7)
-            return weights
-
-        return weights_on
+        return lambda days: lasting + reach * path(days * self.pace / 7)
