@@ -31,6 +31,10 @@ MODELS = {
     "hybrid": models.Hybrid(),
     "calibrated": models.Hybrid(calibrated=True),
     "warm": models.Warm(),
+    "logistic": models.Logistic(),
+    "laplace": models.Logistic(diagonal=False),
+    "bootstrap": models.Bootstrap(replicas=3),
+    "sparse": models.Sparse(bits=8, half_life=50),
 }
 RULES = {
     "ucb": rules.UCB(0.5),

@@ -22,6 +22,7 @@ from manyarm.features.plain import is_vector
 from manyarm.files import PathLike
 from manyarm.logs.log import Chunk, Log, Pools, context_table
 from manyarm.numerics.arrays import floats
+from manyarm.numerics.sparse_rows import is_sparse, single_row
 from manyarm.policies.policy import Policy
 from manyarm.policies.specs import PolicyLike, as_policy
 from manyarm.rules.base import COUNT
@@ -298,6 +299,8 @@ def _kept(context: Any) -> Any:
     if hasattr(context, "keys") and hasattr(context, "dropna") and context.ndim == 1:
         # A row of a pandas frame.
         return _kept(context.dropna().to_dict())
+    if is_sparse(context):
+        return _kept(single_row(CONTEXT_FIELD, context))
     return floats(CONTEXT_FIELD, context, 1).copy()
 
 

@@ -15,6 +15,7 @@ from manyarm.engine.memory import CONTEXT_FIELD, ITEM_FIELD, Arm, Memory
 from manyarm.errors import InputError
 from manyarm.features.columns import Columns
 from manyarm.features.encoder import Encoder
+from manyarm.features.hashed import Hashed
 from manyarm.features.plain import Features, Untouched
 from manyarm.files import PathLike, replacing
 from manyarm.models.base import is_cache
@@ -44,7 +45,7 @@ class _Header(msgspec.Struct):
     arms: list[tuple[int | str, dict[str, float | str] | list[float] | None]]
     capacity: int
     homes: dict[str, int]
-    # An encoder's columns, or the width of arrays that are taken untouched, or 0 if none are read.
+    # An encoder's columns, or the width of untouched or hashed vectors, or 0 if none are read.
     contexts: Columns | int
     items: Columns | int
     column_names: dict[str, str] = {}
@@ -158,6 +159,8 @@ def _maker(field: str, described: Columns | int, model: models.Model, stats: Arr
         if stats is None or not all(0 <= partner < len(described.roles) for partner in described.partners):
             raise ValueError("its encoder is inconsistent")
         return Encoder(field, described, model.only_key, stats)
+    if described and model.hashes_contexts:
+        return Hashed(field)
     return Untouched(field, described, model.largest_feature) if described else Features(field)
 
 

@@ -14,6 +14,7 @@ from manyarm.bandit import Bandit, copied_memory
 from manyarm.decision import Decisions
 from manyarm.errors import InputError, shown
 from manyarm.features.encoder import Encoder
+from manyarm.features.hashed import Hashed
 from manyarm.features.plain import Features
 from manyarm.logs.log import Log
 from manyarm.logs.read import read_contexts, read_items
@@ -79,6 +80,8 @@ def _as_model_takes(maker: Features, frame: pl.DataFrame, source: str) -> Any:
         known, names = maker.columns, {*maker.columns.numbers, *maker.columns.categories}
         read = [name for name in frame.columns if known.first_bucket or name in names]
         return frame[read] if read else None
+    if isinstance(maker, Hashed):
+        return frame
     if not maker.width:
         return None
     for column in frame.iter_columns():

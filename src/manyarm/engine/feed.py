@@ -14,6 +14,7 @@ from manyarm.engine.rewards import check_range, objective_columns
 from manyarm.engine.steps import Agent
 from manyarm.errors import InputError, shown
 from manyarm.features.encoder import Encoder
+from manyarm.features.hashed import Hashed
 from manyarm.features.plain import Features
 from manyarm.logs.log import Chunk, Log, Pools
 from manyarm.models.base import Outcomes
@@ -21,13 +22,17 @@ from manyarm.numerics.arrays import Floats, Ints, writable
 from manyarm.numerics.beliefs import Spread
 from manyarm.numerics.events import Events, Roster
 from manyarm.numerics.jit import interpreted
+from manyarm.numerics.sparse_rows import SparseRows
 from manyarm.numerics.threads import in_parallel
 from manyarm.policies.custom import CustomModel, CustomState
+from manyarm.policies.policy import Policy
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 # The most numbers that a batch may spread out into.
 _BATCH_CELLS = 2**22
+# What hashing a row of a few dozen values takes on the way.
+_HASHED_CELLS = 256
 
 
 class Feed:
@@ -43,6 +48,8 @@ class Feed:
         if self._affinities:
             stand_ins = dict.fromkeys(self._affinities, 0.0)
             self._features = [flattened(ITEM_FIELD, features) | stand_ins for features in self._features]
+        if isinstance(first.contexts, SparseRows):
+            check_takes_sparse(memory.policy, first.contexts)
         width = first.contexts.shape[1] if isinstance(first.contexts, np.ndarray) else None
         memory.adopt(width, vector_width(self._features))
         self._raw_items: tuple[Features, Floats] | None = None
@@ -62,19 +69,25 @@ class Feed:
         if isinstance(contexts, Encoder):
             # The batch may itself widen the encoder.
             cells += max(contexts.width, 64)
+        elif isinstance(contexts, Hashed):
+            cells += _HASHED_CELLS
         return max(_BATCH_CELLS // cells, 1)
 
-    def study(self, chunk: Chunk, every_arm: bool = False) -> None:
-        """Let the encoders see these rows, and make room for the arms that they show, or offer."""
+    def study(self, chunk: Chunk, every_arm: bool = False, counting: bool = True) -> None:
+        """Let the encoders see these rows, and make room for the arms that they show, or offer.
+
+        Without `counting`, the rows' values do not yet move the scaling.
+        """
         memory, rows = self.memory, len(chunk)
         contexts = memory.contexts.admitting(chunk.contexts, rows)
-        if isinstance(contexts, Encoder):
+        if counting and isinstance(contexts, Encoder):
             contexts.observe(contexts.raw(chunk.contexts, rows))
         items = memory.items
         if isinstance(items, Encoder):
             firsts = np.sort(np.unique(chunk.arms, return_index=True)[1])
             items = items.admitting([self._features[arm] for arm in chunk.arms[firsts]], len(firsts))
-            items.observe(self._shown_items(items, chunk))
+            if counting:
+                items.observe(self._shown_items(items, chunk))
         arms = self.log.pools.table(np.unique(chunk.pools)).ravel() if every_arm else chunk.arms
         present = np.flatnonzero(np.bincount(arms[arms >= 0] if every_arm else arms))
         memory.make_room(contexts, items, [self.pool.texts[arm] for arm in present.tolist()])
@@ -123,15 +136,19 @@ class Feed:
 
     def fit(self) -> None:
         memory = self.memory
+        in_order = memory.policy.model.learns_in_order
         for chunk in self.batches():
-            self.study(chunk)
+            self.study(chunk, counting=not in_order)
+            if in_order:
+                self._fit_in_order(chunk)
         if isinstance(memory.policy.model, CustomModel):
             for chunk in self.batches():
                 interpreted(learn_rows)(
                     self.agent(chunk), self.events(chunk), self.logged(chunk), chunk.propensities
                 )
-        else:
-            memory.policy.model.fit(memory.learned, map(self._outcomes, self.batches()))
+        elif not in_order:
+            batches = (self._outcomes(chunk, *self._raw(chunk)) for chunk in self.batches())
+            memory.policy.model.fit(memory.learned, batches)
         memory.column_names |= self.log.column_names
         self.note_arms()
 
@@ -186,12 +203,33 @@ class Feed:
         work = len(chunk) * self.largest_pool * (100 + self.memory.contexts.width**2)
         in_parallel(job, len(chunk), work if policy.compiled else 0)
 
-    def _outcomes(self, chunk: Chunk) -> Outcomes:
+    def _fit_in_order(self, chunk: Chunk) -> None:
+        """Fit in stretches. As in `learn`, a row that moves the scaling is the first in the new one."""
+        memory, (x, items), start = self.memory, self._raw(chunk), 0
+        while start < len(chunk):
+            after = start + 1
+            moves = memory.contexts.observe(x[start:after]), memory.items.observe(items[start:after])
+            if any(move is not None for move in moves):
+                memory.restate(*moves)
+            stop = after + memory.items.steady_rows(items[after:][: memory.contexts.steady_rows(x[after:])])
+            memory.contexts.observe(x[after:stop])
+            memory.items.observe(items[after:stop])
+            rows = slice(start, stop)
+            memory.policy.model.fit(memory.learned, [self._outcomes(chunk[rows], x[rows], items[rows])])
+            start = stop
+
+    def _raw(self, chunk: Chunk) -> tuple[Floats, Floats]:
+        """The contexts and the items that were shown, before scaling."""
+        return self.memory.contexts.raw(chunk.contexts, len(chunk)), self._shown_items(
+            self.memory.items, chunk
+        )
+
+    def _outcomes(self, chunk: Chunk, x: Floats, items: Floats) -> Outcomes:
         memory, rewards = self.memory, self.rewards(chunk.rewards)
         count_rewards(memory.tally, rewards)
         return Outcomes(
-            x=memory.contexts.matrix(chunk.contexts, len(chunk)),
-            items=memory.items.scaled(self._shown_items(memory.items, chunk)),
+            x=memory.contexts.scaled(x),
+            items=memory.items.scaled(items),
             homes=self.pool.roster(memory, np.empty((0, 0))).homes.take(chunk.arms),
             rewards=rewards,
             propensities=chunk.propensities,
@@ -217,6 +255,14 @@ class Feed:
         return [(name, numbers[name]) for name in self._affinities if name in numbers]
 
 
+def check_takes_sparse(policy: Policy, rows: SparseRows) -> None:
+    if policy.model.reads_contexts and not policy.model.hashes_contexts:
+        raise InputError(
+            f"The context is sparse, with {rows.shape[1]:,} columns, and {policy.name} takes dense ones. "
+            "Use sparse-ts or sparse-ucb, or give an array."
+        )
+
+
 def as_served(memory: Memory, log: Log) -> Log:
     """Where the log has one pool, a bandit that was given its arms chooses only among those."""
     if not memory.declared or len(log.pools) > 1:
@@ -234,4 +280,6 @@ def _context_at(chunk: Chunk, row: int) -> Any:
         return None
     if isinstance(chunk.contexts, np.ndarray):
         return chunk.contexts[row].copy()
+    if isinstance(chunk.contexts, SparseRows):
+        return chunk.contexts.mapping(row)
     return chunk.contexts.row(row, named=True)

@@ -11,6 +11,7 @@ from manyarm.engine.steps import Agent
 from manyarm.errors import InputError
 from manyarm.features.columns import CONTEXT_LIMITS, ITEM_LIMITS, Columns, Limits
 from manyarm.features.encoder import Encoder
+from manyarm.features.hashed import Hashed
 from manyarm.features.plain import Features, Untouched
 from manyarm.models.base import Layout, Learned, forget
 from manyarm.numerics.arrays import Floats
@@ -85,7 +86,9 @@ class Memory:
             raise InputError(
                 f"{self.policy.name} needs by=KEY, the key or column that names a user's segment."
             )
-        if model.reads_contexts:
+        if model.hashes_contexts:
+            contexts = contexts if isinstance(contexts, Hashed) else Hashed(CONTEXT_FIELD)
+        elif model.reads_contexts:
             width = context_width if model.only_key is None else None
             contexts = self._maker(contexts, width, CONTEXT_LIMITS, model.only_key)
         if model.reads_items:

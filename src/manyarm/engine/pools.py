@@ -52,7 +52,7 @@ class Pool:
 
     def roster(self, memory: Memory, items: Floats) -> Roster:
         homes = np.fromiter(map(memory.homes.get, self.texts, repeat(BLANK)), np.int64, len(self))
-        return Roster(homes, self._keys if memory.policy.model.reads_items else homes, items)
+        return Roster(homes, self._keys if memory.policy.model.draws_by_id else homes, items)
 
     @cached_property
     def _keys(self) -> Ints:

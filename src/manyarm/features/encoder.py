@@ -12,7 +12,7 @@ from manyarm.contexts import Flat, flattened
 from manyarm.errors import LARGEST_VALUE, InputError, unknown_name
 from manyarm.features.columns import Columns, level_text, text_for_number
 from manyarm.features.plain import Features, Table, check_width, is_vector
-from manyarm.features.scaling import NUMBER, SQUARES, Scaling, observe, restatement, scale
+from manyarm.features.scaling import NUMBER, SQUARES, Scaling, observe, restatement, rows_before_move, scale
 from manyarm.numerics.arrays import Floats, floats, padded
 from manyarm.numerics.jit import entry_point
 
@@ -95,8 +95,12 @@ class Encoder(Features):
             columns.admit(self._flat(value))
         return type(self)(self.field, columns, self.only_key, self.scaling.stats)
 
-    def observe(self, raw: Floats) -> None:
-        observe(self.scaling, raw)
+    def observe(self, raw: Floats) -> Floats | None:
+        before = self.scaling.stats.copy()
+        return restatement(self.scaling, before) if observe(self.scaling, raw) else None
+
+    def steady_rows(self, raw: Floats) -> int:
+        return rows_before_move(self.scaling._replace(stats=self.scaling.stats.copy()), raw)
 
     def observe_one(self) -> Floats | None:
         self._stats_before[...] = self.scaling.stats

@@ -10,12 +10,13 @@ import numpy as np
 from manyarm.contexts import flattened
 from manyarm.errors import LARGEST_VALUE, InputError
 from manyarm.numerics.arrays import Floats, first_beyond, floats, writable
+from manyarm.numerics.sparse_rows import SparseRows
 
 if TYPE_CHECKING:
     import polars as pl
 
-# Many contexts: an array, a frame, a list of single ones, or None for as many empty ones.
-Table: TypeAlias = "Floats | pl.DataFrame | Sequence[Any] | None"
+# Many contexts: an array, sparse rows, a frame, a list of single ones, or None for as many empty ones.
+Table: TypeAlias = "Floats | SparseRows | pl.DataFrame | Sequence[Any] | None"
 
 
 def is_vector(value: Any) -> bool:
@@ -62,8 +63,13 @@ class Features:
         """A copy with room for what is new in these rows, and with statistics of its own."""
         return self
 
-    def observe(self, raw: Floats) -> None:
-        """Count rows that have been admitted."""
+    def observe(self, raw: Floats) -> Floats | None:
+        """Count rows that have been admitted. If the scaling moves, returns its restatement."""
+        return None
+
+    def steady_rows(self, raw: Floats) -> int:
+        """How many of these rows can be counted before the scaling moves."""
+        return len(raw)
 
     def observe_one(self) -> Floats | None:
         """Count the value last given to `vector`. If the scaling moves, returns its restatement."""

@@ -58,6 +58,15 @@ def observe(scaling: Scaling, raw: Floats) -> bool:
 
 
 @kernel
+def rows_before_move(scaling: Scaling, raw: Floats) -> int:
+    """How many rows can be counted with the scaling in use left as it is. It spoils the stats."""
+    for row in range(len(raw)):
+        if observe(scaling, raw[row : row + 1]):
+            return row
+    return len(raw)
+
+
+@kernel
 def scale(scaling: Scaling, raw: Floats, out: Floats) -> None:
     for row in range(len(raw)):
         for i in range(len(scaling.roles)):

@@ -12,6 +12,7 @@ import numpy as np
 from manyarm.arms import ArmId, id_array, id_texts, listed_ids, sorted_ids
 from manyarm.errors import InputError, shown
 from manyarm.numerics.arrays import Array, Floats, Ints, floats
+from manyarm.numerics.sparse_rows import SparseRows, checked_rows, is_sparse
 
 if TYPE_CHECKING:
     import polars as pl
@@ -76,7 +77,7 @@ class Pools:
 class Chunk:
     """Consecutive rows of a log, already checked. Each field has one entry per row."""
 
-    contexts: Floats | pl.DataFrame | None
+    contexts: Floats | SparseRows | pl.DataFrame | None
     arms: Ints  # indices into `Log.arm_ids`
     rewards: Floats  # rows x objectives
     propensities: Floats
@@ -110,6 +111,8 @@ class Chunk:
                 return first
             if isinstance(first, np.ndarray):
                 return np.concatenate(columns)
+            if isinstance(first, SparseRows):
+                return SparseRows.joined(columns)
             import polars as pl
 
             return pl.concat(columns) if first.width else pl.DataFrame(height=sum(map(len, chunks)))
@@ -143,9 +146,9 @@ class Log:
     ) -> Log:
         """A log from one entry per row. The log reads float arrays in place, so leave them unchanged.
 
-        `contexts` is a 2-D array, a frame, a list of mappings or None. `rewards` may map each objective to
-        its column. `propensities` may be one number for all rows. `pools` lists each row's candidates; the
-        default is every arm that the log shows. `items` maps ids to item features.
+        `contexts` is a 2-D array, a SciPy sparse matrix, a frame, a list of mappings or None. `rewards` may
+        map each objective to its column. `propensities` may be one number for all rows. `pools` lists each
+        row's candidates; the default is every arm that the log shows. `items` maps ids to item features.
         """
         logged, arm_index = _distinct_ids(arms)
         rows = len(arm_index)
@@ -248,7 +251,7 @@ class Log:
         return self.pools.sizes_of(self._column("pools"))
 
     @property
-    def contexts(self) -> Floats | pl.DataFrame | None:
+    def contexts(self) -> Floats | SparseRows | pl.DataFrame | None:
         return Chunk.joined(self.chunks).contexts
 
     @property
@@ -264,10 +267,12 @@ class Log:
         return columns[0] if len(columns) == 1 else np.concatenate(columns)
 
 
-def context_table(contexts: Any) -> Floats | pl.DataFrame | None:
-    """Many contexts, however they were given, as a checked array or a checked Polars frame."""
-    if contexts is None:
-        return None
+def context_table(contexts: Any) -> Floats | SparseRows | pl.DataFrame | None:
+    """Many contexts, however they were given, as a checked array, sparse rows or Polars frame."""
+    if contexts is None or isinstance(contexts, SparseRows):
+        return contexts
+    if is_sparse(contexts):
+        return checked_rows("contexts", contexts)
     listed = isinstance(contexts, list | tuple)
     if isinstance(contexts, np.ndarray) or (listed and not (contexts and isinstance(contexts[0], Mapping))):
         return floats("contexts", contexts, 2)

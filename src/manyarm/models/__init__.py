@@ -1,9 +1,23 @@
 """Models: what a policy believes about each arm's reward."""
 
 from manyarm.models.base import Model
+from manyarm.models.bootstrap import Bootstrap
 from manyarm.models.counts import BetaBernoulli, Counts
 from manyarm.models.hybrid import Hybrid
 from manyarm.models.linear import Linear, NormalInverseGamma
+from manyarm.models.logistic import Logistic
+from manyarm.models.sparse import Sparse
 from manyarm.models.warm import Warm
 
-__all__ = ["BetaBernoulli", "Counts", "Hybrid", "Linear", "Model", "NormalInverseGamma", "Warm"]
+__all__ = [
+    "BetaBernoulli",
+    "Bootstrap",
+    "Counts",
+    "Hybrid",
+    "Linear",
+    "Logistic",
+    "Model",
+    "NormalInverseGamma",
+    "Sparse",
+    "Warm",
+]

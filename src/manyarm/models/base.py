@@ -73,6 +73,21 @@ class Model(ABC):
         return False
 
     @property
+    def hashes_contexts(self) -> bool:
+        """Whether a context is a list of its active features, as `features.hashed` makes it."""
+        return False
+
+    @property
+    def draws_by_id(self) -> bool:
+        """Whether joint draws need the roster's `keys`."""
+        return self.reads_items
+
+    @property
+    def learns_in_order(self) -> bool:
+        """Whether `fit` must meet each row in the scaling that `learn` would, as `rescale` is not exact."""
+        return False
+
+    @property
     def largest_feature(self) -> float:
         """The limit on an array that is taken untouched."""
         return LARGEST_VALUE

@@ -10,6 +10,8 @@ from manyarm.numerics.jit import method
 # Values of `tails_of` other than these are a Student t's degrees of freedom.
 NORMAL = math.inf
 BETA = 0.0
+# The most joint draws that a rule has room for.
+MOST_DRAWS = 64
 
 
 class Spread(enum.Enum):
@@ -42,8 +44,13 @@ class Beliefs:
         raise NotImplementedError
 
     @method
+    def ranking_of(self, event: Event, place: int) -> tuple[float, float]:
+        """The mean and deviation of a score, such as a logit, that orders arms as their rewards do."""
+        return self.mean_of(event, place), self.sd_of(event, place, 0.0)
+
+    @method
     def tails_of(self, event: Event, place: int) -> float:
-        """The family of the posterior: NORMAL, BETA or degrees of freedom."""
+        """The family of that score's posterior: NORMAL, BETA or degrees of freedom."""
         return NORMAL
 
     @method

@@ -3,7 +3,17 @@
 from collections.abc import Sequence
 from typing import TypedDict, Unpack
 
-from manyarm.models import BetaBernoulli, Counts, Hybrid, Linear, NormalInverseGamma, Warm
+from manyarm.models import (
+    BetaBernoulli,
+    Bootstrap,
+    Counts,
+    Hybrid,
+    Linear,
+    Logistic,
+    NormalInverseGamma,
+    Sparse,
+    Warm,
+)
 from manyarm.policies.policy import Policy
 from manyarm.policies.specs import preset
 from manyarm.rules import UCB, EpsilonGreedy, SquareCB, Thompson
@@ -11,6 +21,8 @@ from manyarm.rules import UCB, EpsilonGreedy, SquareCB, Thompson
 DEFAULT_FLOOR = 0.02
 _ALPHAS = (0.25, 1.0)
 _RIDGES = (1.0, 30.0, 1000.0)
+_PRECISIONS = (0.1, 1.0, 10.0)
+_SPARSE_PRECISIONS = (10.0, 100.0, 1000.0)
 
 
 class Shared(TypedDict, total=False):
@@ -119,3 +131,53 @@ def lints(
 def squarecb(gamma: float = 10.0, ridge: float = 1.0, **shared: Unpack[Shared]) -> Policy:
     """SquareCB on the disjoint linear model."""
     return Policy(Linear(ridge), SquareCB(gamma), **shared)
+
+
+@preset(q0=_PRECISIONS)
+def logistic_ucb(alpha: float = 1.0, q0: float = 1.0, **shared: Unpack[Shared]) -> Policy:
+    """GenUCB of Zeng et al. 2016: an upper confidence bound on a logistic regression for each arm."""
+    return Policy(Logistic(q0, diagonal=False), UCB(alpha), **shared)
+
+
+@preset(q0=_PRECISIONS)
+def logistic_ts(q0: float = 1.0, width: float = 1.0, **shared: Unpack[Shared]) -> Policy:
+    """Logistic Thompson sampling: Algorithm 3 of Chapelle and Li 2011."""
+    return Policy(Logistic(q0), Thompson(width), **shared)
+
+
+@preset(q0=_PRECISIONS)
+def logistic_ts_nr(
+    q0: float = 1.0, rate: float = 1.0, width: float = 1.0, **shared: Unpack[Shared]
+) -> Policy:
+    """TSNR of Zeng et al. 2016: as `logistic_ts`, but fitted by gradient steps with no pull to the prior."""
+    return Policy(Logistic(q0, rate=rate), Thompson(width), **shared)
+
+
+@preset(q0=_PRECISIONS)
+def bootstrap(replicas: int = 32, q0: float = 1.0, **shared: Unpack[Shared]) -> Policy:
+    """The best arm of a logistic regression that was fitted to a resample of the rows."""
+    return Policy(Bootstrap(q0, replicas), Thompson(), **shared)
+
+
+@preset(q0=_SPARSE_PRECISIONS)
+def sparse_ucb(
+    alpha: float = 0.5,
+    q0: float = 10.0,
+    bits: int = 20,
+    half_life: float | None = None,
+    **shared: Unpack[Shared],
+) -> Policy:
+    """An upper confidence bound for clicks, on any number of one-hot features, in bounded memory."""
+    return Policy(Sparse(q0, bits, half_life), UCB(alpha), **shared)
+
+
+@preset(q0=_SPARSE_PRECISIONS)
+def sparse_ts(
+    width: float = 0.5,
+    q0: float = 10.0,
+    bits: int = 20,
+    half_life: float | None = None,
+    **shared: Unpack[Shared],
+) -> Policy:
+    """Thompson sampling for clicks, on any number of one-hot features, in bounded memory."""
+    return Policy(Sparse(q0, bits, half_life), Thompson(width), **shared)

@@ -5,7 +5,7 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 
 from manyarm.numerics.arrays import Floats, Ints
-from manyarm.numerics.beliefs import Beliefs, Spread
+from manyarm.numerics.beliefs import MOST_DRAWS, Beliefs, Spread
 from manyarm.numerics.events import Event
 from manyarm.numerics.jit import method, step
 from manyarm.numerics.random import uniform
@@ -13,7 +13,6 @@ from manyarm.numerics.random import uniform
 # What `Desk.tally` holds: sums of the first objective's rewards, measured from the first of them.
 COUNT, _ORIGIN, _SUM, _SQUARES = range(4)
 _WORK_ROWS = 32
-_SMALLEST_DESK = 64
 
 
 class Desk(NamedTuple):
@@ -47,7 +46,7 @@ def reward_variance(tally: Floats) -> float:
 
 
 def desk_for(pool_size: int, tally: Floats) -> Desk:
-    size = max(pool_size, _SMALLEST_DESK)
+    size = max(pool_size, MOST_DRAWS)
     spots, unused = np.zeros(size, np.int64), np.zeros(size, np.int64)
     return Desk(tally, np.zeros(size), np.zeros((_WORK_ROWS, size)), spots, unused)
 

@@ -36,8 +36,8 @@ class Thompson(_ThompsonFields, Rule):
             return
         for place in range(len(event.pool)):
             tails = model.tails_of(event, place)
-            desk.work[MEANS, place] = model.mean_of(event, place)
-            desk.work[SDS, place] = _widened(model.sd_of(event, place, 0.0), tails, self.width)
+            desk.work[MEANS, place], sd = model.ranking_of(event, place)
+            desk.work[SDS, place] = _widened(sd, tails, self.width)
             desk.work[TAILS, place] = tails
         win_probabilities(desk.work, desk.spots, desk.shares[: len(event.pool)])
 
@@ -50,8 +50,8 @@ class Thompson(_ThompsonFields, Rule):
         for turn in range(len(event.pool)):
             rival = (place + turn) % len(event.pool)
             tails = model.tails_of(event, rival)
-            sd = _widened(model.sd_of(event, rival, 0.0), tails, self.width)
-            score = draw_score(derive(key, 3 + rival), model.mean_of(event, rival), sd, tails)
+            mean, sd = model.ranking_of(event, rival)
+            score = draw_score(derive(key, 3 + rival), mean, _widened(sd, tails, self.width), tails)
             own = score if turn == 0 else own
             ties += score == own
             if score > own or uniform(key, 0) * ties >= 1.0:

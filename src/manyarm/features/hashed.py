@@ -1,0 +1,124 @@
+"""Features for a sparse model: every value is a category, named by a hash, so there is no vocabulary to keep.
+
+A vector holds how many features are active, then the hash of each. The rest of it is never read.
+"""
+
+from __future__ import annotations
+
+import functools
+import math
+import re
+import zlib
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from manyarm.contexts import flattened
+from manyarm.errors import InputError
+from manyarm.features.columns import CONTEXT_LIMITS, level_text
+from manyarm.features.plain import Features, Table, is_vector
+from manyarm.numerics.arrays import Array, Floats, Ints, floats
+from manyarm.numerics.jit import pasted
+from manyarm.numerics.sparse_rows import SparseRows
+
+MOST_VALUES = CONTEXT_LIMITS.keys
+# The count, the intercept, and up to two features for each value.
+WIDTH = 2 + 2 * MOST_VALUES
+# No hash is this large, or negative.
+_INTERCEPT, _ABSENT = 2**32, -1
+# Whole numbers up to this size have a bin to themselves.
+_ALONE = 3.0
+_LIST_PLACE = re.compile(r"\.[0-9]+$")
+
+
+@pasted
+def active_features(x: Floats) -> Floats:
+    """The first is the intercept."""
+    return x[1 : 1 + int(x[0])]
+
+
+class Hashed(Features):
+    """Takes mappings, frames, arrays and sparse rows. An array's non-zeros are named by their place."""
+
+    width = WIDTH
+
+    def vector(self, value: Any) -> Floats:
+        if is_vector(value):
+            value = SparseRows.of(floats(self.field, value, 1)[None]).mapping(0)
+        flat = flattened(self.field, value)
+        self._check_count(len(flat))
+        features = [0, _INTERCEPT]
+        for name, entry in flat.items():
+            features += _features_of(name, entry)
+        features[0] = len(features) - 1
+        x = np.zeros(WIDTH)
+        x[: len(features)] = features
+        return x
+
+    def raw(self, table: Table, rows: int) -> Floats:
+        """Only as wide as the fullest row needs."""
+        if isinstance(table, Sequence):
+            return super().raw(table, rows)
+        if table is None:
+            return _vectors(np.empty((rows, 0), np.int64))
+        if isinstance(table, np.ndarray | SparseRows):
+            return _vectors(self._of_rows(SparseRows.of(table) if isinstance(table, np.ndarray) else table))
+        self._check_count(table.width)
+        columns = [np.empty((rows, 0), np.int64)]
+        for column in table.iter_columns():
+            values = column.drop_nulls().unique()
+            if len(values):
+                found = column.replace_strict(values, np.arange(len(values)), default=-1).to_numpy()
+                columns.append(_table_of([column.name] * len(values), values.to_list())[found])
+        return _vectors(np.hstack(columns))
+
+    def _of_rows(self, table: SparseRows) -> Ints:
+        counts = np.diff(table.starts)
+        self._check_count(most := int(counts.max(initial=0)))
+        values, value_codes = np.unique(table.values, return_inverse=True)
+        pairs, found = np.unique(table.columns * len(values) + value_codes, return_inverse=True)
+        columns, value_codes = np.divmod(pairs, max(len(values), 1))
+        entries = np.full((len(table), most), -1)
+        entries[np.arange(most) < counts[:, None]] = found
+        known = _table_of(list(map(str, columns.tolist())), values[value_codes].tolist())
+        return known[entries].reshape(len(table), most * known.shape[1])  # type: ignore[no-any-return]
+
+    def _check_count(self, count: int) -> None:
+        if count > MOST_VALUES:
+            raise InputError(f"{self.field} has {count:,} active values, and the limit is {MOST_VALUES}.")
+
+
+def _features_of(name: str, value: float | str) -> tuple[int, ...]:
+    """A number falls in one of two bins for each doubling. A whole one may be a code, so is also itself."""
+    if isinstance(value, str):
+        return (zlib.crc32(level_text(value).encode(), _key_hash(name, True)),)
+    key, whole = _key_hash(name, False), value.is_integer()
+    own = (zlib.crc32(level_text(value).encode(), key),) if whole else ()
+    if whole and abs(value) <= _ALONE:
+        return own
+    fraction, exponent = math.frexp(value)
+    return (*own, zlib.crc32(f"~{int(4 * fraction)}~{exponent}".encode(), key))
+
+
+@functools.lru_cache(4 * MOST_VALUES)
+def _key_hash(name: str, text: bool) -> int:
+    # A list of text is a bag of words: where one stands does not matter.
+    return zlib.crc32(f"{_LIST_PLACE.sub('', name) if text else name}=".encode())
+
+
+def _table_of(names: list[str], values: list[Any]) -> Ints:
+    """A row of features for each value, then one of none for a missing value."""
+    found = [*map(_features_of, names, values), ()]
+    width = max(map(len, found))
+    padding = (_ABSENT,) * width
+    return np.array([(own + padding)[:width] for own in found], np.int64).reshape(len(found), width)
+
+
+def _vectors(features: Array) -> Floats:
+    present = features != _ABSENT
+    counts = present.sum(axis=1)
+    x = np.zeros((len(features), 2 + counts.max(initial=0)))
+    x[:, 0], x[:, 1] = counts + 1, _INTERCEPT
+    x[:, 2:][np.arange(x.shape[1] - 2) < counts[:, None]] = features[present]
+    return x
