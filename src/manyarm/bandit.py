@@ -26,6 +26,7 @@ from manyarm.numerics.sparse_rows import is_sparse, single_row
 from manyarm.policies.policy import Policy
 from manyarm.policies.specs import PolicyLike, as_policy
 from manyarm.rules.base import COUNT
+from manyarm.weights import WeightHistory, present_weights, weight_history
 
 _NUMBERS = frozenset({int, bool, np.float64, np.float32, np.int64, np.int32, np.bool_})
 _SCALARS = frozenset({float, int, str, bool, type(None)})
@@ -149,6 +150,18 @@ class Bandit:
             pool = self._counter.pool_of(arms)
             scores = self._counter.scores(pool, _kept(context), _clock(time))
             return dict(zip(pool.ids, map(Score._make, scores), strict=True))
+
+    def weights(
+        self, time: Any = None, *, arms: Arms | None = None, objective: str | None = None
+    ) -> dict[ArmId, dict[str, Score]]:
+        """Each arm's weight on each feature, in the context's units. `sd` is NaN if the model has none."""
+        with self._lock:
+            return present_weights(self._memory, arms, _clock(time), objective)
+
+    def weight_history(self, *, arms: Arms | None = None, objective: str | None = None) -> WeightHistory:
+        """How those weights have moved, for a model that follows drift."""
+        with self._lock:
+            return weight_history(self._memory, arms, objective)
 
     def choose_many(self, contexts: Any, arms: Arms | None = None, *, k: int = 1) -> Decisions:
         """What `choose` would give for each row of an array, a frame or a list of mappings.

@@ -9,6 +9,7 @@ import typer
 
 import manyarm as ma
 from manyarm.cli.options import Json, LogOptions, LogPath, Policies, Seed, check_destination, with_log_options
+from manyarm.cli.weights import weights
 from manyarm.errors import InputError, unknown_name
 from manyarm.files import replacing
 
@@ -225,3 +226,6 @@ def reproduce(
             quick=quick, log=real, seed=seed, folder=folder or Path(f"manyarm-{paper}")
         )
     emit(as_json, result.to_dict(), result.renderables())
+
+
+app.command()(weights)

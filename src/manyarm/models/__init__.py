@@ -4,8 +4,10 @@ from manyarm.models.base import Model
 from manyarm.models.bootstrap import Bootstrap
 from manyarm.models.counts import BetaBernoulli, Counts
 from manyarm.models.hybrid import Hybrid
+from manyarm.models.kalman import KalmanBank
 from manyarm.models.linear import Linear, NormalInverseGamma
 from manyarm.models.logistic import Logistic
+from manyarm.models.particles import Particles
 from manyarm.models.sparse import Sparse
 from manyarm.models.warm import Warm
 
@@ -14,10 +16,12 @@ __all__ = [
     "Bootstrap",
     "Counts",
     "Hybrid",
+    "KalmanBank",
     "Linear",
     "Logistic",
     "Model",
     "NormalInverseGamma",
+    "Particles",
     "Sparse",
     "Warm",
 ]

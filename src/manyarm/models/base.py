@@ -49,6 +49,13 @@ class Outcomes(NamedTuple):
     times: Floats
 
 
+class Posterior(NamedTuple):
+    """One arm's weights on the features that the model is given."""
+
+    mean: Floats
+    covariance: Floats | None  # a matrix, or its diagonal alone, or None if the model keeps neither
+
+
 class Model(ABC):
     @property
     def reads_contexts(self) -> bool:
@@ -117,6 +124,13 @@ class Model(ABC):
     def surveyor(self, state: Beliefs, events: Events, spread: Spread) -> Surveyor | None:
         """A faster way through a batch, if the model has one for these events."""
         return None
+
+    def weights_of(self, learned: Learned, home: int, item: Floats, time: float, objective: int) -> Posterior:
+        """The linear weights of an arm with these item features, at a time that may be NaN."""
+        raise InputError(
+            f"{type(self).__name__} has no weights on named features. Read its beliefs with scores, "
+            "or use a linear policy, such as linucb or kalman-ucb."
+        )
 
     def grown(self, learned: Learned, layout: Layout) -> Learned:
         """A copy of `learned` that fits `layout`."""

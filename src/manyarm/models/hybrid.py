@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from manyarm.errors import InputError
-from manyarm.models.base import Layout, Learned, Outcomes, zeros
+from manyarm.models.base import Layout, Learned, Outcomes, Posterior, zeros
 from manyarm.models.moments import fit_ridges, rescale_ridges, solvable
 from manyarm.models.ridge import (
     RidgeModel,
@@ -28,7 +28,7 @@ from manyarm.numerics.arrays import Floats, Ints
 from manyarm.numerics.beliefs import Beliefs
 from manyarm.numerics.events import Event, home_of
 from manyarm.numerics.jit import slow_step, step
-from manyarm.numerics.packed import add_scaled, dot, fill, project
+from manyarm.numerics.packed import add_scaled, dot, fill, project, unpack
 from manyarm.numerics.random import WEIGHT_DRAWS, coarse_normal, derive
 
 MOST_TERMS = 2048
@@ -232,6 +232,17 @@ class Hybrid(RidgeModel):
         targets[objectives:, objectives:] = contexts[np.ix_(feature, feature)] * items[np.ix_(item, item)]
         restated = rescale_ridges(self.ridge, learned, contexts, targets, self._unexplained(learned))
         self._solve_shared(learned, restated)
+
+    def weights_of(self, learned: Learned, home: int, item: Floats, time: float, objective: int) -> Posterior:
+        state, own = self.bind(learned, 0, objective), learned["weights"][home]
+        # For a given item, the terms that the arm leaves unexplained are linear in x.
+        unexplained = -own[len(state.beta) :]
+        for term, (feature, item_feature) in enumerate(state.terms):
+            unexplained[term, feature] += item[item_feature]
+        mean = own[objective] + state.beta[objective] @ unexplained
+        mean[:1] += state.origins[objective]
+        whitened, inverse = state.root @ unexplained, unpack(learned["inverse"][[home]], len(mean))[0]
+        return Posterior(mean, _noise(state) * (inverse + whitened.T @ whitened))
 
     def _terms(self, layout: Layout, earlier: Learned) -> Ints:
         """The terms already learned, in their places, then those that the layout adds."""

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from manyarm.errors import within
-from manyarm.models.base import Layout, Learned, Outcomes, Surveyor
+from manyarm.models.base import Layout, Learned, Outcomes, Posterior, Surveyor
 from manyarm.models.moments import fit_ridges, rescale_ridges
 from manyarm.models.ridge import (
     RidgeModel,
@@ -24,7 +24,8 @@ from manyarm.models.survey import survey
 from manyarm.numerics.arrays import Floats
 from manyarm.numerics.beliefs import NORMAL, Beliefs, Spread
 from manyarm.numerics.events import Event, Events, home_of
-from manyarm.numerics.packed import dot
+from manyarm.numerics.jit import step
+from manyarm.numerics.packed import dot, unpack
 
 
 class _LinearFields(NamedTuple):
@@ -49,8 +50,7 @@ class LinearState(_LinearFields, Beliefs):
         floor = max(needed, 0.0) ** 2
         if self.prior_shape == NORMAL:
             return math.sqrt(form_of(self.ridges, event.x, home, floor))
-        noise = self.prior_scale + 0.5 * self.ridges.squares[home, self.objective]
-        noise /= self.prior_shape - 1.0 + 0.5 * self.ridges.counts[home]
+        noise = _noise(self, home)
         return math.sqrt(noise * form_of(self.ridges, event.x, home, floor / noise))
 
     def tails_of(self, event: Event, place: int) -> float:
@@ -58,6 +58,12 @@ class LinearState(_LinearFields, Beliefs):
 
     def update_on(self, event: Event, place: int, rewards: Floats, propensity: float) -> None:
         update_ridge(self.ridges, event.x, home_of(event, place), rewards)
+
+
+@step
+def _noise(state: LinearState, home: int) -> float:
+    scale = state.prior_scale + 0.5 * state.ridges.squares[home, state.objective]
+    return float(scale / (state.prior_shape - 1.0 + 0.5 * state.ridges.counts[home]))
 
 
 @dataclass(frozen=True)
@@ -86,6 +92,12 @@ class Linear(RidgeModel):
         assert isinstance(state, LinearState)
         fixed_noise = state.prior_shape == NORMAL
         return survey(state.ridges, state.objective, events, spread) if fixed_noise else None
+
+    def weights_of(self, learned: Learned, home: int, item: Floats, time: float, objective: int) -> Posterior:
+        state, mean = self.bind(learned, 0, objective), learned["weights"][home, objective]
+        assert isinstance(state, LinearState)
+        noise = 1.0 if state.prior_shape == NORMAL else _noise(state, home)
+        return Posterior(mean, noise * unpack(learned["inverse"][[home]], len(mean))[0])
 
     def _noise_prior(self) -> tuple[float, float]:
         return NORMAL, 1.0

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from manyarm.errors import InputError, shown, within
-from manyarm.models.base import Layout, Learned, zeros
+from manyarm.models.base import Layout, Learned, Posterior, zeros
 from manyarm.models.moments import solvable
 from manyarm.models.stepwise import StepwiseModel
 from manyarm.numerics.arrays import Floats
@@ -137,6 +137,11 @@ class RegressionModel(ClickModel):
                 covariance = solvable(np.linalg.inv, precision)
                 weights[:] = weights @ old @ contexts.T @ covariance
                 held[:] = 1.0 / precision.diagonal() if diagonal else pack(covariance[None])[0]
+
+    def weights_of(self, learned: Learned, home: int, item: Floats, time: float, objective: int) -> Posterior:
+        """They are on the logit."""
+        mean, held = learned["weights"][home, objective, 0], learned["covariance"][home, objective]
+        return Posterior(mean, held if self._diagonal else unpack(held[None], len(mean))[0])
 
     @property
     def _diagonal(self) -> bool:

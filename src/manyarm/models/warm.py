@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from manyarm.models.base import Layout, Learned, Outcomes
+from manyarm.models.base import Layout, Learned, Outcomes, Posterior
 from manyarm.models.counts import Counts, CountsState
 from manyarm.models.hybrid import Hybrid, HybridState, hybrid_mean
 from manyarm.models.ridge import RidgeModel
@@ -59,3 +59,7 @@ class Warm(RidgeModel):
 
     def rescale(self, learned: Learned, contexts: Floats, items: Floats) -> None:
         Hybrid(self.ridge).rescale(learned, contexts, items)
+
+    def weights_of(self, learned: Learned, home: int, item: Floats, time: float, objective: int) -> Posterior:
+        """Those of the offset. The arm's mean error is not a weight: an array may have no intercept."""
+        return Hybrid(self.ridge).weights_of(learned, home, item, time, objective)

@@ -9,6 +9,7 @@ from statistics import NormalDist
 
 import numpy as np
 
+from manyarm.numerics.arrays import Floats
 from manyarm.numerics.jit import kernel, slow_step, step
 
 # Streams: the separate uses of one event's key. Slot i of a list draws from stream i.
@@ -47,6 +48,16 @@ def coarse_normal(key: int, counter: int) -> float:
     return _QUANTILES[derive(key, counter) >> 52]  # type: ignore[no-any-return]
 
 
+@step
+def coarse_normals(key: int, out: Floats) -> None:
+    """Fill a table, whose rows hold a multiple of four, with such draws. Each hash gives four."""
+    for row in range(len(out)):
+        for first in range(0, out.shape[1], 4):
+            bits = derive(key, row * out.shape[1] + first)
+            for part in range(4):
+                out[row, np.uint64(first + part)] = _QUANTILES[np.uint64((bits >> (11 * part)) & 2047)]
+
+
 @slow_step
 def gamma(key: int, shape: float) -> float:
     """A Gamma(shape, 1) draw for a shape of at least 1, by Marsaglia and Tsang's rejection method."""
@@ -57,6 +68,9 @@ def gamma(key: int, shape: float) -> float:
         draw = normal(derive(key, 2 * attempt))
         cube = (1.0 + draw / math.sqrt(9.0 * centre)) ** 3
         if cube > 0.0:
-            limit = 0.5 * draw * draw + centre * (1.0 - cube + math.log(cube))
-            if math.log(uniform(key, 2 * attempt + 1)) < limit:
+            chance = uniform(key, 2 * attempt + 1)
+            # This squeeze accepts most draws with no logarithm, and only those that the full test would.
+            if chance < 1.0 - 0.0331 * draw**4:
+                return centre * cube
+            if math.log(chance) < 0.5 * draw * draw + centre * (1.0 - cube + math.log(cube)):
                 return centre * cube

@@ -8,9 +8,11 @@ from manyarm.models import (
     Bootstrap,
     Counts,
     Hybrid,
+    KalmanBank,
     Linear,
     Logistic,
     NormalInverseGamma,
+    Particles,
     Sparse,
     Warm,
 )
@@ -20,6 +22,7 @@ from manyarm.rules import UCB, EpsilonGreedy, SquareCB, Thompson
 
 DEFAULT_FLOOR = 0.02
 _ALPHAS = (0.25, 1.0)
+_DRIFTS = (1e-6, 1e-4, 1e-2)
 _RIDGES = (1.0, 30.0, 1000.0)
 _PRECISIONS = (0.1, 1.0, 10.0)
 _SPARSE_PRECISIONS = (10.0, 100.0, 1000.0)
@@ -125,6 +128,60 @@ def lints(
 ) -> Policy:
     """Linear Thompson sampling with a normal-inverse-gamma posterior for each arm."""
     return Policy(NormalInverseGamma(ridge, a, b), Thompson(width), **shared)
+
+
+@preset(drift=_DRIFTS)
+def tvucb(
+    alpha: float = 1.0,
+    particles: int = Particles.particles,
+    drift: float = Particles.drift,
+    ridge: float = Particles.ridge,
+    a: float = Particles.a,
+    b: float = Particles.b,
+    **shared: Unpack[Shared],
+) -> Policy:
+    """TVUCB of Zeng et al. 2016: upper confidence bounds on weights that drift, learned by particles."""
+    return Policy(Particles(ridge, a, b, particles, drift), UCB(alpha), **shared)
+
+
+@preset(drift=_DRIFTS)
+def tvtp(
+    width: float = 1.0,
+    particles: int = Particles.particles,
+    drift: float = Particles.drift,
+    ridge: float = Particles.ridge,
+    a: float = Particles.a,
+    b: float = Particles.b,
+    **shared: Unpack[Shared],
+) -> Policy:
+    """TVTP of Zeng et al. 2016: Thompson sampling on weights that drift, learned by particles."""
+    return Policy(Particles(ridge, a, b, particles, drift), Thompson(width), **shared)
+
+
+@preset()
+def kalman_ucb(
+    alpha: float = 1.0,
+    fastest: float = KalmanBank.fastest,
+    ridge: float = KalmanBank.ridge,
+    a: float = KalmanBank.a,
+    b: float = KalmanBank.b,
+    **shared: Unpack[Shared],
+) -> Policy:
+    """Upper confidence bounds on a bank of Kalman filters, which learns how fast each arm drifts."""
+    return Policy(KalmanBank(ridge, a, b, fastest), UCB(alpha), **shared)
+
+
+@preset()
+def kalman_ts(
+    width: float = 1.0,
+    fastest: float = KalmanBank.fastest,
+    ridge: float = KalmanBank.ridge,
+    a: float = KalmanBank.a,
+    b: float = KalmanBank.b,
+    **shared: Unpack[Shared],
+) -> Policy:
+    """Thompson sampling on a bank of Kalman filters, which learns how fast each arm drifts."""
+    return Policy(KalmanBank(ridge, a, b, fastest), Thompson(width), **shared)
 
 
 @preset(ridge=_RIDGES)

@@ -1,0 +1,41 @@
+"""The command that reads a saved model's weights."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import manyarm as ma
+from manyarm.cli.options import Json, check_destination
+
+
+def weights(
+    model: Annotated[Path, typer.Argument(metavar="MODEL", help="A saved model.")],
+    plot: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Draw how they have moved, as PNG, SVG or PDF.")
+    ] = None,
+    arms: Annotated[str | None, typer.Option(metavar="A,B", help="Only these arms.")] = None,
+    objective: Annotated[str | None, typer.Option(metavar="NAME", help="Default: the first.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Each arm's weight on each feature, in the features' own units."""
+    check_destination(plot, model)
+    from rich.text import Text
+
+    from manyarm.cli.output import emit, table
+
+    bandit, chosen = ma.load(model), None if arms is None else [arm.strip() for arm in arms.split(",")]
+    found = [
+        {"arm": arm, "feature": feature, "mean": score.mean, "sd": score.sd}
+        for arm, scores in bandit.weights(arms=chosen, objective=objective).items()
+        for feature, score in scores.items()
+    ]
+    if plot is not None:
+        bandit.weight_history(arms=chosen, objective=objective).plot(plot)
+    rows = table("arm", "feature", "mean", "sd")
+    for row in () if as_json else found:
+        rows.add_row(
+            Text(str(row["arm"])), Text(str(row["feature"])), f"{row['mean']:.4g}", f"{row['sd']:.3g}"
+        )
+    document = {"policy": bandit.policy.spec, "weights": found, "plot": plot}
+    emit(as_json, document, [rows, *([f"Drew {plot}."] if plot else [])])
