@@ -55,13 +55,15 @@ class Examples:
 
 
 def features(frame: pl.DataFrame | None, rows: int) -> list[str]:
-    """Numbers are standardised in advance. Categories and missing values are tokens."""
+    """Numbers are standardised in advance. Categories, flags of 0 or 1, and missing values are tokens."""
     if frame is None:
         return [""] * rows
     parts = []
     for place, column in enumerate(frame):
         if not column.dtype.is_numeric():
             text = f"f{place}=" + column.cast(pl.String).str.replace_all(r"[\s:|]", "_")
+        elif set(column.unique()) == {0, 1}:
+            text = column.replace_strict({0: "", 1: f"f{place}"})
         elif column.n_unique() > 1:
             text = f"f{place}:" + ((column - column.mean()) / column.std()).round(4).cast(pl.String)
         else:

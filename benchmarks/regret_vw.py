@@ -124,7 +124,9 @@ class Wabbit(ExitStack):
     def _earned(self, setting: Setting, episode: Episode, *files: str) -> float:
         path = self._examples_for(episode, setting.model.line_per_arm).path
         options = f"--cb_explore_adf -b 20 --random_seed {episode.seed} {setting.options(self._arms)}"
-        return episode.rounds - self._ask("native", options, ["-d", str(path), *files])
+        # With one line for a round, VW reports only the cost beyond each round's lowest.
+        most = episode.rounds if setting.model.line_per_arm else float(episode.rewards.max(axis=1).sum())
+        return most - self._ask("native", options, ["-d", str(path), *files])
 
     def _regret(self, setting: Setting, episode: Episode) -> float:
         predictions = self._folder / "predictions.txt"
