@@ -1,7 +1,8 @@
 """Rounds a second of tvucb and tvtp from Python, beside a NumPy version of each.
 
 The NumPy version is vectorised over arms and particles, uses one BLAS thread, and works out no propensities.
-For Thompson sampling it reads only one particle of each arm. The two sides take turns, in process CPU time.
+Thompson sampling has two: one draws from the moments of all particles, as manyarm does, and a quicker one
+reads only one particle of each arm. The two sides take turns, in process CPU time.
 """
 
 import argparse
@@ -14,12 +15,13 @@ import manyarm as ma
 from machine import describe, print_table
 
 SHAPES = [(20, 6), (100, 32), (1000, 64)]
+RACES = [("tvucb", "bound"), ("tvtp", "moments"), ("tvtp", "one particle")]
 ROWS = 4096
 
 
 class NumpyParticles:
-    def __init__(self, arms, width, model, thompson, rng):
-        self.model, self.thompson, self.rng, self.width = model, thompson, rng, width
+    def __init__(self, arms, width, model, rule, rng):
+        self.model, self.rule, self.rng, self.width = model, rule, rng, width
         clouds = arms, model.particles
         prior = np.repeat([1 / model.ridge, model.drift], width)
         self.m, self.C = np.zeros((*clouds, 2 * width)), np.tile(np.diag(prior), (*clouds, 1, 1))
@@ -31,15 +33,17 @@ class NumpyParticles:
         self.now, self.last, self.arms = 1, np.zeros(arms), np.arange(arms)
 
     def choose(self, x):
-        rows = (self.arms, self.rng.integers(self.model.particles, size=len(self.arms)))
-        rows = rows if self.thompson else (slice(None), slice(None))
+        rows, one = np.s_[:, :], self.rule == "one particle"
+        if one:
+            rows = self.arms, self.rng.integers(self.model.particles, size=len(self.arms))
         h = self.theta[rows] * x
         f = self.c[rows] @ x + np.vecdot(h, self.n[rows])
         walked, steps = np.vecdot(h, (self.N[rows] @ h[..., None])[..., 0]), np.vecdot(h, h)
         idle = self.now - self.last
-        if self.thompson:
+        if one:
             return np.argmax(f + np.sqrt(walked + idle * steps) * self.rng.normal(size=len(f)))
-        return np.argmax(f.mean(1) + np.sqrt(walked.mean(1) + idle * steps.mean(1) + f.var(1)))
+        luck = self.rng.normal(size=len(f)) if self.rule == "moments" else 1.0
+        return np.argmax(f.mean(1) + luck * np.sqrt(walked.mean(1) + idle * steps.mean(1) + f.var(1)))
 
     def learn(self, x, arm, reward):
         rng, count, width = self.rng, self.model.particles, self.width
@@ -81,12 +85,12 @@ def rate(play, contexts, payoffs, row, seconds):
     return (row - first) / spent, row
 
 
-def race(name, arms, width, options):
+def race(name, rule, arms, width, options):
     rng = np.random.default_rng(0)
     x = np.c_[np.ones(ROWS), rng.normal(size=(ROWS, width - 1)) / np.sqrt(width)]
     table = x @ rng.normal(0, 0.3, (width, arms)) + rng.normal(0, 0.3, (ROWS, arms))
     bandit = ma.Bandit(f"{name}:particles={options.particles}", range(arms), seed=0)
-    rival = NumpyParticles(arms, width, bandit.policy.model, name == "tvtp", rng)
+    rival = NumpyParticles(arms, width, bandit.policy.model, rule, rng)
     # An arm with no data is cheap for manyarm to score, so every arm gets some.
     shown = np.arange(ROWS) % arms
     bandit.fit(ma.Log.from_arrays(x, shown, table[np.arange(ROWS), shown], 1 / arms))
@@ -108,7 +112,7 @@ def race(name, arms, width, options):
             turn[side], rows[side] = rate(play, contexts, payoffs, rows[side], options.seconds)
     # The first turn compiles.
     own, other = np.median(rates[1:], axis=0)
-    return [name, f"{arms} x {width}", f"{own:,.0f}", f"{other:,.0f}", f"{own / other:.1f}x"]
+    return [name, rule, f"{arms} x {width}", f"{own:,.0f}", f"{other:,.0f}", f"{own / other:.1f}x"]
 
 
 def main():
@@ -120,10 +124,8 @@ def main():
     options = parser.parse_args()
     print(describe(), f"{options.particles} particles")
     with threadpool_limits(1):
-        rows = [
-            race(name, *shape, options) for shape in SHAPES[: options.shapes] for name in ("tvucb", "tvtp")
-        ]
-    print_table(["policy", "arms x features", "manyarm", "NumPy", "ratio"], rows)
+        rows = [race(*sides, *shape, options) for shape in SHAPES[: options.shapes] for sides in RACES]
+    print_table(["policy", "NumPy's rule", "arms x features", "manyarm", "NumPy", "ratio"], rows)
 
 
 if __name__ == "__main__":

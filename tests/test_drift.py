@@ -1,10 +1,12 @@
 """The models that follow drift: against their oracles, against planted truths, and on bad input."""
 
+import naive
 import naive_drift
 import numpy as np
 import pytest
-from bandits import beliefs, fit_rows, refused, reloaded, saved, teach, teach_rows
+from bandits import beliefs, fit_rows, refused, reloaded, saved, shares, teach, teach_rows
 from numpy.testing import assert_allclose
+from scipy import stats
 
 import manyarm as ma
 from manyarm.models.clock import advance, new_clock, ticks_at
@@ -29,7 +31,7 @@ def scores_at(bandit, queries, time):
 
 
 @pytest.mark.parametrize("timed", [False, True])
-@pytest.mark.parametrize("draw", [with_intercept, one_hot])
+@pytest.mark.parametrize(("draw", "width"), [(with_intercept, 3), (one_hot, 4), (with_intercept, 10)])
 @pytest.mark.parametrize(
     ("oracle", "model"),
     [
@@ -37,9 +39,9 @@ def scores_at(bandit, queries, time):
         (naive_drift.Cloud, ma.models.Particles(ridge=2.0, a=2.0, b=0.1, particles=11, drift=0.02, seed=3)),
     ],
 )
-def test_beliefs_equal_the_oracles(oracle, model, draw, timed):
+def test_beliefs_equal_the_oracles(oracle, model, draw, width, timed):
     rng, rows = np.random.default_rng(0), 70
-    x, arms, queries = draw(rng, rows), rng.integers(2, size=rows), draw(rng, 3)
+    x, arms, queries = draw(rng, rows, width), rng.integers(2, size=rows), draw(rng, 3, width)
     rewards = x[:, 1] * np.sign(np.arange(rows) - 40) + rng.normal(0, 0.3, rows)
     # Some rewards are late, and there is one long gap.
     times = np.arange(rows) + rng.normal(0, 2, rows) + 1e4 * (np.arange(rows) > 50)
@@ -74,6 +76,17 @@ def test_ucb_skips_no_arm_that_could_win():
         assert (
             it.choose_many(x[:200]).arms.tolist() == beliefs(it, x[:200]).sum(axis=2).argmax(axis=1).tolist()
         )
+
+
+@pytest.mark.parametrize("scale", [1e-25, 1.0, 1e4])
+@pytest.mark.parametrize("draw", [with_intercept, one_hot])
+def test_thompson_in_single_precision_gives_the_chances_that_the_scores_imply(draw, scale):
+    rng = np.random.default_rng(0)
+    x, arms = scale * draw(rng, 900, 14), rng.integers(3, size=900)
+    bandit = fit_rows(ma.Bandit("tvtp:drift=1e-12", range(3)), x, arms, rng.random(900))
+    expected = [naive.win_probabilities(stats.norm(*it.T / it[:, 1].max())) for it in beliefs(bandit, x[:2])]
+    assert_allclose(shares(bandit, x[:2]), expected, atol=2e-5)
+    assert (shares(reloaded(bandit), x[:2]) == shares(bandit, x[:2])).all()
 
 
 def shoppers(rng, rows):

@@ -4,6 +4,7 @@ The arrays have a row for each arm, unless their name starts with `shared`. Thos
 follow from the others and are not saved.
 """
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
@@ -12,7 +13,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from manyarm.errors import LARGEST_VALUE, InputError
-from manyarm.numerics.arrays import Array, Floats, Ints
+from manyarm.numerics.arrays import Array, Floats, Ints, aligned_zeros
 from manyarm.numerics.beliefs import Beliefs, Spread
 from manyarm.numerics.events import BLANK, Events
 
@@ -161,4 +162,4 @@ def zeros(*shape: int) -> Floats:
             f"The model would need {size / 2**30:.1f} GiB for {shape[0]:,} arms, and the limit is "
             f"{_MOST_BYTES >> 30} GiB. Use fewer features, or remove arms that have expired."
         )
-    return np.zeros(shape)
+    return aligned_zeros(math.prod(shape), np.float64).reshape(shape)

@@ -6,12 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from manyarm.errors import within
 from manyarm.models.base import Layout, Learned, zeros
 from manyarm.models.clock import advance, new_clock, ticks_at
 from manyarm.models.fence import fenced, new_fences
+from manyarm.models.linear import NoisyRidgeModel
 from manyarm.models.moments import solvable
-from manyarm.models.ridge import RidgeModel
 from manyarm.models.stepwise import StepwiseModel
 from manyarm.models.trail import Trail, bind_trail, start_trail
 from manyarm.numerics.arrays import Floats
@@ -64,17 +63,7 @@ def noise_shape(diary: Diary, home: int) -> float:
 
 
 @dataclass(frozen=True)
-class DriftingModel(RidgeModel, StepwiseModel):
-    """Each arm has a noise variance σ² ~ InvGamma(`a`, `b`), and weights that start as N(0, σ² / `ridge`)."""
-
-    a: float = 3.0
-    b: float = 0.5
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        within("a", self.a, 1.0, above=True)
-        within("b", self.b, 1e-30)
-
+class DriftingModel(NoisyRidgeModel, StepwiseModel):
     def start(self, layout: Layout, earlier: Learned) -> Learned:
         return start_trail(layout) | {
             "shared_clock": new_clock(),

@@ -104,8 +104,8 @@ class Linear(RidgeModel):
 
 
 @dataclass(frozen=True)
-class NormalInverseGamma(Linear):
-    """Bayesian regression for each arm, with a noise variance ~ InvGamma(`a`, `b`) that it also learns."""
+class NoisyRidgeModel(RidgeModel):
+    """Each arm has a noise variance σ² ~ InvGamma(`a`, `b`), and weights that start as N(0, σ² / `ridge`)."""
 
     a: float = 3.0
     b: float = 0.5
@@ -114,6 +114,11 @@ class NormalInverseGamma(Linear):
         super().__post_init__()
         within("a", self.a, 1.0, above=True)
         within("b", self.b, 1e-30)
+
+
+@dataclass(frozen=True)
+class NormalInverseGamma(NoisyRidgeModel, Linear):
+    """Bayesian regression for each arm, with a noise variance ~ InvGamma(`a`, `b`) that it also learns."""
 
     def _noise_prior(self) -> tuple[float, float]:
         return float(self.a), float(self.b)

@@ -30,16 +30,19 @@ from manyarm.models.moments import solvable
 from manyarm.models.ridge import Ridges, bind_ridges, form_of, meet_context, refresh_sketches, start_ridges
 from manyarm.models.swarm import SQUARES, Swarm, draw_first, learn_reward, summarise
 from manyarm.models.trail import next_snapshot, rescale_trail
-from manyarm.numerics.arrays import Floats, aligned_zeros
+from manyarm.numerics.arrays import Array, Floats
 from manyarm.numerics.beliefs import Beliefs
 from manyarm.numerics.events import Event, home_of
-from manyarm.numerics.jit import loop, slow_step, step
+from manyarm.numerics.jit import kernel, loop, slow_step, step
 from manyarm.numerics.lanes import LANES
-from manyarm.numerics.packed import diagonal_places, dot, pack, packed_size, unpack
+from manyarm.numerics.packed import diagonal_places, dot, outer, pack, packed_size, unpack
 from manyarm.numerics.random import WEIGHT_DRAWS, derive
-from manyarm.numerics.sketch import sketch
+from manyarm.numerics.sketch import CEILING, sketch
 
 MOST_PARTICLES = 100_000
+_SINGLE_FROM_WIDTH = 12
+# Single precision serves for a variance within this range, unless it is under this share of its ceiling.
+_SINGLE_RANGE, _CANCELLED = 1e20, 1e-3
 _PARTS = "centres", "roots", "draws", "noises", "levels", "spreads"
 
 
@@ -54,7 +57,11 @@ class _ParticlesFields(NamedTuple):
     objectives: int
     objective: int
     key: int
-    limits: Floats  # scratch
+    singles: Array  # the covariances in single precision, unless they are small
+    # Scratch.
+    limits: Floats
+    single_outer: Array
+    length: Floats
 
 
 class ParticlesState(_ParticlesFields, Beliefs):
@@ -63,6 +70,9 @@ class ParticlesState(_ParticlesFields, Beliefs):
     def prepare_for(self, event: Event) -> None:
         meet_time(self.diary, event.time)
         meet_context(self.moments)
+        if self.singles.shape[1] > 0:
+            outer(event.x, 1.0, self.single_outer)
+            self.length[0] = dot(event.x, event.x)
 
     def mean_of(self, event: Event, place: int) -> float:
         return dot(self.moments.weights[home_of(event, place) * self.objectives + self.objective, 0], event.x)
@@ -72,19 +82,41 @@ class ParticlesState(_ParticlesFields, Beliefs):
         cloud = home * self.objectives + self.objective
         if self.diary.counts[home] == 0.0:
             return math.sqrt(self.moments.inverse[cloud, 0] * dot(x, x))
-        idle, rates, ceiling, drifted = (
-            idle_ticks(self.diary, home),
-            self.rates[cloud],
-            self.ceilings[cloud],
-            0.0,
-        )
-        for i in range(len(x)):
-            added = idle * rates[i]
-            drifted += x[i] * x[i] * (added if added < ceiling else ceiling)
+        drifted = _drifted(self, x, home, cloud)
         return math.sqrt(drifted + form_of(self.moments, x, cloud, max(needed, 0.0) ** 2 - drifted))
+
+    def ranking_of(self, event: Event, place: int) -> tuple[float, float]:
+        """Thompson sampling reads every arm's matrix. Single precision halves that, where it is enough."""
+        home, x, mean = home_of(event, place), event.x, self.mean_of(event, place)
+        cloud = home * self.objectives + self.objective
+        if self.singles.shape[1] > 0 and self.diary.counts[home] > 0.0:
+            variance = _drifted(self, x, home, cloud) + _single_dot(self.singles[cloud], self.single_outer)
+            cancelled = _CANCELLED * self.moments.bounds[cloud, CEILING] * self.length[0]
+            if max(cancelled, 1.0 / _SINGLE_RANGE) < variance < _SINGLE_RANGE:
+                return mean, math.sqrt(variance)
+        return mean, self.sd_of(event, place, 0.0)
 
     def update_on(self, event: Event, place: int, rewards: Floats, propensity: float) -> None:
         _update(self, event.x, event.time, home_of(event, place), rewards)
+
+
+@step
+def _drifted(state: ParticlesState, x: Floats, home: int, cloud: int) -> float:
+    """The variance that idleness has added."""
+    idle, rates, ceiling = idle_ticks(state.diary, home), state.rates[cloud], state.ceilings[cloud]
+    drifted = 0.0
+    for i in range(len(x)):
+        added = idle * rates[i]
+        drifted += x[i] * x[i] * (added if added < ceiling else ceiling)
+    return drifted
+
+
+@kernel
+def _single_dot(left: Array, right: Array) -> float:
+    total = np.float32(0.0)
+    for i in range(len(left)):
+        total += left[i] * right[i]
+    return float(total)
 
 
 @slow_step
@@ -117,6 +149,9 @@ def _summarise(state: ParticlesState, cloud: int) -> None:
     covariance = moments.inverse[cloud]
     noise = summarise(state.swarm, first, moments.weights[cloud, 0], covariance, state.rates[cloud])
     state.ceilings[cloud], moments.counts[cloud] = noise / state.diary.ridge, 1.0
+    singles = state.singles[cloud]
+    for i in range(len(singles)):
+        singles[i] = covariance[i]
     planes = moments.upper[cloud], moments.lower[cloud]
     sketch(covariance, len(state.limits), moments.outer, planes[0], planes[1], moments.bounds[cloud])
 
@@ -148,16 +183,18 @@ class Particles(DriftingModel):
 
     def start(self, layout: Layout, earlier: Learned) -> Learned:
         clouds, width, noise = (layout.homes, layout.objectives), layout.width, self.b / (self.a - 1.0)
-        cells = 2 * width, packed_size(2 * width), 2 * width, 2, width, packed_size(width)
+        sizes = 2 * width, packed_size(2 * width), 2 * width, 2, width, packed_size(width)
         blocks = -(-self.particles // LANES)
         learned = {
-            name: zeros(*clouds, blocks, size, LANES) for name, size in zip(_PARTS, cells, strict=True)
+            name: zeros(*clouds, blocks, size, LANES) for name, size in zip(_PARTS, sizes, strict=True)
         }
         learned["roots"][..., diagonal_places(2 * width), :] = self._penalties(width)[:, None] ** -0.5
         learned["spreads"][..., diagonal_places(width), :] = 1.0
         precision = 1.0 / (noise * (1.0 / self.ridge + self.drift))
         for name, array in start_ridges(precision, math.prod(clouds), 1, width, sketched=True).items():
             learned[f"moments_{name}"] = array.reshape(*clouds, *array.shape[1:])
+        cells = packed_size(width) if width >= _SINGLE_FROM_WIDTH else 0
+        learned["singles_cache"] = np.zeros((*clouds, cells), np.float32)
         learned["rates"] = zeros(*clouds, width) + noise * self.drift
         learned["ceilings"] = zeros(*clouds) + noise / self.ridge
         return super().start(layout, earlier) | learned
@@ -168,17 +205,18 @@ class Particles(DriftingModel):
         swarm = Swarm(
             int(self.particles),
             **{name: _merged(learned[name], 3) for name in _PARTS},
-            gains=_scratch(blocks, width),
-            fits=_scratch(blocks, 2),
+            gains=zeros(blocks, width, LANES),
+            fits=zeros(blocks, 2, LANES),
             counted=counted.reshape(blocks, LANES),
             chances=np.zeros(self.particles),
             children=np.zeros(self.particles, np.int64),
-            factor=_scratch(packed_size(width)),
-            z=_scratch(2 * width),
-            pull=_scratch(2 * width),
-            normals=_scratch(2 * width),
-            work=_scratch(width),
+            factor=zeros(packed_size(width), LANES),
+            z=zeros(2 * width, LANES),
+            pull=zeros(2 * width, LANES),
+            normals=zeros(2 * width, LANES),
+            work=zeros(width, LANES),
         )
+        singles = _merged(learned["singles_cache"], 2)
         return ParticlesState(
             self.diary(learned),
             swarm,
@@ -189,11 +227,17 @@ class Particles(DriftingModel):
             objectives,
             objective,
             int(derive(int(self.seed) % 2**63, WEIGHT_DRAWS)),
-            np.zeros(width),
+            singles,
+            limits=np.zeros(width),
+            single_outer=np.zeros(singles.shape[1], np.float32),
+            length=np.zeros(16),
         )
 
     def refresh(self, learned: Learned) -> None:
         refresh_sketches(_moments(learned))
+        singles = learned["singles_cache"]
+        with np.errstate(over="ignore"):
+            singles[:] = learned["moments_inverse"][..., : singles.shape[2]]
 
     def rescale(self, learned: Learned, contexts: Floats, items: Floats) -> None:
         rescale_trail(learned, contexts)
@@ -241,7 +285,3 @@ def _moments(learned: Learned) -> Learned:
     return {
         name.removeprefix(prefix): _merged(it, 2) for name, it in learned.items() if name.startswith(prefix)
     }
-
-
-def _scratch(*shape: int) -> Floats:
-    return aligned_zeros(math.prod(shape) * LANES, np.float64).reshape(*shape, LANES)

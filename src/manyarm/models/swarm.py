@@ -8,11 +8,14 @@ import math
 from typing import NamedTuple
 
 from manyarm.numerics.arrays import Floats, Ints
+from manyarm.numerics.instructions import prefetch
 from manyarm.numerics.jit import slow_step, step
 from manyarm.numerics.lanes import (
     LANES,
     Block,
+    Lanes,
     alike,
+    lane_cholesky,
     lane_dot,
     lane_multiply,
     larger,
@@ -157,30 +160,20 @@ def _move_walk(swarm: Swarm, first: int, block: int, limits: Floats) -> None:
 @slow_step
 def _draw_regressor(swarm: Swarm, block: int, x: Floats, key: int) -> None:
     """Write z = (x, x⊙η) for a draw of η. Drift changes N at full rank, so it is factored afresh."""
-    spreads, factor, normals, pivots = swarm.spreads[block], swarm.factor, swarm.normals, swarm.work
-    width = len(x)
-    coarse_normals(key, normals[:width])
-    for j in range(width):
-        start = packed_size(j)
-        own = load(spreads, start + j)
-        left = larger(own - lane_dot(factor, start, factor, start, j), 0.0)
-        store(factor, start + j, root(left))
-        # A direction that rounding has emptied gets no column.
-        store(pivots, j, load(factor, start + j) / larger(left, larger(1e-12 * own, 1e-300)))
-        for i in range(j + 1, width):
-            row = packed_size(i)
-            entry = load(spreads, row + j) - lane_dot(factor, row, factor, start, j)
-            store(factor, row + j, entry * load(pivots, j))
-        walk = load(swarm.levels[block], j) + lane_dot(factor, start, normals, 0, j + 1)
-        store(swarm.z, 2 * j, alike(x[j]))
-        store(swarm.z, 2 * j + 1, walk * x[j])
+    factor, normals = swarm.factor, swarm.normals
+    lane_cholesky(swarm.spreads[block], factor, swarm.work)
+    coarse_normals(key, normals[: len(x)])
+    for i in range(len(x)):
+        walk = load(swarm.levels[block], i) + lane_dot(factor, packed_size(i), normals, 0, i + 1)
+        store(swarm.z, 2 * i, alike(x[i]))
+        store(swarm.z, 2 * i + 1, walk * x[i])
 
 
 @slow_step
 def _move_parameters(
     swarm: Swarm, first: int, block: int, reward: float, key: int, shape: float, scale: float
 ) -> None:
-    """Regress the reward on z by Carlson's square-root update, and draw from the new R in the same pass."""
+    """Regress the reward on z, and draw the noise and the parameters afresh."""
     centres, roots, draws = (
         swarm.centres[first + block],
         swarm.roots[first + block],
@@ -188,24 +181,9 @@ def _move_parameters(
     )
     noises, z, pull, normals = swarm.noises[first + block], swarm.z, swarm.pull, swarm.normals
     coarse_normals(derive(derive(key, PARAMETER_DRAWS), block), normals)
-    surprise, inverse_before = alike(1.0), alike(1.0)
-    for i in range(len(z)):
-        start = packed_size(i)
-        along = lane_dot(roots, start, z, 0, i + 1)
-        before, surprise = surprise, surprise + along * along
-        inverse = 1.0 / surprise
-        kept = root(before * inverse)
-        moved, normal, inverse_before = along * kept * inverse_before, load(normals, i), inverse
-        store(pull, i, alike(0.0))
-        store(draws, i, alike(0.0))
-        for j in range(i + 1):
-            old, pulled = load(roots, start + j), load(pull, j)
-            new = kept * old - moved * pulled
-            store(roots, start + j, new)
-            store(pull, j, pulled + along * old)
-            store(draws, j, load(draws, j) + normal * new)
+    surprise = _shrink_and_draw(roots, z, normals, pull, draws)
     error = reward - lane_dot(centres, 0, z, 0, len(z))
-    share = error * inverse_before
+    share = error / surprise
     store(noises, SQUARES, load(noises, SQUARES) + error * share)
     noise_key = derive(key, NOISE_DRAWS)
     for lane in range(LANES):
@@ -215,6 +193,52 @@ def _move_parameters(
     for i in range(len(z)):
         store(centres, i, load(centres, i) + share * load(pull, i))
         store(draws, i, load(centres, i) + deviation * load(draws, i))
+
+
+@slow_step
+def _shrink_and_draw(roots: Block, z: Block, normals: Block, pull: Block, draws: Block) -> Lanes:
+    """Carlson's update of R. Writes R'Rz from before it and R' normals from after it. Returns 1 + |Rz|².
+
+    Stores set the pace, so a feature's two rows go together.
+    """
+    surprise, zero = alike(1.0), alike(0.0)
+    for i in range(0, len(z), 2):
+        upper, lower = packed_size(i), packed_size(i + 1)
+        # R leaves the cache between an arm's rewards.
+        ahead = roots[min(packed_size(i + 4), len(roots) - 1)]
+        along, lower_along = zero, load(roots, lower + i + 1) * load(z, i + 1)
+        for j in range(i + 1):
+            along = along + load(roots, upper + j) * load(z, j)
+            lower_along = lower_along + load(roots, lower + j) * load(z, j)
+        kept, moved, surprise = _turn(along, surprise)
+        lower_kept, lower_moved, surprise = _turn(lower_along, surprise)
+        normal, lower_normal = load(normals, i), load(normals, i + 1)
+        store(pull, i, zero)
+        store(draws, i, zero)
+        for j in range(i + 1):
+            prefetch(ahead, 2 * j * LANES)
+            prefetch(ahead, (2 * j + 1) * LANES)
+            old, pulled = load(roots, upper + j), load(pull, j)
+            new, pulled = kept * old - moved * pulled, pulled + along * old
+            store(roots, upper + j, new)
+            old, drawn = load(roots, lower + j), load(draws, j) + normal * new
+            new = lower_kept * old - lower_moved * pulled
+            store(roots, lower + j, new)
+            store(pull, j, pulled + lower_along * old)
+            store(draws, j, drawn + lower_normal * new)
+        old = load(roots, lower + i + 1)
+        store(roots, lower + i + 1, lower_kept * old)
+        store(pull, i + 1, lower_along * old)
+        store(draws, i + 1, lower_normal * lower_kept * old)
+    return surprise
+
+
+@step
+def _turn(along: Lanes, before: Lanes) -> tuple[Lanes, Lanes, Lanes]:
+    """What a row of R keeps of itself and gives up to the rows above, and the surprise after it."""
+    after = before + along * along
+    scale = 1.0 / root(before * after)
+    return before * scale, along * scale, after
 
 
 @slow_step

@@ -1,4 +1,4 @@
-"""Eight floats that move in step, so that one formula serves eight particles or filters at once.
+"""Eight floats that move in step, so that one formula serves eight particles, filters or nodes at once.
 
 Numba vectorises only long loops, and a small model has none. A block is a contiguous array of cells x LANES.
 In Python its cells are NumPy vectors; in a kernel they are LLVM vectors, with + - * / and the functions here.
@@ -16,7 +16,7 @@ from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import lower_builtin, models, register_model
 
 from manyarm.numerics.arrays import Floats
-from manyarm.numerics.jit import step
+from manyarm.numerics.jit import slow_step, step
 from manyarm.numerics.packed import packed_size
 
 LANES = 8
@@ -73,12 +73,42 @@ def lane_multiply(matrix: Block, vector: Block, out: Block) -> None:
         store(out, i, own)
 
 
+@slow_step
+def lane_cholesky(matrix: Block, factor: Block, pivots: Block) -> None:
+    """The packed lower triangular factor of each lane's matrix. `pivots` is scratch, a cell for each row.
+
+    Four rows at a time share each load of the rows above. Past the end, the last row is repeated.
+    """
+    last = len(pivots) - 1
+    for top in range(0, len(pivots), 4):
+        bottom = min(top + 3, last)
+        for j in range(bottom + 1):
+            # A row that has reached its diagonal makes way for the next.
+            a, b = packed_size(max(top, j)), packed_size(max(min(top + 1, last), j))
+            c, d, start = packed_size(max(min(top + 2, last), j)), packed_size(bottom), packed_size(j)
+            first, second = load(matrix, a + j), load(matrix, b + j)
+            third, fourth = load(matrix, c + j), load(matrix, d + j)
+            for k in range(j):
+                shared = load(factor, start + k)
+                first, second = first - load(factor, a + k) * shared, second - load(factor, b + k) * shared
+                third, fourth = third - load(factor, c + k) * shared, fourth - load(factor, d + k) * shared
+            if j >= top:
+                # A direction that rounding has emptied gets no column.
+                least = larger(1e-12 * load(matrix, start + j), 1e-300)
+                store(pivots, j, root(larger(first, 0.0)) / larger(first, least))
+            pivot = load(pivots, j)
+            store(factor, a + j, first * pivot)
+            store(factor, b + j, second * pivot)
+            store(factor, c + j, third * pivot)
+            store(factor, d + j, fourth * pivot)
+
+
 class _LanesType(types.Type):
     pass
 
 
 _TYPE = _LanesType("ManyarmLanes")
-_BLOCK = types.float64[:, ::1]
+_BLOCK = types.Array
 _DOUBLE = ir.DoubleType()
 _VECTOR = ir.VectorType(_DOUBLE, LANES)
 register_model(_LanesType)(lambda manager, kind: models.PrimitiveModel(manager, kind, _VECTOR))
@@ -91,8 +121,8 @@ def _vector(builder: Any, value: Any) -> Any:
     return builder.shuffle_vector(first, first, ir.VectorType(cgutils.int32_t, LANES)(None))
 
 
-def _address(context: Any, builder: Any, arguments: Any) -> Any:
-    cells = context.make_array(_BLOCK)(context, builder, arguments[0]).data
+def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    cells = context.make_array(signature.args[0])(context, builder, arguments[0]).data
     return builder.gep(builder.bitcast(cells, _VECTOR.as_pointer()), [arguments[1]])
 
 
@@ -102,16 +132,27 @@ def _call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
     return builder.call(function, arguments, fastmath=("reassoc",))
 
 
+def _is_block(given: Any) -> bool:
+    return isinstance(given, types.Array) and (given.dtype, given.ndim, given.layout) == (
+        types.float64,
+        2,
+        "C",
+    )
+
+
+def _fits(given: Any, kind: Any) -> bool:
+    if kind is _BLOCK:
+        return _is_block(given)
+    return bool(given == kind) or (isinstance(given, types.Number) and isinstance(kind, types.Number))
+
+
 def _teach(function: Any, result: Any, kinds: tuple[Any, ...], write: Callable[..., Any]) -> None:
     """Let kernels call `function` on arguments of these types. `write` emits its code."""
 
     class Typing(AbstractTemplate):  # type: ignore[misc]
         def generic(self, given: Any, _: Any) -> Any:
-            fits = len(given) == len(kinds) and all(
-                isinstance(it, types.Number) if isinstance(kind, types.Number) else it == kind
-                for it, kind in zip(given, kinds, strict=True)
-            )
-            return result(*kinds) if fits else None
+            taken = [it if _is_block(it) else kind for it, kind in zip(given, kinds, strict=False)]
+            return result(*taken) if len(given) == len(kinds) and all(map(_fits, given, kinds)) else None
 
     infer_global(function)(Typing)
     lower_builtin(function, *kinds)(write)
@@ -129,11 +170,11 @@ def _teach_arithmetic(function: Any, result: Any, count: int, write: Callable[..
 
 
 def _load(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-    return builder.load(_address(context, builder, arguments), align=8)
+    return builder.load(_address(context, builder, signature, arguments), align=8)
 
 
 def _store(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-    builder.store(arguments[2], _address(context, builder, arguments), align=8)
+    builder.store(arguments[2], _address(context, builder, signature, arguments), align=8)
     return context.get_dummy_value()
 
 

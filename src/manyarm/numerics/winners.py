@@ -12,25 +12,27 @@ from numpy.polynomial import legendre
 
 from manyarm.numerics.arrays import Floats, Ints
 from manyarm.numerics.beliefs import BETA, NORMAL
-from manyarm.numerics.jit import kernel, step
-from manyarm.numerics.packed import add_scaled, fill, highest
+from manyarm.numerics.jit import kernel, pasted, step
+from manyarm.numerics.lanes import LANES, Block, Lanes, alike, larger, load, store, total
+from manyarm.numerics.packed import fill, highest
 from manyarm.numerics.random import derive, gamma, normal
 
-_NODES = 8
+_NODES = LANES
 # Rows of the work table. The caller fills the first three; the rest are packed to the arms that can win.
-MEANS, SDS, TAILS, _TOP, _SHAPE, _OTHER_SHAPE, _LOG_PEAK, _BELOW, _WON, _CDF, _DENSITIES = range(11)
+MEANS, SDS, TAILS, _TOP, _SHAPE, _OTHER_SHAPE, _LOG_PEAK, _BELOW, _WON, _REACHED, _DENSITIES = range(11)
 _NEGLIGIBLE = 1e-8
 
 
-def _quadrature() -> tuple[Floats, Floats, Floats]:
-    """Nodes and weights on (0, 1), and the matrix that integrates from 0 to each node."""
+def _quadrature() -> Block:
+    """Each node's weights in the integrals from 0 to every node; then the nodes, on (0, 1), and weights."""
     nodes, weights = legendre.leggauss(_NODES)
     basis = np.linalg.inv(legendre.legvander(nodes, _NODES - 1))
-    partial = legendre.legval(nodes, legendre.legint(basis, lbnd=-1)).T
-    return (nodes + 1) / 2, weights / 2, np.ascontiguousarray(partial / 2)
+    partial = legendre.legval(nodes, legendre.legint(basis, lbnd=-1))
+    return np.vstack([partial, nodes + 1, weights]) / 2
 
 
-_DEPTHS, _WEIGHTS, _PARTIAL = _quadrature()
+_RULE = _quadrature()
+_DEPTHS, _WEIGHTS = _NODES, _NODES + 1
 
 
 @kernel
@@ -41,22 +43,24 @@ def win_probabilities(work: Floats, places: Ints, out: Floats) -> None:
     won = work[_WON, :count]
     fill(won, 0.0 if count > 1 else 1.0)
     fill(work[_BELOW, :count], 1.0)
+    densities = work[_DENSITIES : _DENSITIES + _NODES].reshape((work.shape[1], _NODES))[:count]
     # The highest of many scores is more sharply peaked than any one of them.
     reach = 3.0 / math.sqrt(1.0 + math.log(count))
     top = highest(work[_TOP, :count])
     while count > 1:
         bottom = _panel_bottom(work, count, top, reach)
-        for node in range(_NODES):
-            _densities(work, top - (top - bottom) * _DEPTHS[node], work[_DENSITIES + node, :count])
-        if _integrate(work, count, top - bottom) < _NEGLIGIBLE or bottom == (0.0 if family == BETA else top):
+        reached = _reached(work[_TOP, :count], bottom, work[_REACHED])
+        _densities(work, reached, top, bottom, densities)
+        left = _integrate(work, reached, top - bottom, densities)
+        if left < _NEGLIGIBLE or bottom == (0.0 if family == BETA else top):
             break
         top = bottom
     fill(out, 0.0)
-    total = 0.0
+    whole = 0.0
     for arm in range(count):
-        total += won[arm]
+        whole += won[arm]
     for arm in range(count):
-        out[places[arm]] = won[arm] / total
+        out[places[arm]] = won[arm] / whole
 
 
 @kernel
@@ -132,61 +136,70 @@ def _panel_bottom(work: Floats, count: int, top: float, reach: float) -> float:
     return bottom
 
 
+@pasted
+def _reached(tops: Floats, bottom: float, room: Floats) -> Ints:
+    """The arms that may score above `bottom`. In the upper panels they are few."""
+    arms, found = room.view(np.int64), 0
+    for arm in range(len(tops)):
+        arms[found] = arm
+        found += tops[arm] > bottom
+    return arms[:found]
+
+
 @kernel
-def _densities(work: Floats, y: float, out: Floats) -> None:
-    means, shapes, tops, family = work[MEANS], work[_SHAPE], work[_TOP], work[TAILS, 0]
+def _densities(work: Floats, arms: Ints, top: float, bottom: float, out: Block) -> None:
+    means, shapes, family = work[MEANS], work[_SHAPE], work[TAILS, 0]
     if family == NORMAL:
-        for arm in range(len(out)):
-            z = (y - means[arm]) * shapes[arm]
-            density = _decay(0.5 * z * z) * shapes[arm] * 0.3989422804014327
-            out[arm] = density if y < tops[arm] else 0.0
-    elif family == BETA:
-        hit, miss = math.log(y), math.log1p(-y)
-        for arm in range(len(out)):
-            log_density = work[_LOG_PEAK, arm] + shapes[arm] * hit + work[_OTHER_SHAPE, arm] * miss
-            out[arm] = math.exp(log_density) if y < tops[arm] else 0.0
-    else:
-        for arm in range(len(out)):
-            z, tails = (y - means[arm]) * shapes[arm], work[TAILS, arm]
-            out[arm] = 0.0
-            if y < tops[arm]:
-                out[arm] = math.exp(work[_LOG_PEAK, arm] - (0.5 * tails + 0.5) * math.log1p(z * z / tails))
+        points = top - (top - bottom) * load(_RULE, _DEPTHS)
+        for rank in range(len(arms)):
+            arm = np.uint64(arms[rank])
+            z = (points - means[arm]) * shapes[arm]
+            store(out, rank, _bell(z) * (shapes[arm] * 0.3989422804014327))
+        return
+    for node in range(_NODES):
+        y = top - (top - bottom) * _RULE[_DEPTHS, node]
+        hit, miss = (math.log(y), math.log1p(-y)) if family == BETA else (0.0, 0.0)
+        for rank in range(len(arms)):
+            arm = np.uint64(arms[rank])
+            if family == BETA:
+                fall = shapes[arm] * hit + work[_OTHER_SHAPE, arm] * miss
+            else:
+                scaled, tails = (y - means[arm]) * shapes[arm], work[TAILS, arm]
+                fall = -(0.5 * tails + 0.5) * math.log1p(scaled * scaled / tails)
+            out[rank, node] = math.exp(work[_LOG_PEAK, arm] + fall)
 
 
 @step
-def _decay(t: float) -> float:
-    """exp(-t) to an absolute 1e-11 for t >= 0. Unlike `math.exp`, it vectorises."""
-    u = (t if t < 40.0 else 40.0) * (-1.0 / 64.0)
-    value = 1 + u * (1 + u * (1 / 2 + u * (1 / 6 + u * (1 / 24 + u * (1 / 120 + u * (1 / 720 + u / 5040))))))
+def _bell(z: Lanes) -> Lanes:
+    """exp(-z² / 2) to an absolute 1e-11."""
+    u = larger(z * z * (-1.0 / 128.0), -40.0 / 64.0)
+    square = u * u
+    high = (1 / 24 + u * (1 / 120)) + square * (1 / 720 + u * (1 / 5040))
+    value = (1.0 + u) + square * ((1 / 2 + u * (1 / 6)) + square * high)
     for _ in range(6):
-        value *= value
+        value = value * value
     return value
 
 
 @kernel
-def _integrate(work: Floats, count: int, width: float) -> float:
+def _integrate(work: Floats, arms: Ints, width: float, densities: Block) -> float:
     """Add one panel to each arm's chance. Returns the chance that every score lies under the panel."""
-    below, cdf, won = work[_BELOW, :count], work[_CDF, :count], work[_WON, :count]
-    rows = work[_DENSITIES : _DENSITIES + _NODES]
-    for node in range(_NODES):
-        product = 1.0
-        for arm in range(count):
-            passed = 0.0
-            for other in range(_NODES):
-                passed += _PARTIAL[node, other] * rows[other, arm]
-            value = below[arm] - width * passed
-            cdf[arm] = value if value > 1e-30 else 1e-30
-            product *= cdf[arm]
-        weight = width * _WEIGHTS[node] * product
-        for arm in range(count):
-            won[arm] += weight * rows[node, arm] / cdf[arm]
-    for node in range(_NODES):
-        add_scaled(below, -width * _WEIGHTS[node], rows[node, :count])
-    product = 1.0
-    for arm in range(count):
+    below, won, weights = work[_BELOW], work[_WON], width * load(_RULE, _WEIGHTS)
+    product, left = alike(1.0), 1.0
+    for rank in range(len(arms)):
+        arm, density, passed = np.uint64(arms[rank]), load(densities, rank), alike(0.0)
+        for node in range(_NODES):
+            passed = passed + load(_RULE, node) * densities[rank, node]
+        cdf = larger(below[arm] - width * passed, 1e-30)
+        product = product * cdf
+        store(densities, rank, density / cdf)
+        below[arm] -= total(weights * density)
         # What is left of an arm that has been passed is the quadrature's own error.
-        product *= below[arm] if below[arm] > 1e-6 else 0.0
-    return product
+        left *= below[arm] if below[arm] > 1e-6 else 0.0
+    weights = weights * product
+    for rank in range(len(arms)):
+        won[np.uint64(arms[rank])] += total(weights * load(densities, rank))
+    return left
 
 
 @kernel
