@@ -5,7 +5,7 @@ import json
 import numpy as np
 import polars as pl
 import pytest
-from bandits import fit_rows, refused, reloaded, teach, teach_rows
+from bandits import fit_rows, refused, reloaded, teach
 from numpy.testing import assert_allclose
 from typer.testing import CliRunner
 
@@ -127,13 +127,15 @@ def test_what_has_no_weights_or_history_says_so(tmp_path):
 def test_the_command_prints_and_plots_users_text_as_it_is(tmp_path):
     arms, key = ["_$\\bad{$", "[red]"], "$a^b^c$"
     contexts = [{key: float(row % 7), "os": "x", "os=x": row % 2} for row in range(40)]
-    bandit = teach_rows(ma.Bandit("kalman-ucb", arms), contexts, arms * 20, np.linspace(0, 1, 40))
+    times = 1.7e9 + 86400.0 * np.arange(40)
+    log = ma.Log.from_arrays(contexts, arms * 20, np.linspace(0, 1, 40), 0.5, times=times)
+    bandit = ma.Bandit("kalman-ucb", arms).fit(log)
     bandit.save(model := str(tmp_path / "model"))
     result = CliRunner().invoke(app, ["weights", model, "--json", "--plot", str(tmp_path / "w.svg")])
     rows = json.loads(result.stdout)["weights"]
     assert len(rows) == 8
     assert all(bandit.weights()[it["arm"]][it["feature"]] == (it["mean"], it["sd"]) for it in rows)
-    assert all(text in (tmp_path / "w.svg").read_text() for text in [*arms, key])
+    assert all(text in (tmp_path / "w.svg").read_text() for text in [*arms, key, "Dec"])
     printed = CliRunner().invoke(app, ["weights", model, "--arms", "[red]"]).stdout
     assert printed.count("[red]") == 4
     assert arms[0] not in printed
