@@ -7,7 +7,7 @@ import numpy as np
 import manyarm as ma
 from regret_problems import Episode
 
-ALPHAS = (0.05, 0.1, 0.2, 0.35, 0.6, 1, 2)
+ALPHAS = (0.05, 0.1, 0.2, 0.35, 0.6, 1, 2, 4)
 RIDGES = (1, 10, 100, 1000)
 ROUNDS_BETWEEN_CHECKS = 50
 

@@ -1,9 +1,10 @@
 """The search for Vowpal Wabbit's best setting on one problem.
 
 On the first seed, it tries every way of exploring at three learning rates, then every model with the best
-way, then changes one thing at a time in the leader. The best eight go on to a second seed, and the best four
-of those to all five. Settings are ranked by the rewards that they earned, since writing predictions takes
-longer than learning. The winner is run again with predictions, which give its expected regret.
+way, and under drift SquareCB with rates that never decay. It then changes one thing at a time in the leader.
+The best eight go on to a second seed, and the best four of those to all five. Settings are ranked by the
+rewards that they earned, since writing predictions takes longer than learning. The winner is run again with
+predictions, which give its expected regret.
 """
 
 import itertools
@@ -39,6 +40,7 @@ EXPLORERS = (
     "--bag 4 --greedify",
 )
 RATES = (0.05, 0.5, 2)
+STEADY_EXPLORERS, STEADY_RATES = EXPLORERS[2:4], (0.05, 0.15, 0.5)
 FINE_RATES = (0.002, 0.005, 0.015, 0.05, 0.15, 0.5, 1, 2, 5, 15, 50)
 # The costs of a reward of 1 and of 0. Weights start at 0, so the later pairs are optimistic.
 COSTS = ((-1, 0), (-0.9, 0.1), (0, 1))
@@ -99,6 +101,9 @@ class Wabbit(ExitStack):
         field = self._ranked(Setting(way, models[0], rate) for way in EXPLORERS for rate in RATES)
         variants = itertools.product(models, RATES, decays)
         field = self._ranked([*field, *(Setting(field[0].explorer, *variant) for variant in variants)])
+        # A rate that never decays needs exploration that never stops, which the leader may lack.
+        steady = itertools.product(STEADY_EXPLORERS, models[:1], STEADY_RATES, decays[1:])
+        field = self._ranked([*field, *itertools.starmap(Setting, steady)])
         for _ in range(CLIMBS):
             field = self._ranked([*field, *_neighbours(field[0], models, decays)])
         for kept, seeds in HEATS:
