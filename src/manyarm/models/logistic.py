@@ -105,7 +105,7 @@ class LogisticState(_LogisticFields, Beliefs):
 
 @dataclass(frozen=True)
 class ClickModel(StepwiseModel):
-    """Weights on the logit of a reward from 0 to 1, each with the prior N(0, 1 / `q0`)."""
+    """Weights on the logit of a reward from 0 to 1, whose prior has mean 0 and precision `q0`."""
 
     q0: float = 1.0
 

@@ -1,9 +1,11 @@
 """Logistic regression on very wide one-hot contexts, such as the advertising data of Zeng et al. 2016.
 
 A logit is a sum of independent normal weights: for each active feature, one that all arms share and one of
-the arm's own. An update is a Laplace step, of whose covariance we keep the diagonal. The weights live in a
-table of fixed size that works as a cache: a cell names the weight that it holds, so none are mixed up, and a
-new weight pushes out the least known of a few.
+the arm's own. An update matches each weight's posterior mean and variance. We depart from the Laplace step
+here because new features keep the logit uncertain for good, and its mode then understates the click rate.
+
+The weights live in a table of fixed size that works as a cache: a cell names the weight that it holds, so
+none are mixed up, and a new weight pushes out the least known of a few.
 """
 
 import math
@@ -21,7 +23,7 @@ from manyarm.numerics.arrays import Floats
 from manyarm.numerics.beliefs import Beliefs
 from manyarm.numerics.events import Event, home_of
 from manyarm.numerics.jit import slow_step, step
-from manyarm.numerics.logit import laplace_step, probability_sd, sigmoid
+from manyarm.numerics.logit import damping, probability_sd, sigmoid
 from manyarm.numerics.random import derive
 
 # A weight may be in any of so many neighbouring cells.
@@ -30,7 +32,7 @@ _WAYS = 4
 _TAG, _MEAN, _KNOWN, _TICK = range(4)
 # The owner of the weights that all arms share. Each arm gets the next number when it is first learned about.
 _EVERYONE = 0
-# The overall click rate may be anything, and arms differ by more than one feature's effect.
+# The priors of the intercepts, shared and own. The overall click rate may be anything.
 _BASE_RATE_VARIANCE, _ARM_VARIANCE = 9.0, 1.0
 # What `sums` holds for each arm, and the last of them for the event.
 _EVENT, _LOGIT, _VARIANCE = range(3)
@@ -42,11 +44,12 @@ class _SparseFields(NamedTuple):
     last_owner: Floats
     clock: Floats
     objective: int
-    variance: float  # the prior's, of a feature's weight
+    q0: float
     fading: float  # of what is known, per tick
     # Scratch.
     sums: Floats
     now: Floats
+    variance: Floats  # the prior's, for each of the event's features
     met: Floats  # the number of the event's features that have been learned about, then those features
 
 
@@ -57,11 +60,11 @@ class SparseState(_SparseFields, Beliefs):
         _meet(self, event)
 
     def mean_of(self, event: Event, place: int) -> float:
-        return sigmoid(self.sums[-1, _LOGIT] + self.ranking_of(event, place)[0])
+        return sigmoid(_damped(self, event, place)[0])
 
     def sd_of(self, event: Event, place: int, needed: float) -> float:
-        logit, sd = self.ranking_of(event, place)
-        return probability_sd(self.sums[-1, _LOGIT] + logit, sd)
+        logit, sd = _damped(self, event, place)
+        return probability_sd(logit, sd)
 
     def ranking_of(self, event: Event, place: int) -> tuple[float, float]:
         """The shared weights move all arms alike, so they are left out."""
@@ -76,14 +79,28 @@ class SparseState(_SparseFields, Beliefs):
             self.last_owner[0] += 1.0
             self.owners[home] = self.last_owner[0]
         self.now[0] = advance(self.clock, event.time)
+        _share_prior(self, event)
         for objective in range(len(rewards)):
             _update(self, objective, active_features(event.x), int(self.owners[home]), rewards[objective])
 
 
 @step
+def _damped(state: SparseState, event: Event, place: int) -> tuple[float, float]:
+    """The logit of an arm's expected reward, and the deviation that its own weights give it."""
+    logit, sd = state.ranking_of(event, place)
+    damped = damping(state.sums[-1, _VARIANCE] + sd * sd)
+    return damped * (state.sums[-1, _LOGIT] + logit), damped * sd
+
+
+@step
+def _share_prior(state: SparseState, event: Event) -> None:
+    state.variance[0] = 1.0 / (state.q0 * max(len(active_features(event.x)) - 1, 1))
+
+
+@step
 def _prior_variance(state: SparseState, index: int, owner: int) -> float:
     """The first of an event's features is the intercept."""
-    return state.variance if index else _ARM_VARIANCE if owner != _EVERYONE else _BASE_RATE_VARIANCE
+    return state.variance[0] if index else _ARM_VARIANCE if owner != _EVERYONE else _BASE_RATE_VARIANCE
 
 
 @step
@@ -125,18 +142,22 @@ def _write(state: SparseState, objective: int, feature: float, owner: int, mean:
 
 @slow_step
 def _meet(state: SparseState, event: Event) -> None:
-    """Features that no reward has come with are ignored, or every new id would be cause to explore."""
+    """A feature that no reward has come with counts as shared doubt, or each new id would be explored."""
     state.now[0] = ticks_at(state.clock, event.time)
-    features, count, logit = active_features(event.x), 0, 0.0
+    _share_prior(state, event)
+    features, count, logit, variance = active_features(event.x), 0, 0.0, 0.0
     for index in range(len(features)):
         mean, known = _read(state, state.objective, features[index], _EVERYONE)
+        logit += mean
+        variance += _prior_variance(state, index, _EVERYONE) * (1.0 - known)
         if known > 0.0 or index == 0:
             count += 1
             state.met[count] = features[index]
-            logit += mean
+        else:
+            variance += state.variance[0]
     state.met[0] = count
     state.sums[-1, _EVENT] += 1.0
-    state.sums[-1, _LOGIT] = logit
+    state.sums[-1, _LOGIT], state.sums[-1, _VARIANCE] = logit, variance
 
 
 @slow_step
@@ -160,13 +181,14 @@ def _update(state: SparseState, objective: int, features: Floats, arm: int, rewa
             mean, known = _read(state, objective, features[index], owner)
             logit += mean
             variance += _prior_variance(state, index, owner) * (1.0 - known)
-    slope, curvature = laplace_step(logit, variance, reward)
-    shrinkage = curvature / (1.0 + curvature * variance)
+    damped = damping(variance)
+    hit = sigmoid(damped * logit)
+    slope, curvature = damped * (reward - hit), damped * damped * hit * (1.0 - hit)
     for index in range(len(features)):
         for owner in (_EVERYONE, arm):
             mean, known = _read(state, objective, features[index], owner)
             own = _prior_variance(state, index, owner) * (1.0 - known)
-            known += (1.0 - known) * min(own * shrinkage, 1.0)
+            known += (1.0 - known) * own * curvature
             _write(state, objective, features[index], owner, mean + own * slope, known)
 
 
@@ -174,11 +196,11 @@ def _update(state: SparseState, objective: int, features: Floats, arm: int, rewa
 class Sparse(ClickModel):
     """The table has 2 ** `bits` weights of 32 bytes for each objective, however many features and arms come.
 
-    With a `half_life`, counted in rewards, what is known of a weight halves in that time, on the way back to
-    the prior.
+    An event's features share a prior variance of 1 / `q0` equally. With a `half_life`, counted in rewards,
+    what is known of a weight halves in that time, on the way back to the prior.
     """
 
-    q0: float = 10.0
+    q0: float = 0.3
     bits: int = 20
     half_life: float | None = None
 
@@ -207,9 +229,10 @@ class Sparse(ClickModel):
             learned["shared_last_owner"],
             learned["shared_clock"],
             objective,
-            1.0 / float(self.q0),
+            float(self.q0),
             math.log(2.0) / float(self.half_life or math.inf),
             sums=np.zeros((len(learned["owners"]) + 1, _VARIANCE + 1)),
             now=np.zeros(1),
+            variance=np.zeros(1),
             met=np.zeros(WIDTH),
         )

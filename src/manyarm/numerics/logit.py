@@ -22,6 +22,12 @@ def probability_sd(logit: float, sd: float) -> float:
     return 0.5 * (sigmoid(low + sd) - sigmoid(low - sd))
 
 
+@step
+def damping(variance: float) -> float:
+    """The expected probability is about sigmoid(damping · logit), by MacKay's approximation."""
+    return 1.0 / math.sqrt(1.0 + math.pi / 8.0 * variance)
+
+
 @kernel
 def laplace_step(logit: float, variance: float, reward: float) -> tuple[float, float]:
     """The slope and curvature of the log likelihood at the new mode, which is logit + variance · slope."""
@@ -30,9 +36,10 @@ def laplace_step(logit: float, variance: float, reward: float) -> tuple[float, f
     mode = min(max(0.0, min(logit, far)), max(logit, far))
     slope = curvature = 0.0
     for _ in range(_MOST_STEPS):
-        hit = sigmoid(mode)
-        curvature = hit * (1.0 - hit)
-        slope = (reward - hit + curvature * (mode - logit)) / (1.0 + variance * curvature)
+        rarer = sigmoid(-abs(mode))
+        error = reward - rarer if mode < 0.0 else rarer - (1.0 - reward)
+        curvature = rarer * (1.0 - rarer)
+        slope = (error + curvature * (mode - logit)) / (1.0 + variance * curvature)
         before, mode = mode, logit + variance * slope
         if abs(mode - before) <= 1e-11 * (1.0 + abs(logit) + abs(mode)):
             break

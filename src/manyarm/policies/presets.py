@@ -25,7 +25,6 @@ _ALPHAS = (0.25, 1.0)
 _DRIFTS = (1e-6, 1e-4, 1e-2)
 _RIDGES = (1.0, 30.0, 1000.0)
 _PRECISIONS = (0.1, 1.0, 10.0)
-_SPARSE_PRECISIONS = (10.0, 100.0, 1000.0)
 
 
 class Shared(TypedDict, total=False):
@@ -216,10 +215,10 @@ def bootstrap(replicas: int = 32, q0: float = 1.0, **shared: Unpack[Shared]) -> 
     return Policy(Bootstrap(q0, replicas), Thompson(), **shared)
 
 
-@preset(q0=_SPARSE_PRECISIONS)
+@preset(q0=_PRECISIONS)
 def sparse_ucb(
-    alpha: float = 0.5,
-    q0: float = 10.0,
+    alpha: float = 1.5,
+    q0: float = Sparse.q0,
     bits: int = 20,
     half_life: float | None = None,
     **shared: Unpack[Shared],
@@ -228,10 +227,10 @@ def sparse_ucb(
     return Policy(Sparse(q0, bits, half_life), UCB(alpha), **shared)
 
 
-@preset(q0=_SPARSE_PRECISIONS)
+@preset(q0=_PRECISIONS)
 def sparse_ts(
     width: float = 0.5,
-    q0: float = 10.0,
+    q0: float = Sparse.q0,
     bits: int = 20,
     half_life: float | None = None,
     **shared: Unpack[Shared],
