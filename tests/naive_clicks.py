@@ -32,7 +32,7 @@ def laplace(x, rewards, q0, diagonal=True, rate=None, repeats=None):
 
 
 def diagonal_adf(contexts, arms, rewards, q0, half_life):
-    """A function from a context and an arm to its score, a tick after the last row. Contexts have two keys."""
+    """Gives a function that scores an arm, one tick after the last row. Contexts have two keys."""
     weights = {}
 
     def prior(key):
@@ -57,9 +57,9 @@ def diagonal_adf(contexts, arms, rewards, q0, half_life):
             weights[key] = prior(key) + (weight - prior(key)) * 0.5 ** (np.array([0.5, 1]) / half_life)
 
     def score(context, arm):
-        keys, means, variances, damping = moments(context, arm)
-        own = [owner is not None and (feature, None) in weights for feature, owner in keys]
+        _, means, variances, damping = moments(context, arm)
+        familiarity = np.r_[1.0, 1 - variances[2::2] * 2 * q0]
         logit = damping * means.sum()
-        return special.expit(logit), spread(logit, damping * np.sqrt(variances[own].sum()))
+        return special.expit(logit), spread(logit, damping * np.sqrt(variances[1::2] @ familiarity))
 
     return score

@@ -11,10 +11,9 @@ import manyarm as ma
 from manyarm import progress
 from manyarm.papers import PAPERS
 from manyarm.papers.linucb import published, reproduce
-from manyarm.papers.linucb.findings import Ctr
 from manyarm.papers.linucb.methods import METHODS
 from manyarm.papers.linucb.notes import notes
-from manyarm.papers.linucb.parts import Part
+from manyarm.papers.parts import Ctr, Part
 from manyarm.worlds import NewsWorld
 
 ROWS, TUNING_ROWS = 20_000, 4_000

@@ -59,8 +59,8 @@ def test_planted_effects_are_found_among_a_million_features(bits):
 def test_replay_and_compare_take_sparse_rows():
     log = planted(30_000)[0]
     assert ma.replay("sparse-ts:bits=16", log).low > 1.3 * log.rewards.mean()
-    verdict = ma.compare(log, "sparse-ts:bits=16,q0=0.3").verdict
-    assert (verdict.decision, verdict.policy) == ("ship", "sparse-ts:bits=16,q0=0.3")
+    verdict = ma.compare(log, "sparse-ts:bits=16,q0=1").verdict
+    assert (verdict.decision, verdict.policy) == ("ship", "sparse-ts:bits=16,q0=1")
 
 
 @compiled_only

@@ -61,9 +61,8 @@ class BootstrapState(_BootstrapFields, Beliefs):
         # Which replicas meet in a draw changes with every reward.
         turn = key % replicas
         for draw in range(first, first + len(out)):
-            click, miss = -math.log(uniform(key, 2 * draw)), -math.log(uniform(key, 2 * draw + 1))
             resampled = _prediction(self, event, place, 1 + (turn + draw) % replicas)
-            out[draw - first] = resampled - mean + leverage * (click * (1.0 - mean) - miss * mean)
+            out[draw - first] = resampled - mean + leverage * _imagined_error(uniform(key, draw), mean)
         return mean
 
     def update_on(self, event: Event, place: int, rewards: Floats, propensity: float) -> None:
@@ -85,6 +84,14 @@ def _leverage(state: BootstrapState, event: Event, place: int, mean: float) -> f
     """The share of its error by which one more row would move the prediction: about 1 / rows like it."""
     ratio = mean * (1.0 - mean) * logit_variance(state.regressions, home_of(event, place), state.objective)
     return ratio / (1.0 + ratio)
+
+
+@step
+def _imagined_error(level: float, mean: float) -> float:
+    """The quantile of a click's error plus a miss's, each with an exponential weight."""
+    if level < mean:
+        return mean * math.log(level / mean)
+    return (mean - 1.0) * math.log((1.0 - level) / (1.0 - mean))
 
 
 @step

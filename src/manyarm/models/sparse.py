@@ -34,8 +34,8 @@ _TAG, _MEAN, _KNOWN, _TICK = range(4)
 _EVERYONE = 0
 # The priors of the intercepts, shared and own. The overall click rate may be anything.
 _BASE_RATE_VARIANCE, _ARM_VARIANCE = 9.0, 1.0
-# What `sums` holds for each arm, and the last of them for the event.
-_EVENT, _LOGIT, _VARIANCE = range(3)
+# What `sums` holds for each arm, and in its last row for the shared weights.
+_EVENT, _LOGIT, _VARIANCE, _EXPLORED_VARIANCE = range(4)
 
 
 class _SparseFields(NamedTuple):
@@ -51,6 +51,7 @@ class _SparseFields(NamedTuple):
     now: Floats
     variance: Floats  # the prior's, for each of the event's features
     met: Floats  # the number of the event's features that have been learned about, then those features
+    familiarity: Floats  # for each of those, how well its shared weight is known
 
 
 class SparseState(_SparseFields, Beliefs):
@@ -67,11 +68,14 @@ class SparseState(_SparseFields, Beliefs):
         return probability_sd(logit, sd)
 
     def ranking_of(self, event: Event, place: int) -> tuple[float, float]:
-        """The shared weights move all arms alike, so they are left out."""
+        """Shared weights move all arms alike, so they are left out.
+
+        Doubt about a feature counts by its familiarity: one that seldom comes is not worth exploring.
+        """
         home = home_of(event, place)
         if self.sums[home, _EVENT] != self.sums[-1, _EVENT]:
             _sum_arm(self, home)
-        return self.sums[home, _LOGIT], math.sqrt(self.sums[home, _VARIANCE])
+        return self.sums[home, _LOGIT], math.sqrt(self.sums[home, _EXPLORED_VARIANCE])
 
     def update_on(self, event: Event, place: int, rewards: Floats, propensity: float) -> None:
         home = home_of(event, place)
@@ -88,7 +92,7 @@ class SparseState(_SparseFields, Beliefs):
 def _damped(state: SparseState, event: Event, place: int) -> tuple[float, float]:
     """The logit of an arm's expected reward, and the deviation that its own weights give it."""
     logit, sd = state.ranking_of(event, place)
-    damped = damping(state.sums[-1, _VARIANCE] + sd * sd)
+    damped = damping(state.sums[-1, _VARIANCE] + state.sums[home_of(event, place), _VARIANCE])
     return damped * (state.sums[-1, _LOGIT] + logit), damped * sd
 
 
@@ -142,7 +146,7 @@ def _write(state: SparseState, objective: int, feature: float, owner: int, mean:
 
 @slow_step
 def _meet(state: SparseState, event: Event) -> None:
-    """A feature that no reward has come with counts as shared doubt, or each new id would be explored."""
+    """No arm is asked about a feature that no reward has come with."""
     state.now[0] = ticks_at(state.clock, event.time)
     _share_prior(state, event)
     features, count, logit, variance = active_features(event.x), 0, 0.0, 0.0
@@ -151,6 +155,7 @@ def _meet(state: SparseState, event: Event) -> None:
         logit += mean
         variance += _prior_variance(state, index, _EVERYONE) * (1.0 - known)
         if known > 0.0 or index == 0:
+            state.familiarity[count] = known if index else 1.0
             count += 1
             state.met[count] = features[index]
         else:
@@ -165,12 +170,13 @@ def _sum_arm(state: SparseState, home: int) -> None:
     features, sums = active_features(state.met), state.sums[home]
     # An arm that is new has the number that nothing has been learned under yet.
     owner = int(state.owners[home] or state.last_owner[0] + 1.0)
-    logit = variance = 0.0
+    logit = variance = explored = 0.0
     for index in range(len(features)):
         mean, known = _read(state, state.objective, features[index], owner)
-        logit += mean
-        variance += _prior_variance(state, index, owner) * (1.0 - known)
-    sums[_EVENT], sums[_LOGIT], sums[_VARIANCE] = state.sums[-1, _EVENT], logit, variance
+        own = _prior_variance(state, index, owner) * (1.0 - known)
+        logit, variance, explored = logit + mean, variance + own, explored + own * state.familiarity[index]
+    sums[_EVENT], sums[_LOGIT] = state.sums[-1, _EVENT], logit
+    sums[_VARIANCE], sums[_EXPLORED_VARIANCE] = variance, explored
 
 
 @slow_step
@@ -200,7 +206,6 @@ class Sparse(ClickModel):
     what is known of a weight halves in that time, on the way back to the prior.
     """
 
-    q0: float = 0.3
     bits: int = 20
     half_life: float | None = None
 
@@ -231,8 +236,9 @@ class Sparse(ClickModel):
             objective,
             float(self.q0),
             math.log(2.0) / float(self.half_life or math.inf),
-            sums=np.zeros((len(learned["owners"]) + 1, _VARIANCE + 1)),
+            sums=np.zeros((len(learned["owners"]) + 1, _EXPLORED_VARIANCE + 1)),
             now=np.zeros(1),
             variance=np.zeros(1),
             met=np.zeros(WIDTH),
+            familiarity=np.zeros(WIDTH),
         )

@@ -1,3 +1,3 @@
 """The papers' experiments. Each module named here has a `reproduce`, and is imported only when wanted."""
 
-PAPERS = {"linucb": "manyarm.papers.linucb"}
+PAPERS = {"linucb": "manyarm.papers.linucb", "drift": "manyarm.papers.drift"}

@@ -210,15 +210,15 @@ def logistic_ts_nr(
 
 
 @preset(q0=_PRECISIONS)
-def bootstrap(replicas: int = 32, q0: float = 1.0, **shared: Unpack[Shared]) -> Policy:
+def bootstrap(replicas: int = 32, q0: float = 1.0, width: float = 1.0, **shared: Unpack[Shared]) -> Policy:
     """The best arm of a logistic regression that was fitted to a resample of the rows."""
-    return Policy(Bootstrap(q0, replicas), Thompson(), **shared)
+    return Policy(Bootstrap(q0, replicas), Thompson(width), **shared)
 
 
 @preset(q0=_PRECISIONS)
 def sparse_ucb(
-    alpha: float = 1.5,
-    q0: float = Sparse.q0,
+    alpha: float = 2.0,
+    q0: float = 1.0,
     bits: int = 20,
     half_life: float | None = None,
     **shared: Unpack[Shared],
@@ -229,8 +229,8 @@ def sparse_ucb(
 
 @preset(q0=_PRECISIONS)
 def sparse_ts(
-    width: float = 0.5,
-    q0: float = Sparse.q0,
+    width: float = 0.75,
+    q0: float = 1.0,
     bits: int = 20,
     half_life: float | None = None,
     **shared: Unpack[Shared],

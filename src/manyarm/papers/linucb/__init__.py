@@ -3,25 +3,24 @@
 docs/reproduce.md gives the method, and where it departs from the paper.
 """
 
-import math
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from rich.console import RenderableType
-from rich.text import Text
 
 from manyarm.bandit import check_log
 from manyarm.errors import whole
-from manyarm.files import PathLike, check_output
+from manyarm.files import PathLike
 from manyarm.logs.log import Log
 from manyarm.papers.linucb import published
 from manyarm.papers.linucb.experiment import run
 from manyarm.papers.linucb.findings import Findings
 from manyarm.papers.linucb.notes import notes, statement
 from manyarm.papers.linucb.tables import tables
+from manyarm.papers.running import figure_paths
+from manyarm.papers.showing import page, plain
 from manyarm.worlds import NewsWorld
-from manyarm.worlds.writing import output_folder
 
 __all__ = ["Reproduction", "reproduce"]
 
@@ -44,19 +43,15 @@ class Reproduction:
             "quick": self.quick,
             "seed": self.seed,
             "data": statement(self.findings, self.simulated),
-            **asdict(self.findings, dict_factory=lambda pairs: {key: _plain(value) for key, value in pairs}),
+            **plain(self.findings),
             "published": published.as_dict(),
             "notes": notes(self.findings, self.simulated),
             "figures": list(map(str, self.figures)),
         }
 
     def renderables(self) -> list[RenderableType]:
-        return [
-            Text(statement(self.findings, self.simulated), style="bold"),
-            *tables(self.findings, self.simulated),
-            *(Text(f"- {note}") for note in notes(self.findings, self.simulated)),
-            *(Text(f"Wrote {path}") for path in self.figures),
-        ]
+        found = self.findings, self.simulated
+        return page(statement(*found), tables(*found), notes(*found), self.figures)
 
 
 def reproduce(
@@ -70,9 +65,7 @@ def reproduce(
     seed, simulated = whole("seed", seed, 0), log is None
     if log is not None:
         check_log(log)
-    paths = () if folder is None else tuple(output_folder(folder) / name for name in _FIGURES)
-    for path in paths:
-        check_output(path)
+    paths = figure_paths(folder, _FIGURES)
     if log is None:
         # Lighter traffic than the paper's: if few articles came and went, luck with them would decide it all.
         rows, days = (2_400_000, 2.5) if quick else (10_000_000, 5.0)
@@ -85,7 +78,3 @@ def reproduce(
 
         draw(findings, simulated, *paths)
     return Reproduction(findings, simulated, bool(quick), seed, paths)
-
-
-def _plain(value: Any) -> Any:
-    return None if isinstance(value, float) and not math.isfinite(value) else value

@@ -1,44 +1,34 @@
 """The protocol: for each method and data size, tune on the early rows and replay on the later ones."""
 
 import functools
-import os
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
 
 import numpy as np
 
 from manyarm import progress
 from manyarm.bandit import Bandit
 from manyarm.errors import InputError
-from manyarm.evaluation.replay import acceptance_rates, replay
+from manyarm.evaluation.replay import replay
 from manyarm.logs.log import Log
 from manyarm.papers.linucb.findings import Findings, Result, Run
 from manyarm.papers.linucb.methods import METHODS, Method
-from manyarm.papers.linucb.parts import Part
+from manyarm.papers.parts import Part
+from manyarm.papers.running import TUNING_SHARE, clicks_in_order, expected_matches, quiet_workers
 
-TUNING_SHARE = 0.2
-# Each replay under way holds a few numbers for every row.
-_MOST_THREADS = 4
 _PROBE_ROWS = 100
 
 
 def run(log: Log, sizes: Sequence[float], grid_points: int, seed: int) -> Findings:
-    log = _clicks_in_order(log)
+    log = clicks_in_order(log)
     left_out = _sizes_left_out(log[: round(len(log) * TUNING_SHARE)], sizes)
     sizes = [size for size in sizes if f"{size:.0%}" not in left_out]
     protocol = _Protocol(log, grid_points, seed)
-    # One bar serves the whole experiment, so the workers' replays report to no one.
-    threads = min(os.cpu_count() or 1, _MOST_THREADS)
-    workers = ThreadPoolExecutor(threads, initializer=progress.listener.set, initargs=(None,))
-    try:
+    with quiet_workers() as workers:
         obstacles = zip(METHODS, workers.map(functools.partial(_obstacle, log), METHODS), strict=True)
         left_out |= {method.name: reason for method, reason in obstacles if reason}
         methods = [method for method in METHODS if method.name not in left_out]
         jobs = [workers.submit(protocol.result, method, size) for size in sizes for method in methods]
         results = [job.result() for job in progress.tracked(jobs, "Tuning and replaying")]
-    finally:
-        workers.shutdown(cancel_futures=True)
     return Findings(
         tuning_rows=len(protocol.tuning.log),
         evaluation_rows=len(protocol.evaluation.log),
@@ -86,28 +76,9 @@ def _best_setting(runs: Sequence[Run]) -> float:
     return runs[int(np.convolve(scores, [1, 2, 1], mode="valid").argmax())].setting
 
 
-def _clicks_in_order(log: Log) -> Log:
-    if len(log.objectives) > 1:
-        chunks = [replace(chunk, rewards=chunk.rewards[:, :1]) for chunk in log.chunks]
-        note = f"Only the first reward is used: {log.objectives[0]!r}."
-        log = replace(log, chunks=chunks, objectives=log.objectives[:1], notes=(*log.notes, note))
-    if (least := log.rewards.min(initial=0.0)) < 0:
-        raise InputError(
-            f"The log has a reward of {least:g}. The experiment reports ratios of mean rewards, "
-            "so it needs rewards of 0 or more, such as clicks."
-        )
-    return log.in_time_order()
-
-
 def _sizes_left_out(tuning: Log, sizes: Sequence[float]) -> dict[str, str]:
     """The sizes at which tuning would not even try each article in a pool once."""
-    matches = float((acceptance_rates(tuning) / tuning.pool_sizes).sum())
-    needed = tuning.pools.sizes.max()
-    if matches < needed:
-        raise InputError(
-            f"The log is too short: replay would keep about {matches:.0f} of its {len(tuning):,} tuning "
-            f"rows, fewer than the {needed:,} arms in a pool. Give a longer log."
-        )
+    matches, needed = expected_matches(tuning), tuning.pools.sizes.max()
     return {
         f"{size:.0%}": "tuning would learn from fewer rows than a pool has arms"
         for size in sizes

@@ -3,19 +3,16 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import NullLocator
 
-from manyarm.files import replacing
+from manyarm.papers.drawing import COLOURS, save_with_legend
 from manyarm.papers.linucb.findings import Findings, Run
 from manyarm.papers.linucb.methods import METHODS, Method
 from manyarm.papers.linucb.published import BUCKETS
 
 _MODELS = list(dict.fromkeys(method.model for method in METHODS))
-# Okabe and Ito's colours, which colour-blind readers can tell apart.
-_COLOURS = ("#555555", "#CC79A7", "#E69F00", "#0072B2", "#009E73")
 _SYMBOLS = {"epsilon": "ε", "alpha": "α"}
 
 
@@ -26,16 +23,7 @@ def draw(findings: Findings, simulated: bool, tuning_path: Path, sizes_path: Pat
         (_sizes(findings), "the evaluation part, tuned afresh at each size", sizes_path),
     ):
         figure.suptitle(f"{source}: {title} (bars are 95% intervals)")
-        lines: dict[str, Artist] = {}
-        for axes in figure.axes:
-            handles, labels = axes.get_legend_handles_labels()
-            lines.update(zip(labels, handles, strict=True))
-        names = [method.name for method in findings.methods]
-        figure.legend(
-            [lines[name] for name in names], names, loc="outside lower center", ncols=5, frameon=False
-        )
-        with replacing(path) as stream:
-            figure.savefig(stream, format="png", dpi=130)
+        save_with_legend(figure, [method.name for method in findings.methods], path)
 
 
 def _tuning(findings: Findings) -> Figure:
@@ -74,7 +62,7 @@ def _curve(axes: Axes, method: Method, xs: Sequence[float], runs: Sequence[Run],
         [ctr.value for ctr in ctrs],
         [ctr.margin for ctr in ctrs],
         fmt="o-" if method.option == "alpha" else "s--",
-        color=_COLOURS[_MODELS.index(method.model)],
+        color=COLOURS[_MODELS.index(method.model)],
         markersize=4,
         elinewidth=0.6,
         label=method.name,

@@ -1,32 +1,9 @@
 """What the experiment measures. Every CTR is relative to the random policy's on the same rows."""
 
-import math
 from dataclasses import dataclass
 
-from manyarm.estimators.sums import Interval
 from manyarm.papers.linucb.methods import METHODS, Method
-
-
-@dataclass(frozen=True)
-class Ctr:
-    """A relative CTR with its 95% interval. With no row matched, it is NaN."""
-
-    value: float
-    low: float
-    high: float
-    matched: int
-
-    @property
-    def margin(self) -> float:
-        return max(self.high - self.value, self.value - self.low)
-
-    def lift_over(self, other: "Ctr") -> Interval:
-        """Takes the two as independent. They share some rows, so the interval errs on the wide side."""
-        if not other.value > 0:
-            return Interval(math.nan, math.nan, math.nan)
-        ratio = self.value / other.value
-        margin = math.hypot(self.margin, ratio * other.margin) / other.value
-        return Interval(ratio - 1, ratio - 1 - margin, ratio - 1 + margin)
+from manyarm.papers.parts import Ctr
 
 
 @dataclass(frozen=True)

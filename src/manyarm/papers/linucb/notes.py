@@ -5,6 +5,7 @@ import math
 from manyarm.papers.linucb import published
 from manyarm.papers.linucb.findings import Findings
 from manyarm.papers.linucb.methods import BASELINE
+from manyarm.papers.showing import left_out_notes, standing
 
 _DISJOINT, _HYBRID = "linucb (disjoint)", "linucb (hybrid)"
 # The paper's headline, the baseline that nearly equals it, and the hybrid model with much and little data.
@@ -59,10 +60,7 @@ def notes(findings: Findings, simulated: bool) -> list[str]:
             "A warm start's offset is fitted to all the tuning rows at every size, so it has seen far more "
             "data than the other policies. The paper's table has no warm starts."
         )
-    for reason in dict.fromkeys(findings.left_out.values()):
-        names = ", ".join(name for name, why in findings.left_out.items() if why == reason)
-        said.append(f"Left out {names}: {reason}.")
-    return said + findings.log_notes
+    return said + left_out_notes(findings.left_out) + findings.log_notes
 
 
 def _leader(findings: Findings, size: float) -> str:
@@ -78,9 +76,8 @@ def _comparison(findings: Findings, method: str, baseline: str, size: float) -> 
     )
     if math.isnan(value):
         return None
-    reading = "ahead" if low > 0 else "behind" if high < 0 else "too close to call"
     return (
         f"Deployed with {size:.0%} of the data, {method} against {baseline} is {value:+.1%} "
-        f"({low:+.1%} to {high:+.1%}): {reading} in this run. "
+        f"({low:+.1%} to {high:+.1%}): {standing(low, high)} in this run. "
         f"The paper has {published.lift(method, baseline, size):+.1%}."
     )

@@ -2,12 +2,13 @@
 
 import math
 
-from rich import box
 from rich.table import Table
 
 from manyarm.papers.linucb import published
-from manyarm.papers.linucb.findings import Ctr, Findings
+from manyarm.papers.linucb.findings import Findings
 from manyarm.papers.linucb.methods import BASELINE
+from manyarm.papers.parts import Ctr
+from manyarm.papers.showing import titled_table
 
 _ABSENT = "-"
 
@@ -54,17 +55,7 @@ def _other_sizes(findings: Findings, sizes: list[float], source: str) -> Table:
 
 
 def _table(title: str, caption: str, heads: list[tuple[str, str]]) -> Table:
-    table = Table(
-        "policy",
-        title=f"\n{title}",
-        caption=caption,
-        box=box.SIMPLE_HEAD,
-        title_justify="left",
-        caption_justify="left",
-        show_edge=False,
-        collapse_padding=True,
-        min_width=90,
-    )
+    table = titled_table(title, caption)
     for upper, lower in heads:
         style = "cyan" if lower == "paper" else ""
         table.add_column(f"{upper}\n{lower}", justify="right", style=style, overflow="fold")

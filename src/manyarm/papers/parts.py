@@ -1,13 +1,38 @@
 """A stretch of a log, and the relative CTR of a policy on it."""
 
+import math
+from dataclasses import dataclass
+
 import numpy as np
 
 from manyarm.bandit import Bandit
 from manyarm.errors import InputError
+from manyarm.estimators.sums import Interval
 from manyarm.estimators.values import Estimate, Evidence, RewardScale
 from manyarm.evaluation.replay import Bucket, replay
 from manyarm.logs.log import Log
-from manyarm.papers.linucb.findings import Ctr
+
+
+@dataclass(frozen=True)
+class Ctr:
+    """A relative CTR with its 95% interval. With no row matched, it is NaN."""
+
+    value: float
+    low: float
+    high: float
+    matched: int
+
+    @property
+    def margin(self) -> float:
+        return max(self.high - self.value, self.value - self.low)
+
+    def lift_over(self, other: "Ctr") -> Interval:
+        """Takes the two as independent. They share some rows, so the interval errs on the wide side."""
+        if not other.value > 0:
+            return Interval(math.nan, math.nan, math.nan)
+        ratio = self.value / other.value
+        margin = math.hypot(self.margin, ratio * other.margin) / other.value
+        return Interval(ratio - 1, ratio - 1 - margin, ratio - 1 + margin)
 
 
 class Part:
@@ -26,7 +51,7 @@ class Part:
         learning = replay(bandit, self.log, learn_fraction=size, deployment=True)
         deployment = learning.deployment
         assert deployment is not None
-        return self._relative(deployment, deployment.matched), self._relative(learning, learning.matched)
+        return self.relative(deployment, deployment.matched), self.relative(learning, learning.matched)
 
     def omniscient(self) -> Ctr:
         """Always the article in the row's pool whose CTR over this whole part is highest."""
@@ -40,8 +65,8 @@ class Part:
         best = np.array([offered[rates[offered].argmax()] for offered in offers])
         rows = np.flatnonzero(arms == best[pools])
         estimate = Evidence.of(weights[rows], rewards[rows]).estimate("snips", RewardScale.of(rewards))
-        return self._relative(estimate, len(rows))
+        return self.relative(estimate, len(rows))
 
-    def _relative(self, ctr: Bucket | Estimate, matched: int) -> Ctr:
+    def relative(self, ctr: Bucket | Estimate, matched: int) -> Ctr:
         base = self.random_ctr
         return Ctr(ctr.value / base, ctr.low / base, ctr.high / base, matched)

@@ -1,0 +1,102 @@
+"""The whole experiment: CTR by simulation and by replay, tracking, and the cost of particles."""
+
+import functools
+import time
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from manyarm import progress
+from manyarm.errors import InputError
+from manyarm.evaluation.replay import replay
+from manyarm.evaluation.simulate import simulate
+from manyarm.logs.log import Log
+from manyarm.papers.drift.arenas import Arena, Replayed, Simulated
+from manyarm.papers.drift.contest import Arenas, contest
+from manyarm.papers.drift.findings import Contest, Cost, Findings, over_seeds
+from manyarm.papers.drift.methods import METHODS, PROPOSED, Method
+from manyarm.papers.drift.tracking import KINDS, tracking
+from manyarm.papers.running import TUNING_SHARE, clicks_in_order, expected_matches, quiet_workers
+from manyarm.worlds import DriftWorld
+
+# The paper simulates where it has over 50 arms, and replays where it has fewer.
+_MANY_ARMS, _FEW_ARMS = 60, 10
+_TIMINGS = 3
+
+
+class Plan(NamedTuple):
+    simulated_rounds: int
+    logged_rows: int
+    tracked_rows: int
+    timed_rounds: int
+    tuning_seeds: int
+    judging_seeds: int
+    options: int  # how many of each method's are tuned
+    particles: Sequence[int]
+    methods: Sequence[Method] = METHODS
+
+
+FULL = Plan(80_000, 400_000, 40_000, 5_000, 2, 5, 3, (8, 16, 32, 64, 128, 256))
+QUICK = Plan(12_000, 80_000, 10_000, 2_000, 1, 3, 1, (8, 32, 128))
+
+
+def on_worlds(plan: Plan, seed: int) -> Findings:
+    count = plan.tuning_seeds + plan.judging_seeds
+    seeds = range(seed * count, (seed + 1) * count)
+    tuning, judging = seeds[: plan.tuning_seeds], seeds[plan.tuning_seeds :]
+
+    def simulated(seed: int) -> Arena:
+        return Simulated(_world(_MANY_ARMS), plan.simulated_rounds, seed)
+
+    def logged(seed: int) -> Arena:
+        return Replayed(_world(_FEW_ARMS).log(plan.logged_rows, seed), "replay", seed)
+
+    def seeded(make: Callable[[int], Arena]) -> tuple[Arenas, Arenas]:
+        return [functools.partial(make, it) for it in tuning], [functools.partial(make, it) for it in judging]
+
+    with quiet_workers() as workers:
+        simulation = contest("Simulation", plan.methods, plan.options, *seeded(simulated), workers)
+        replayed = contest("Replay", plan.methods, plan.options, *seeded(logged), workers)
+        jobs = [workers.submit(tracking, kind, plan.tracked_rows, tuning[0], judging) for kind in KINDS]
+        tracked = [job.result() for job in progress.tracked(jobs, "Tracking weights")]
+    timed = Simulated(_world(_MANY_ARMS), plan.timed_rounds, seed)
+    costs = _costs(simulation, plan.particles, lambda spec: simulate(spec, timed, timed.rounds).rounds)
+    return Findings(simulation, replayed, tracked, costs, [])
+
+
+def on_log(plan: Plan, log: Log, seed: int) -> Findings:
+    log = clicks_in_order(log)
+    cut = round(len(log) * TUNING_SHARE)
+    expected_matches(log[:cut])
+    tuning, judging = Replayed(log[:cut], "tuning", seed), Replayed(log[cut:], "evaluation", seed)
+    with quiet_workers() as workers:
+        replayed = contest("Replay", plan.methods, plan.options, [lambda: tuning], [lambda: judging], workers)
+    sample = log[: plan.timed_rounds * int(log.pools.sizes.max())]
+    costs = _costs(replayed, plan.particles, lambda spec: max(replay(spec, sample).matched, 1))
+    return Findings(None, replayed, [], costs, list(log.notes))
+
+
+def _world(arms: int) -> DriftWorld:
+    # Far fewer rounds than the paper's million must still bring enough clicks to learn from.
+    return DriftWorld("wandering", arms, features=4, click_rate=0.1, paper_features=True)
+
+
+def _costs(played: Contest, particles: Sequence[int], run: Callable[[str], int]) -> list[Cost]:
+    """`run` plays a policy and returns its rounds. Nothing else runs meanwhile."""
+
+    def microseconds(spec: str) -> float:
+        start = time.process_time()
+        rounds = run(spec)
+        return 1e6 * (time.process_time() - start) / rounds
+
+    cases = [(one, count) for one in played.results if one.role == PROPOSED for count in particles]
+    costs = []
+    with quiet_workers() as workers:
+        for one, count in progress.tracked(cases, "Timing particles"):
+            spec = f"{one.policy},particles={count}"
+            try:
+                times = [workers.submit(microseconds, spec).result() for _ in range(_TIMINGS)]
+            except InputError:
+                # So many particles do not fit in memory for this log.
+                continue
+            costs.append(Cost(one.method, count, over_seeds(times)))
+    return costs

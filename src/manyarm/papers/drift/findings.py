@@ -1,0 +1,94 @@
+"""What the experiment measures. Every CTR is relative to the random policy's on the same rounds."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from manyarm.estimators.sums import Interval
+
+# Student's t at 97.5%, by the number of seeds.
+_T = {2: 12.706, 3: 4.303, 4: 3.182, 5: 2.776}
+
+
+def over_seeds(values: Sequence[float]) -> Interval:
+    """The mean and its 95% interval."""
+    mean = float(np.mean(values))
+    margin = _T[len(values)] * float(np.std(values, ddof=1)) / math.sqrt(len(values))
+    return Interval(mean, mean - margin, mean + margin)
+
+
+@dataclass(frozen=True)
+class Result:
+    method: str
+    role: str
+    policy: str
+    ctr: Interval
+    lift: Interval | None  # over the contest's best baseline
+    curve: list[Interval]  # the CTR in each of equal windows of rounds
+    lift_curve: list[Interval]
+    tuning: dict[str, float]  # the CTR of each policy that was tried
+
+
+@dataclass(frozen=True)
+class Contest:
+    """The policies' CTRs, by simulation or by replay."""
+
+    arms: int
+    rounds: int
+    seeds: int
+    random_ctr: float  # the one CTR that is absolute
+    best_baseline: str | None
+    results: list[Result]
+    left_out: dict[str, str]  # each method that the data cannot support, and why
+
+
+@dataclass(frozen=True)
+class Track:
+    """How close one model keeps to the true weights."""
+
+    model: str
+    role: str
+    policy: str
+    error: Interval  # the root mean square, over arms, features and moments
+    gain: Interval  # the share of the still model's error that it saves
+    coverage: float  # of its 95% intervals
+    # One weight over time, for the first seed.
+    means: list[float]
+    sds: list[float]
+
+
+@dataclass(frozen=True)
+class Tracking:
+    world: str
+    rounds: int
+    truth: list[float]
+    tracks: list[Track]
+
+
+@dataclass(frozen=True)
+class Cost:
+    method: str
+    particles: int
+    microseconds: Interval  # of CPU time for each round
+
+
+@dataclass(frozen=True)
+class Findings:
+    """A real log has no truth, so with one there is no `simulation` and no `tracking`."""
+
+    simulation: Contest | None
+    replay: Contest
+    tracking: list[Tracking]
+    costs: list[Cost]
+    log_notes: list[str]
+
+    @property
+    def contests(self) -> dict[str, Contest]:
+        both = {"simulation": self.simulation, "replay": self.replay}
+        return {name: contest for name, contest in both.items() if contest is not None}
+
+    @property
+    def cost_unit(self) -> str:
+        return "matched row" if self.simulation is None else f"round on {self.simulation.arms} arms"

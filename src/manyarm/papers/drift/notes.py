@@ -1,0 +1,78 @@
+"""The findings in words. The paper's claims are judged from the run, which says when it cannot tell."""
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from manyarm.estimators.sums import Interval
+from manyarm.papers.drift.findings import Findings
+from manyarm.papers.drift.methods import PROPOSED
+from manyarm.papers.showing import left_out_notes, standing
+
+_VERDICTS = {"ahead": "holds", "behind": "fails"}
+
+
+class Claim(NamedTuple):
+    claim: str
+    subject: str
+    lead: Interval
+    verdict: str  # holds, fails, or too close to call
+
+
+def statement(findings: Findings) -> str:
+    if findings.simulation is None:
+        return (
+            f"The data is the given log. Its earliest fifth tunes the policies, and the other "
+            f"{findings.replay.rounds:,} events judge them. The random policy's CTR is "
+            f"{findings.replay.random_ctr:.3g}."
+        )
+    return (
+        "The data is simulated: it is manyarm's world of wandering tastes, not the paper's advertising or "
+        "news traffic. Policies are tuned on some seeds and judged on others. The random policy's CTR is "
+        f"{findings.simulation.random_ctr:.3g}."
+    )
+
+
+def claims(findings: Findings) -> list[Claim]:
+    """The paper claims a higher CTR than its baselines', and weights that track the truth."""
+    return [
+        Claim(claim, subject, lead, _VERDICTS.get(said := standing(lead.low, lead.high), said))
+        for claim, subject, lead in _leads(findings)
+        if not math.isnan(lead.value)
+    ]
+
+
+def notes(findings: Findings, quick: bool) -> list[str]:
+    said = [
+        f"{subject}: {lead.value:+.1%} ({lead.low:+.1%} to {lead.high:+.1%}). "
+        f"The claim of {claim} {verdict if verdict in _VERDICTS.values() else 'is ' + verdict}."
+        for claim, subject, lead, verdict in claims(findings)
+    ]
+    for name, contest in findings.contests.items():
+        leader = max(contest.results, key=lambda one: one.ctr.value if one.ctr.value > 0 else 0.0)
+        said += [f"The highest CTR by {name}, by however little: {leader.method}."]
+        said += left_out_notes(contest.left_out)
+    if findings.simulation is None:
+        said.append(
+            "The intervals cover the noise in the clicks of this one run, and not the luck of tuning and "
+            "learning. Simulation and tracking are left out, as they need the true weights."
+        )
+    else:
+        said.append(
+            "How much following drift can help is a property of the simulated world, and the intervals leave "
+            "out the luck of tuning. These figures neither confirm nor refute the paper's own."
+        )
+    if quick:
+        said.append("A quick run tunes one option of each policy, on few events. Do not rank policies by it.")
+    return said + findings.log_notes
+
+
+def _leads(findings: Findings) -> Iterator[tuple[str, str, Interval]]:
+    for name, contest in findings.contests.items():
+        for one in contest.results:
+            if one.role == PROPOSED and one.lift is not None:
+                yield "a higher CTR", f"{one.method} against {contest.best_baseline}, by {name}", one.lift
+    for tracking in findings.tracking:
+        for track in tracking.tracks:
+            if track.role == PROPOSED and tracking.world != "still":
+                yield "tracking", f"The error that particles save, on {tracking.world} weights", track.gain
