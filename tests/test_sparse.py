@@ -65,9 +65,22 @@ def test_replay_and_compare_take_sparse_rows():
 
 @compiled_only
 def test_a_half_life_follows_a_jump():
-    world = ma.worlds.DriftWorld("jumping", arms=4, click_rate=0.2, pace=3)
-    still, fading = (ma.simulate(SMALL + option, world, 60_000).regret for option in ("", ",half_life=5000"))
-    assert fading < 0.8 * still
+    rng = np.random.default_rng(0)
+    users, arms = rng.integers(3, size=(2, 33_000))
+    liked = (users + (np.arange(len(users)) >= 30_000)) % 3
+    clicks = rng.random(len(users)) < np.where(arms == liked, 0.3, 0.1)
+    contexts = pl.DataFrame({"user": users})
+    for option, right in (("", 0.0), (",half_life=3000", 1.0)):
+        bandit = fit_rows(ma.Bandit(SMALL + option, seed=0), contexts, arms, clicks)
+        assert np.mean(bandit.choose_many(contexts[-500:]).arms == liked[-500:]) == pytest.approx(
+            right, abs=0.15
+        )
+
+
+@compiled_only
+def test_it_learns_live_from_a_frame():
+    run = ma.simulate(SMALL, ma.worlds.DriftWorld("still", arms=4, click_rate=0.2), 30_000)
+    assert run.regret < 0.4 * run.uniform_regret
 
 
 def test_a_full_table_still_learns_a_new_arm():

@@ -34,6 +34,8 @@ _TAG, _MEAN, _KNOWN, _TICK = range(4)
 _EVERYONE = 0
 # The priors of the intercepts, shared and own. The overall click rate may be anything.
 _BASE_RATE_VARIANCE, _ARM_VARIANCE = 9.0, 1.0
+# Variances alone overstate what is known. A Student t's tails keep an arm with bad luck in play.
+_TAILS = 4.0
 # What `sums` holds for each arm, and in its last row for the shared weights.
 _EVENT, _LOGIT, _VARIANCE, _EXPLORED_VARIANCE = range(4)
 
@@ -76,6 +78,9 @@ class SparseState(_SparseFields, Beliefs):
         if self.sums[home, _EVENT] != self.sums[-1, _EVENT]:
             _sum_arm(self, home)
         return self.sums[home, _LOGIT], math.sqrt(self.sums[home, _EXPLORED_VARIANCE])
+
+    def tails_of(self, event: Event, place: int) -> float:
+        return _TAILS
 
     def update_on(self, event: Event, place: int, rewards: Floats, propensity: float) -> None:
         home = home_of(event, place)

@@ -34,7 +34,7 @@ class Reproduction:
 
     def to_dict(self) -> dict[str, Any]:
         """Ready for JSON. A value that no row matched is None."""
-        run = {"simulated": self.findings.simulation is not None, "quick": self.quick, "seed": self.seed}
+        run = {"simulated": self.findings.simulated, "quick": self.quick, "seed": self.seed}
         return {
             "paper": "drift",
             **run,

@@ -9,7 +9,7 @@ from manyarm import progress
 from manyarm.errors import InputError
 from manyarm.estimators.sums import Interval
 from manyarm.papers.drift.arenas import Arena, Play
-from manyarm.papers.drift.findings import Contest, Result, over_seeds
+from manyarm.papers.drift.findings import Contest, Result, contest_name, over_seeds
 from manyarm.papers.drift.methods import BASELINE, Method
 from manyarm.papers.parts import Ctr
 
@@ -18,9 +18,16 @@ Arenas = Sequence[Callable[[], Arena]]
 
 
 def contest(
-    label: str, methods: Sequence[Method], options: int, tuning: Arenas, judging: Arenas, workers: Executor
+    by: str,
+    world: str | None,
+    methods: Sequence[Method],
+    options: int,
+    tuning: Arenas,
+    judging: Arenas,
+    workers: Executor,
 ) -> Contest:
     """A method that refuses the data is left out, with its reason."""
+    label = contest_name(by, world).capitalize()
     left_out: dict[str, str] = {}
     tuned = _tuned(f"{label}: tuning", methods, options, [make() for make in tuning], workers, left_out)
     plays: dict[str, list[Play]] = {name: [] for name in tuned}
@@ -49,7 +56,7 @@ def contest(
         lift = lifts[0] if lifts else None
         results.append(Result(method.name, method.role, spec, ctr, lift, curve, lifts[1:], tried))
     random_ctr = float(np.mean(random_ctrs))
-    return Contest(arena.arms, arena.rounds, len(judging), random_ctr, best, results, left_out)
+    return Contest(by, world, arena.arms, arena.rounds, len(judging), random_ctr, best, results, left_out)
 
 
 def _tuned(

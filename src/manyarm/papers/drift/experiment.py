@@ -24,6 +24,7 @@ _TIMINGS = 3
 
 
 class Plan(NamedTuple):
+    worlds: Sequence[str]
     simulated_rounds: int
     logged_rows: int
     tracked_rows: int
@@ -35,8 +36,8 @@ class Plan(NamedTuple):
     methods: Sequence[Method] = METHODS
 
 
-FULL = Plan(80_000, 400_000, 40_000, 5_000, 2, 5, 3, (8, 16, 32, 64, 128, 256))
-QUICK = Plan(12_000, 80_000, 10_000, 2_000, 1, 3, 1, (8, 32, 128))
+FULL = Plan(("jumping", "wandering"), 80_000, 500_000, 40_000, 5_000, 2, 5, 3, (8, 16, 32, 64, 128, 256))
+QUICK = Plan(("jumping",), 12_000, 80_000, 10_000, 2_000, 1, 3, 1, (8, 32, 128))
 
 
 def on_worlds(plan: Plan, seed: int) -> Findings:
@@ -44,23 +45,28 @@ def on_worlds(plan: Plan, seed: int) -> Findings:
     seeds = range(seed * count, (seed + 1) * count)
     tuning, judging = seeds[: plan.tuning_seeds], seeds[plan.tuning_seeds :]
 
-    def simulated(seed: int) -> Arena:
-        return Simulated(_world(_MANY_ARMS), plan.simulated_rounds, seed)
-
-    def logged(seed: int) -> Arena:
-        return Replayed(_world(_FEW_ARMS).log(plan.logged_rows, seed), "replay", seed)
-
-    def seeded(make: Callable[[int], Arena]) -> tuple[Arenas, Arenas]:
-        return [functools.partial(make, it) for it in tuning], [functools.partial(make, it) for it in judging]
+    def arenas(by: str, kind: str, seeds: range) -> Arenas:
+        return [functools.partial(_arena, plan, by, kind, seed) for seed in seeds]
 
     with quiet_workers() as workers:
-        simulation = contest("Simulation", plan.methods, plan.options, *seeded(simulated), workers)
-        replayed = contest("Replay", plan.methods, plan.options, *seeded(logged), workers)
+        contests = [
+            contest(
+                by,
+                kind,
+                plan.methods,
+                plan.options,
+                arenas(by, kind, tuning),
+                arenas(by, kind, judging),
+                workers,
+            )
+            for kind in plan.worlds
+            for by in ("simulation", "replay")
+        ]
         jobs = [workers.submit(tracking, kind, plan.tracked_rows, tuning[0], judging) for kind in KINDS]
         tracked = [job.result() for job in progress.tracked(jobs, "Tracking weights")]
-    timed = Simulated(_world(_MANY_ARMS), plan.timed_rounds, seed)
-    costs = _costs(simulation, plan.particles, lambda spec: simulate(spec, timed, timed.rounds).rounds)
-    return Findings(simulation, replayed, tracked, costs, [])
+    timed = Simulated(_world(plan.worlds[0], _MANY_ARMS), plan.timed_rounds, seed)
+    costs = _costs(contests[0], plan.particles, lambda spec: simulate(spec, timed, timed.rounds).rounds)
+    return Findings(contests, tracked, costs, [])
 
 
 def on_log(plan: Plan, log: Log, seed: int) -> Findings:
@@ -69,15 +75,23 @@ def on_log(plan: Plan, log: Log, seed: int) -> Findings:
     expected_matches(log[:cut])
     tuning, judging = Replayed(log[:cut], "tuning", seed), Replayed(log[cut:], "evaluation", seed)
     with quiet_workers() as workers:
-        replayed = contest("Replay", plan.methods, plan.options, [lambda: tuning], [lambda: judging], workers)
+        replayed = contest(
+            "replay", None, plan.methods, plan.options, [lambda: tuning], [lambda: judging], workers
+        )
     sample = log[: plan.timed_rounds * int(log.pools.sizes.max())]
     costs = _costs(replayed, plan.particles, lambda spec: max(replay(spec, sample).matched, 1))
-    return Findings(None, replayed, [], costs, list(log.notes))
+    return Findings([replayed], [], costs, list(log.notes))
 
 
-def _world(arms: int) -> DriftWorld:
+def _arena(plan: Plan, by: str, kind: str, seed: int) -> Arena:
+    if by == "simulation":
+        return Simulated(_world(kind, _MANY_ARMS), plan.simulated_rounds, seed)
+    return Replayed(_world(kind, _FEW_ARMS).log(plan.logged_rows, seed), by, seed)
+
+
+def _world(kind: str, arms: int) -> DriftWorld:
     # Far fewer rounds than the paper's million must still bring enough clicks to learn from.
-    return DriftWorld("wandering", arms, features=4, click_rate=0.1, paper_features=True)
+    return DriftWorld(kind, arms, features=4, click_rate=0.1, paper_features=True)
 
 
 def _costs(played: Contest, particles: Sequence[int], run: Callable[[str], int]) -> list[Cost]:

@@ -32,22 +32,25 @@ def draw(findings: Findings, ctr_path: Path, tracking_path: Path, cost_path: Pat
 
 
 def _ctr(findings: Findings, path: Path) -> None:
-    figure, contests = Figure((12, 8.5), layout="constrained"), findings.contests
+    contests = findings.contests
+    figure = Figure((max(5 * len(contests), 11), 8.5), layout="constrained")
     panels = figure.subplots(2, len(contests), squeeze=False, sharex="col").T
-    for (upper, lower), (name, contest) in zip(panels, contests.items(), strict=True):
+    for (upper, lower), contest in zip(panels, contests, strict=True):
         for one in contest.results:
             _curve(upper, one, one.curve, band=False)
             if one.role != BASELINE and one.lift_curve:
                 _curve(lower, one, one.lift_curve, band=one.role == PROPOSED)
         upper.axhline(1.0, color="black", linewidth=0.8, label="random")
-        upper.set(title=f"By {name}, {contest.arms:,} arms", ylabel="CTR relative to random", xlim=(0, 1))
+        upper.set(
+            title=f"By {contest.name}, {contest.arms:,} arms", ylabel="CTR relative to random", xlim=(0, 1)
+        )
         lower.axhline(0.0, color="black", linewidth=0.8)
         lower.set(ylabel=f"lift over {contest.best_baseline}", xlabel=f"share of {contest.rounds:,} events")
         for axis in (lower.xaxis, lower.yaxis):
-            axis.set_major_formatter(PercentFormatter(1.0))
-    source = "Simulated data" if findings.simulation else "The given log"
+            axis.set_major_formatter(PercentFormatter(1.0, decimals=0))
+    source = "Simulated data" if findings.simulated else "The given log"
     figure.suptitle(f"{source}: CTR over time (bands are 95% intervals for the paper's two policies)")
-    names = dict.fromkeys(one.method for contest in contests.values() for one in contest.results)
+    names = dict.fromkeys(one.method for contest in contests for one in contest.results)
     save_with_legend(figure, ["random", *names], path)
 
 

@@ -33,8 +33,10 @@ class Result:
 
 @dataclass(frozen=True)
 class Contest:
-    """The policies' CTRs, by simulation or by replay."""
+    """The policies' CTRs on one kind of data."""
 
+    by: str  # simulation or replay
+    world: str | None  # None for a user's log
     arms: int
     rounds: int
     seeds: int
@@ -42,6 +44,14 @@ class Contest:
     best_baseline: str | None
     results: list[Result]
     left_out: dict[str, str]  # each method that the data cannot support, and why
+
+    @property
+    def name(self) -> str:
+        return contest_name(self.by, self.world)
+
+
+def contest_name(by: str, world: str | None) -> str:
+    return f"{by} of {world} tastes" if world else by
 
 
 @dataclass(frozen=True)
@@ -76,19 +86,17 @@ class Cost:
 
 @dataclass(frozen=True)
 class Findings:
-    """A real log has no truth, so with one there is no `simulation` and no `tracking`."""
+    """A real log has no truth, so with one there is only replay, and no `tracking`."""
 
-    simulation: Contest | None
-    replay: Contest
+    contests: list[Contest]
     tracking: list[Tracking]
-    costs: list[Cost]
+    costs: list[Cost]  # in the manner of the first contest
     log_notes: list[str]
 
     @property
-    def contests(self) -> dict[str, Contest]:
-        both = {"simulation": self.simulation, "replay": self.replay}
-        return {name: contest for name, contest in both.items() if contest is not None}
+    def simulated(self) -> bool:
+        return self.contests[0].world is not None
 
     @property
     def cost_unit(self) -> str:
-        return "matched row" if self.simulation is None else f"round on {self.simulation.arms} arms"
+        return f"round on {self.contests[0].arms} arms" if self.simulated else "matched row"

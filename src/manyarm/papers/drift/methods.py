@@ -7,9 +7,9 @@ from typing import NamedTuple
 BASELINE, PROPOSED, OTHER = "baseline", "proposed", "other"
 
 # Each option starts at its first value.
-_ALPHAS, _WIDTHS = (1.0, 0.5, 2.0, 4.0), (0.5, 0.25, 1.0)
+_ALPHAS, _WIDTHS = (1.0, 0.5, 2.0, 4.0, 8.0), (0.5, 0.25, 1.0)
 _PRECISIONS, _RIDGES = (1.0, 0.2, 5.0), (1.0, 10.0, 100.0)
-_DRIFTS = (1e-6, 1e-7, 1e-5, 1e-4)
+_DRIFTS = (1e-5, 1e-7, 1e-6, 1e-4, 1e-3)
 
 
 class Method(NamedTuple):

@@ -20,16 +20,16 @@ class Claim(NamedTuple):
 
 
 def statement(findings: Findings) -> str:
-    if findings.simulation is None:
+    if not findings.simulated:
         return (
             f"The data is the given log. Its earliest fifth tunes the policies, and the other "
-            f"{findings.replay.rounds:,} events judge them. The random policy's CTR is "
-            f"{findings.replay.random_ctr:.3g}."
+            f"{findings.contests[0].rounds:,} events judge them. The random policy's CTR is "
+            f"{findings.contests[0].random_ctr:.3g}."
         )
     return (
-        "The data is simulated: it is manyarm's world of wandering tastes, not the paper's advertising or "
-        "news traffic. Policies are tuned on some seeds and judged on others. The random policy's CTR is "
-        f"{findings.simulation.random_ctr:.3g}."
+        "The data is simulated: it is manyarm's world of moving tastes, not the paper's advertising or "
+        "news traffic. Policies are tuned on some seeds and judged on others. The random policy's CTR is about "
+        f"{findings.contests[0].random_ctr:.2g}."
     )
 
 
@@ -48,11 +48,11 @@ def notes(findings: Findings, quick: bool) -> list[str]:
         f"The claim of {claim} {verdict if verdict in _VERDICTS.values() else 'is ' + verdict}."
         for claim, subject, lead, verdict in claims(findings)
     ]
-    for name, contest in findings.contests.items():
+    for contest in findings.contests:
         leader = max(contest.results, key=lambda one: one.ctr.value if one.ctr.value > 0 else 0.0)
-        said += [f"The highest CTR by {name}, by however little: {leader.method}."]
+        said += [f"The highest CTR by {contest.name}, by however little: {leader.method}."]
         said += left_out_notes(contest.left_out)
-    if findings.simulation is None:
+    if not findings.simulated:
         said.append(
             "The intervals cover the noise in the clicks of this one run, and not the luck of tuning and "
             "learning. Simulation and tracking are left out, as they need the true weights."
@@ -68,10 +68,14 @@ def notes(findings: Findings, quick: bool) -> list[str]:
 
 
 def _leads(findings: Findings) -> Iterator[tuple[str, str, Interval]]:
-    for name, contest in findings.contests.items():
+    for contest in findings.contests:
         for one in contest.results:
             if one.role == PROPOSED and one.lift is not None:
-                yield "a higher CTR", f"{one.method} against {contest.best_baseline}, by {name}", one.lift
+                yield (
+                    "a higher CTR",
+                    f"{one.method} against {contest.best_baseline}, by {contest.name}",
+                    one.lift,
+                )
     for tracking in findings.tracking:
         for track in tracking.tracks:
             if track.role == PROPOSED and tracking.world != "still":

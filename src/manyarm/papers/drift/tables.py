@@ -14,17 +14,17 @@ _ABSENT = "-"
 
 
 def tables(findings: Findings) -> list[Table]:
-    made = [_contest(name, contest) for name, contest in findings.contests.items()]
+    made = list(map(_contest, findings.contests))
     made += [_tracking(findings.tracking)] if findings.tracking else []
     made += [_costs(findings.costs, findings.cost_unit)] if findings.costs else []
     return made
 
 
-def _contest(name: str, contest: Contest) -> Table:
+def _contest(contest: Contest) -> Table:
     source = f"over {contest.seeds} seeds" if contest.seeds > 1 else "from the noise of clicks"
     table = _table(
-        f"By {name}: CTR relative to random, with {contest.arms:,} arms and {contest.rounds:,} events",
-        f"± a 95% interval {source}. lift: over the paper's best baseline here. *: not in the paper.",
+        f"By {contest.name}: CTR relative to random, {contest.arms:,} arms, {contest.rounds:,} events",
+        f"± a 95% interval {source}. lift: over the best baseline. *: not in the paper.",
         "policy",
         ("CTR", "lift"),
     )
