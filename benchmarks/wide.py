@@ -3,7 +3,7 @@
 Run `python benchmarks/wide.py [SPEC]...`.
 """
 
-import resource
+import pickle
 import sys
 import time
 
@@ -62,12 +62,12 @@ def report(spec):
     }
     print(f"{spec}: regret {run.regret / run.uniform_regret:.1%} of uniform's")
     print(f"  click rate {log.rewards.mean():.4f}, predicted {predicted:.4f}")
+    print(f"  state: {len(pickle.dumps(bandit)) / 2**20:.1f} MiB")
     for name, job in jobs.items():
         job()
         print(f"  {name}: {rate(len(log), job)} rows per CPU second", flush=True)
 
 
 if __name__ == "__main__":
-    for spec in sys.argv[1:] or ["sparse-ts", "sparse-ucb"]:
+    for spec in sys.argv[1:] or ["sparse-ts", "sparse-ucb", "linucb:alpha=0.2"]:
         report(spec)
-    print(f"Peak memory: {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024:,.0f} MiB")

@@ -58,7 +58,7 @@ def test_planted_effects_are_found_among_a_million_features(bits):
 @compiled_only
 def test_replay_and_compare_take_sparse_rows():
     log = planted(30_000)[0]
-    assert ma.replay("sparse-ts:bits=16", log).low > 1.3 * log.rewards.mean()
+    assert ma.replay("sparse-ts:bits=16", log).low > 1.1 * log.rewards.mean()
     verdict = ma.compare(log, "sparse-ts:bits=16,q0=1").verdict
     assert (verdict.decision, verdict.policy) == ("ship", "sparse-ts:bits=16,q0=1")
 

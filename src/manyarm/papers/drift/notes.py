@@ -28,8 +28,8 @@ def statement(findings: Findings) -> str:
         )
     return (
         "The data is simulated: it is manyarm's world of moving tastes, not the paper's advertising or "
-        "news traffic. Policies are tuned on some seeds and judged on others. The random policy's CTR is about "
-        f"{findings.contests[0].random_ctr:.2g}."
+        "news traffic. Policies are tuned on some seeds and judged on others. The random policy's CTR is "
+        f"about {findings.contests[0].random_ctr:.2g}."
     )
 
 
