@@ -21,7 +21,7 @@ PATHS = {
     "replay": "Events replayed a second",
     "dicts": "Rounds with dict contexts a second",
 }
-LIBRARIES = tuple(name for name, entry in CONTENDERS.items() if entry.package in PEERS)
+LIBRARIES = tuple(name for name, entry in CONTENDERS.items() if entry.package in PEERS and "text" not in name)
 TOLERANCE = 1e-8
 SECONDS_PER_SHAPE = 300
 
@@ -32,6 +32,7 @@ class Target(NamedTuple):
     rivals: tuple[str, ...]  # the fastest counts
     least: float | None  # None is for reference only
     rival_path: str | None = None
+    ours: str = "manyarm"
 
 
 TARGETS = (
@@ -45,6 +46,8 @@ TARGETS = (
     Target("fit", "NumPy", ("numpy",), 1),
     Target("dicts", "VW from the same dicts", ("vowpalwabbit",), 2),
     Target("dicts", "VW from ready-made examples", ("vowpalwabbit",), None, "rounds"),
+    Target("rounds", "VW's lines of text, for auto", ("vowpalwabbit-text",), 2, ours="manyarm-auto"),
+    Target("rounds", "VW's ready-made lines, for auto", ("vowpalwabbit-adf",), 2, ours="manyarm-auto"),
 )
 
 
@@ -89,7 +92,7 @@ def judge(target: Target, shape: str, results: dict) -> dict:
     def cell(name: str, path: str) -> dict:
         return results.get(name, {}).get("paths", {}).get(path, {}).get(shape, {"status": "not run"})
 
-    ours = cell("manyarm", target.path)
+    ours = cell(target.ours, target.path)
     cells = {name: cell(name, target.rival_path or target.path) for name in target.rivals}
     rates = {name: cell["rate"] for name, cell in cells.items() if cell["status"] == "ok"}
     verdict = {"path": target.path, "against": target.label, "least": target.least, "shape": shape}

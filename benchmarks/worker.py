@@ -85,7 +85,7 @@ def rate_of(contender: Contender, path: str, rows: Rows, count: int) -> float:
 
 
 def measure(contender: Contender, path: str, rows: Rows) -> dict:
-    if not hasattr(contender, path):
+    if not getattr(contender, path, None):
         return {"status": "no such path"}
     best, count, counts = {"rate": 0.0}, 0, sizes(contender, path, rows)
     for route, threads in itertools.product(contender.routes.get(path, [""]), contender.blas_threads):

@@ -30,6 +30,7 @@ MODELS = {
     "nig": models.NormalInverseGamma(),
     "hybrid": models.Hybrid(),
     "calibrated": models.Hybrid(calibrated=True),
+    "adaptive": models.Adaptive(),
     "warm": models.Warm(),
     "logistic": models.Logistic(),
     "laplace": models.Logistic(diagonal=False),
@@ -42,6 +43,7 @@ RULES = {
     "ucb": rules.UCB(0.5),
     "greedy": rules.EpsilonGreedy(0.2),
     "thompson": rules.Thompson(),
+    "optimistic": rules.Optimistic(),
     "squarecb": rules.SquareCB(1.0),
 }
 PRESETS = ["auto", "linucb", "hybrid-linucb", "lints", "thompson", "epsilon-greedy", "squarecb"]

@@ -23,6 +23,7 @@ CONTENDERS = {
     "numpy": Entry("numpy", "Tuned", "numpy"),
     "vowpalwabbit": Entry("vowpalwabbit", "OneLine", "vowpalwabbit"),
     "vowpalwabbit-adf": Entry("vowpalwabbit", "LinePerArm", "vowpalwabbit"),
+    "vowpalwabbit-text": Entry("vowpalwabbit", "TextLines", "vowpalwabbit"),
     "obp": Entry("obp", "Obp", "obp"),
     "contextualbandits": Entry("contextualbandits", "ContextualBandits", "contextualbandits"),
     "mabwiser": Entry("mabwiser", "MabWiser", "mabwiser"),

@@ -106,7 +106,7 @@ class OneLine(_Native):
 
     def playing(self, workspace, contexts, rows, example_of):
         """One example serves both calls, which go straight to the extension, past the Python wrappers."""
-        payoffs, arms, label_type = rows.payoff_rows(), self.shape.arms, workspace.get_label_type().value
+        payoffs, label_type = rows.payoff_rows(), workspace.get_label_type().value
         predict, learn, set_label = pylibvw.vw.predict, pylibvw.vw.learn, pylibvw.example.set_label_string
         draw = random.Random(1).random
 
@@ -115,7 +115,7 @@ class OneLine(_Native):
                 example = example_of(context)
                 predict(workspace, example)
                 shares = example.get_action_scores()
-                arm = int(draw() * arms) if draw() < _EPSILON else shares.index(max(shares))
+                arm = _drawn(shares, draw)
                 set_label(example, workspace, f"{arm + 1}:{-payoff[arm]}:{shares[arm]:.4g}", label_type)
                 example.set_test_only(False)
                 learn(workspace, example)
@@ -125,6 +125,10 @@ class OneLine(_Native):
 
 class LinePerArm(_Native):
     """`--cb_explore_adf -q ua`, the format for which `--explore_eval` is documented."""
+
+    routes: ClassVar = dict.fromkeys(
+        ("rounds", "dicts"), ("learning on the pool", "learning on the chosen arm")
+    )
 
     def mode(self):
         return "--cb_explore_adf -q ua"
@@ -143,6 +147,69 @@ class LinePerArm(_Native):
     def fit(self, rows):
         """MTR updates only the logged arm, so leaving the others out saves scoring them."""
         return self.driving(self.cache(rows, self.logged_arm_only))
+
+    def rounds(self, workspace, rows):
+        """From examples that were parsed beforehand, so VW pays nothing for its input."""
+        examples = [workspace.example(f"shared {_features(context)}") for context in rows.dicts()]
+        return self.playing(workspace, examples, rows, lambda example: example)
+
+    def dicts(self, workspace, rows):
+        label_type = workspace.get_label_type().value
+
+        def parsed(context):
+            return pylibvw.example(workspace, label_type, f"shared {_features(context)}")
+
+        return self.playing(workspace, rows.dicts(), rows, parsed)
+
+    def playing(self, workspace, contexts, rows, example_of):
+        """The arms' examples are parsed once, and calls go straight to the extension."""
+        payoffs, label_type = rows.payoff_rows(), workspace.get_label_type().value
+        predict, learn = pylibvw.vw.predict_multi, pylibvw.vw.learn_multi
+        lines = [None, *(workspace.example(line.strip()) for line in self.arm_lines)]
+        draw, whole_pool = random.Random(1).random, self.route == "learning on the pool"
+
+        def play():
+            for context, payoff in zip(contexts, payoffs, strict=True):
+                shared = lines[0] = example_of(context)
+                predict(workspace, lines)
+                shares = shared.get_action_scores()
+                arm = _drawn(shares, draw)
+                # A label cannot be taken off again, so the chosen arm gets an example of its own.
+                plain, label = lines[arm + 1], f"0:{-payoff[arm]}:{shares[arm] if whole_pool else 1:.4g}"
+                chosen = lines[arm + 1] = pylibvw.example(workspace, label_type, f"{label} |a {arm}")
+                shared.set_test_only(False)
+                learn(workspace, lines if whole_pool else [shared, chosen])
+                lines[arm + 1] = plain
+
+        return play
+
+
+class TextLines(Contender):
+    """`--cb_explore_adf -q ua` as VW's Python tutorial calls it: `predict` and `learn` on lines of text."""
+
+    blas_threads = (1,)
+    fit = None
+
+    def model_for(self, path):
+        return Workspace(f"--cb_explore_adf -q ua {_LEARNING}")
+
+    def rounds(self, workspace, rows):
+        shared, payoffs = [f"shared {_features(context)}" for context in rows.dicts()], rows.payoff_rows()
+        arm_lines, draw = [f"|a {arm}" for arm in self.arms], random.Random(1).random
+
+        def play():
+            for context, payoff in zip(shared, payoffs, strict=True):
+                lines = [context, *arm_lines]
+                shares = workspace.predict(lines)
+                arm = _drawn(shares, draw)
+                lines[arm + 1] = f"0:{-payoff[arm]}:{shares[arm]:.4g} {lines[arm + 1]}"
+                workspace.learn(lines)
+
+        return play
+
+
+def _drawn(shares, draw):
+    return int(draw() * len(shares)) if draw() < _EPSILON else shares.index(max(shares))
 
 
 def _features(context):

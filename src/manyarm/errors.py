@@ -7,6 +7,8 @@ from collections.abc import Iterable
 
 # Far above real data, and low enough that sums of squares cannot overflow.
 LARGEST_VALUE = 1e30
+# Stands for a missing number among features that are left unscaled.
+ABSENT = -LARGEST_VALUE
 
 
 class InputError(ValueError):

@@ -131,7 +131,9 @@ class Counter:
             return False
         if (move := contexts.observe_one()) is not None:
             self.memory.restate(move, None)
-        return kernel(self.handle, x, time, place, reward, propensity)
+        learned = kernel(self.handle, x, time, place, reward, propensity)
+        self._review_if_wanted()
+        return learned
 
     def learn(
         self, pool: Pool, context: Any, time: float, offered: bool, slots: Sequence[tuple[int, Floats, float]]
@@ -165,6 +167,8 @@ class Counter:
                 x = self.seat(pool, context)
             self.bench.rewards[:] = rewards
             self.learn_kernel(self.handle, x, time, place, rewards[0], propensity)
+            if self._review_if_wanted():
+                x = self.seat(pool, context)
         if offered and not self._noted:
             self._noted = True
             if memory.note_arms(pool.arms()):
@@ -179,6 +183,13 @@ class Counter:
         single = memory.policy.compiled and len(self.bench.rewards) == 1
         if no_items and single and pool.given is None and (self._noted or pool is self.default_pool):
             self._settled_ids = pool.ids
+
+    def _review_if_wanted(self) -> bool:
+        if not self.bench.agent.model.wants_review():
+            return False
+        self.reset()
+        self.memory.review()
+        return True
 
     def _make_room(self, contexts: Features, items: Features, arms: list[str]) -> None:
         same_items, matrix, noted = items is self.memory.items, self._item_matrix, self._noted

@@ -134,6 +134,15 @@ class Feed:
     def runnable(self, function: F) -> F:
         return function if self.memory.policy.compiled else interpreted(function)
 
+    def run_learning(self, kernel: Callable[..., int], chunk: Chunk, *arguments: Any) -> None:
+        """Run a loop that learns over all rows, with the reviews that the model wants on the way."""
+        events, done = self.events(chunk), 0
+        while done < len(chunk):
+            agent = self.agent(chunk)
+            done = self.runnable(kernel)(agent, events, done, *arguments)
+            if agent.model.wants_review():
+                self.memory.policy.model.review(self.memory.learned)
+
     def fit(self) -> None:
         memory = self.memory
         in_order = memory.policy.model.learns_in_order

@@ -1,4 +1,7 @@
-"""Kernels for batches. `number` is how many events came before the batch, which sets its random numbers."""
+"""Kernels for batches. `number` is how many events came before the batch, which sets its random numbers.
+
+A loop that learns returns the row to go on from, as it must stop whenever the model wants a review.
+"""
 
 from typing import NamedTuple
 
@@ -60,18 +63,19 @@ def count_rewards(tally: Floats, rewards: Floats) -> None:
 def replay_rows(
     agent: Agent,
     events: Events,
+    start: int,
     logged: Logged,
     number: int,
     acceptance: Floats,
     learn_fraction: float,
     kept: Array,
     deployed: Array | None,
-) -> None:
+) -> int:
     """Mark the rows that the learning bucket keeps and, unless `deployed` is None, the deployment bucket.
 
     `acceptance` is empty if no row is to be thinned out.
     """
-    for row in range(len(logged.places)):
+    for row in range(start, len(logged.places)):
         key = derive(agent.seed, number + row)
         if len(acceptance) and acceptance[row] < 1.0 and uniform(key, ACCEPTANCE) >= acceptance[row]:
             continue
@@ -84,12 +88,15 @@ def replay_rows(
             if uniform(key, LEARNING) < learn_fraction:
                 # A kept row is distributed as if the policy had chosen it, so it needs no reweighting.
                 teach(agent, event, place, logged.rewards[row], 1.0 / len(event.pool))
+                if agent.model.wants_review():
+                    return row + 1
+    return len(logged.places)
 
 
 @loop
-def play_rows(agent: Agent, events: Events, number: int, rewards: Floats, places: Ints) -> None:
+def play_rows(agent: Agent, events: Events, start: int, number: int, rewards: Floats, places: Ints) -> int:
     """Choose and learn live. `rewards` is rows x places x objectives."""
-    for row in range(len(places)):
+    for row in range(start, len(places)):
         event = event_at(events, row)
         agent.model.prepare_for(event)
         weigh(agent, event)
@@ -97,3 +104,6 @@ def play_rows(agent: Agent, events: Events, number: int, rewards: Floats, places
         place = sample(shares, uniform(derive(agent.seed, number + row), 0))
         places[row] = place
         teach(agent, event, place, rewards[row, place], shares[place])
+        if agent.model.wants_review():
+            return row + 1
+    return len(places)

@@ -67,6 +67,8 @@ class Memory:
             item_width=items.width if has_items else 0,
             crossed=contexts.crossed,
             crossed_items=items.crossed if has_items else (),
+            numbers=contexts.unscaled,
+            item_numbers=items.unscaled,
         )
 
     def agent(self, pool_size: int) -> Agent:
@@ -103,7 +105,9 @@ class Memory:
         if width is not None and self.policy.model.textbook:
             same = isinstance(present, Untouched) and present.width == width
             return present if same else Untouched(present.field, width, self.policy.model.largest_feature)
-        return present if isinstance(present, Encoder) else Encoder(present.field, Columns(limits), only_key)
+        if isinstance(present, Encoder):
+            return present
+        return Encoder(present.field, Columns(limits, scaled=not self.policy.model.sets_own_units), only_key)
 
     def make_room(self, contexts: Features, items: Features, arms: Iterable[str]) -> None:
         """Move to feature makers that have seen more, and give these arms homes. It all happens, or none."""
@@ -120,6 +124,12 @@ class Memory:
         self.free_homes[:0] = range(capacity - 1, self.capacity - 1, -1)
         self.homes |= {text: self.free_homes.pop() for text in homeless}
         self.contexts, self.items, self.learned, self.capacity = contexts, items, learned, capacity
+
+    def review(self) -> None:
+        """Work on a copy, so that an interrupt leaves the model whole."""
+        learned = {name: array.copy() for name, array in self.learned.items()}
+        self.policy.model.review(learned)
+        self.learned = learned
 
     def restate(self, contexts: Floats | None, items: Floats | None) -> None:
         """Follow a move in the present feature makers' scaling."""

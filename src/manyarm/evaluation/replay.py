@@ -56,9 +56,9 @@ def replay(
     for chunk in feed.batches(cells_per_row=feed.largest_pool // 8):
         rows, logged = slice(done, done + len(chunk)), feed.logged(chunk)
         feed.study(chunk)
-        feed.runnable(replay_rows)(
-            feed.agent(chunk),
-            feed.events(chunk),
+        feed.run_learning(
+            replay_rows,
+            chunk,
             logged,
             memory.decisions + done,
             writable(acceptance[rows] if thinned else acceptance[:0]),

@@ -41,7 +41,7 @@ def simulate(bandit: Bandit | PolicyLike, world: World | str, rounds: int, *, se
             rewards, means = feed.rewards(block.rewards[rows]), block.means[rows]
             places = np.empty(len(chunk), np.int64)
             feed.study(chunk, every_arm=True)
-            feed.runnable(play_rows)(feed.agent(chunk), feed.events(chunk), memory.decisions, rewards, places)
+            feed.run_learning(play_rows, chunk, memory.decisions, rewards, places)
             chosen, best = (np.arange(len(chunk)), places), np.nanmax(means, axis=1)
             regrets[done : done + len(chunk)] = best - means[chosen]
             expected += float(means[chosen].sum())

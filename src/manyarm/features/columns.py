@@ -38,6 +38,7 @@ class Columns(msgspec.Struct):
     first_bucket: int = 0  # 0 until buckets are needed
     started: bool = False  # whether any row has been admitted
     array_width: int | None = None  # set if the rows are unnamed columns
+    scaled: bool = True  # if not, numbers go to the model as they are
 
     @property
     def width(self) -> int:

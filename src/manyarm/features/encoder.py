@@ -12,7 +12,17 @@ from manyarm.contexts import Flat, flattened
 from manyarm.errors import LARGEST_VALUE, InputError, unknown_name
 from manyarm.features.columns import Columns, level_text, text_for_number
 from manyarm.features.plain import Features, Table, check_width, is_vector
-from manyarm.features.scaling import NUMBER, SQUARES, Scaling, observe, restatement, rows_before_move, scale
+from manyarm.features.scaling import (
+    MISSING,
+    NUMBER,
+    SQUARES,
+    UNSCALED,
+    Scaling,
+    observe,
+    restatement,
+    rows_before_move,
+    scale,
+)
 from manyarm.numerics.arrays import Floats, floats, padded
 from manyarm.numerics.jit import entry_point
 
@@ -35,6 +45,10 @@ class Encoder(Features):
         )
         self._blank = np.where(self.scaling.roles == NUMBER, math.nan, 0.0)
         self._blank[0] = 1.0
+        if not columns.scaled:
+            flags = {feature: columns.partners[feature] for feature in columns.numbers.values()}
+            self.unscaled = tuple((i, flag, columns.roles[flag] == MISSING) for i, flag in flags.items())
+            self.scaling.roles[list(flags)] = UNSCALED
         self._unflagged = {name for name, feature in columns.numbers.items() if not columns.partners[feature]}
         self._number_features = np.fromiter(columns.numbers.values(), np.int64)
         self._key_count = len(columns.numbers.keys() | columns.categories.keys())
@@ -103,6 +117,8 @@ class Encoder(Features):
         return rows_before_move(self.scaling._replace(stats=self.scaling.stats.copy()), raw)
 
     def observe_one(self) -> Floats | None:
+        if not self.columns.scaled:
+            return None
         self._stats_before[...] = self.scaling.stats
         if not self._observe(self.scaling, self._raw):
             return None

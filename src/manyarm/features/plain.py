@@ -33,6 +33,7 @@ class Features:
     width = 0
     largest = LARGEST_VALUE
     crossed: tuple[int, ...] = ()
+    unscaled: tuple[tuple[int, int, bool], ...] = ()  # as in a model's `Layout.numbers`
     # Set by `vector`: whether that value holds something for which `admitting` would make room.
     novel = False
 

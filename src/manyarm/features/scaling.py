@@ -8,11 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from manyarm.errors import ABSENT
 from manyarm.numerics.arrays import Floats, Ints
 from manyarm.numerics.jit import kernel
 
 # A feature's role. MISSING and PRESENT are flags that speak of the NUMBER that is their partner.
-PLAIN, NUMBER, MISSING, PRESENT = range(4)
+PLAIN, NUMBER, MISSING, PRESENT, UNSCALED = range(5)
 # The scaling in use is (value - CENTRE) · GAIN. The others are Welford's running sums.
 CENTRE, GAIN, COUNT, MEAN, SQUARES = range(5)
 # Values are clipped this many deviations out, so that one typo cannot flatten a column.
@@ -74,6 +75,8 @@ def scale(scaling: Scaling, raw: Floats, out: Floats) -> None:
             if role == NUMBER:
                 scaled = (value - scaling.stats[i, CENTRE]) * scaling.stats[i, GAIN]
                 value = 0.0 if math.isnan(value) else min(max(scaled, -_FARTHEST), _FARTHEST)
+            elif role == UNSCALED:
+                value = ABSENT if math.isnan(value) else value
             elif role != PLAIN:
                 value = 1.0 if math.isnan(raw[row, scaling.partners[i]]) == (role == MISSING) else 0.0
             out[row, i] = value

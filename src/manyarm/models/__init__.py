@@ -1,5 +1,6 @@
 """Models: what a policy believes about each arm's reward."""
 
+from manyarm.models.adaptive import Adaptive
 from manyarm.models.base import Model
 from manyarm.models.bootstrap import Bootstrap
 from manyarm.models.counts import BetaBernoulli, Counts
@@ -12,6 +13,7 @@ from manyarm.models.sparse import Sparse
 from manyarm.models.warm import Warm
 
 __all__ = [
+    "Adaptive",
     "BetaBernoulli",
     "Bootstrap",
     "Counts",

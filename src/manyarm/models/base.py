@@ -35,6 +35,9 @@ class Layout:
     # The features that may be multiplied together into context x item terms.
     crossed: tuple[int, ...]
     crossed_items: tuple[int, ...]
+    # For a model that sets its own units: each number, its flag or 0, and whether that flag means missing.
+    numbers: tuple[tuple[int, int, bool], ...] = ()
+    item_numbers: tuple[tuple[int, int, bool], ...] = ()
 
 
 class Outcomes(NamedTuple):
@@ -70,6 +73,11 @@ class Model(ABC):
     def textbook(self) -> bool:
         """Whether an array is the feature vector itself, and not columns to be scaled."""
         return True
+
+    @property
+    def sets_own_units(self) -> bool:
+        """Whether it takes numbers unscaled, with ABSENT for a missing one."""
+        return False
 
     @property
     def only_key(self) -> str | None:
@@ -118,6 +126,9 @@ class Model(ABC):
 
     def rescale(self, learned: Learned, contexts: Floats, items: Floats) -> None:  # noqa: B027
         """Restate what was learned as if every x had been `contexts` @ x, and likewise every item."""
+
+    def review(self, learned: Learned) -> None:  # noqa: B027
+        """Do what is too slow for every row, when the beliefs ask for it. It may replace arrays."""
 
     def refresh(self, learned: Learned) -> None:  # noqa: B027
         """Rebuild the caches."""

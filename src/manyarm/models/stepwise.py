@@ -22,13 +22,22 @@ class StepwiseModel(Model):
         for batch in batches:
             x, items, homes, rewards, propensities, _, times = map(writable, batch)
             shown, rows = Roster(homes, homes, items), np.arange(len(homes))
-            _update_rows(self.bind(learned, 0), x, rows, shown, times, rewards, propensities)
+            while len(rows):
+                state = self.bind(learned, 0)
+                rows = rows[_update_rows(state, x, rows, shown, times, rewards, propensities) :]
+                if state.wants_review():
+                    self.review(learned)
 
 
 @loop
 def _update_rows(
     state: Beliefs, x: Floats, rows: Ints, shown: Roster, times: Floats, rewards: Floats, propensities: Floats
-) -> None:
-    for row in range(len(rows)):
-        event = Event(x[row], rows[row : row + 1], shown, times[row], row)
+) -> int:
+    """Returns how many of `rows` it learned before the model wanted a review."""
+    for turn in range(len(rows)):
+        row = rows[turn]
+        event = Event(x[row], rows[turn : turn + 1], shown, times[row], row)
         state.update_on(event, 0, rewards[row], propensities[row])
+        if state.wants_review():
+            return turn + 1
+    return len(rows)

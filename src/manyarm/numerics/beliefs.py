@@ -67,3 +67,8 @@ class Beliefs:
     def update_on(self, event: Event, place: int, rewards: Floats, propensity: float) -> None:
         """Learn from one outcome. It needs no `prepare_for`."""
         raise NotImplementedError
+
+    @method
+    def wants_review(self) -> bool:
+        """Whether the model's `review` must run before anything else is learned or chosen."""
+        return False

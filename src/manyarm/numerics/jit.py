@@ -34,7 +34,7 @@ def cache_folder() -> Path | None:
     package = Path(__file__).parent.parent
     sources = [
         package / "errors.py",
-        *(path for n in _KERNEL_PACKAGES for path in (package / n).glob("*.py")),
+        *(path for n in _KERNEL_PACKAGES for path in (package / n).rglob("*.py")),
     ]
     digest = hashlib.sha256(b"".join(path.read_bytes() for path in sorted(sources))).hexdigest()
     folder = Path(os.environ.get("MANYARM_CACHE_DIR") or platformdirs.user_cache_dir("manyarm")) / digest[:16]

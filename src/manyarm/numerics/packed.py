@@ -53,6 +53,12 @@ def add_scaled(target: Floats, scale: float, source: Floats) -> None:
         target[i] += scale * source[i]
 
 
+@kernel
+def rescale(target: Floats, factor: float) -> None:
+    for i in range(len(target)):
+        target[i] *= factor
+
+
 @step
 def fill(target: Array, value: float) -> None:
     for i in range(len(target)):

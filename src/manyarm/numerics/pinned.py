@@ -10,7 +10,8 @@ from typing import Any, Generic, TypeVar
 import numba
 import numpy as np
 from numba.core import types
-from numba.extending import NativeValue, intrinsic, models, overload_attribute, register_model, unbox
+from numba.core.typing.templates import AttributeTemplate, infer_getattr
+from numba.extending import NativeValue, intrinsic, lower_getattr, models, register_model, unbox
 
 from manyarm.numerics.arrays import Ints
 from manyarm.numerics.jit import interpreted, kernel
@@ -31,6 +32,19 @@ class Pin(Generic[T]):
         self._write: Callable[[T, Ints], None] | None = None
         self.handle: Any = self._buffer.ctypes.data if self._compiled else self
 
+    @property
+    def kind(self) -> Any:
+        """The type that a kernel sees `handle` as."""
+        return _Address(self._type)
+
+    def twin(self, parts: T) -> "Pin[T]":
+        """Another pin, for a tuple of the same type as ours. That spares working the type out again."""
+        pin: Pin[T] = Pin(self._compiled)
+        if self._compiled:
+            pin._type, pin._write = self._type, self._write
+        pin.hold(parts)
+        return pin
+
     def hold(self, parts: T) -> None:
         self.parts = parts
         if self._compiled:
@@ -45,7 +59,7 @@ class Pin(Generic[T]):
             return interpreted(function)  # type: ignore[no-any-return]
 
         def first_call(handle: int, *arguments: object) -> Any:
-            compiled = function.compile((_Address(self._type), *map(numba.typeof, arguments)))
+            compiled = function.compile((self.kind, *map(numba.typeof, arguments)))
             keep(compiled)
             return compiled(handle, *arguments)
 
@@ -70,20 +84,18 @@ def _unbox_address(kind: Any, number: Any, context: Any) -> Any:
     return NativeValue(context.pyapi.long_as_voidptr(number))
 
 
-@intrinsic  # type: ignore[untyped-decorator]
-def _load(typing: Any, address: Any) -> Any:
-    def code(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.load(builder.bitcast(arguments[0], context.get_value_type(address.parts).as_pointer()))
+# Not an inlined overload: after one, Numba drops writes to arrays that it cannot trace to an argument.
+@infer_getattr
+class _AddressAttributes(AttributeTemplate):  # type: ignore[misc]
+    key = _Address
 
-    return address.parts(address), code
+    def resolve_parts(self, address: _Address) -> Any:
+        return address.parts
 
 
-@overload_attribute(_Address, "parts", inline="always")  # type: ignore[untyped-decorator]
-def _parts(address: Any) -> Any:
-    def implementation(address: Any) -> Any:
-        return _load(address)
-
-    return implementation
+@lower_getattr(_Address, "parts")  # type: ignore[untyped-decorator]
+def _load(context: Any, builder: Any, kind: _Address, address: Any) -> Any:
+    return builder.load(builder.bitcast(address, context.get_value_type(kind.parts).as_pointer()))
 
 
 @intrinsic  # type: ignore[untyped-decorator]

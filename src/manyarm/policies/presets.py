@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import TypedDict, Unpack
 
 from manyarm.models import (
+    Adaptive,
     BetaBernoulli,
     Bootstrap,
     Counts,
@@ -18,9 +19,10 @@ from manyarm.models import (
 )
 from manyarm.policies.policy import Policy
 from manyarm.policies.specs import preset
-from manyarm.rules import UCB, EpsilonGreedy, SquareCB, Thompson
+from manyarm.rules import UCB, EpsilonGreedy, Optimistic, SquareCB, Thompson
 
 DEFAULT_FLOOR = 0.02
+_AUTO_FLOOR = 0.001
 _ALPHAS = (0.25, 1.0)
 _DRIFTS = (1e-6, 1e-4, 1e-2)
 _RIDGES = (1.0, 30.0, 1000.0)
@@ -34,9 +36,9 @@ class Shared(TypedDict, total=False):
 
 @preset()
 def auto(**shared: Unpack[Shared]) -> Policy:
-    """The default: linear Thompson sampling with a floor, in any units, with or without item features."""
-    shared.setdefault("floor", DEFAULT_FLOOR)
-    return Policy(Hybrid(ridge=10.0, calibrated=True), Thompson(width=0.5), **shared)
+    """The default: it learns how large effects are, how they drift and whether they are linear."""
+    shared.setdefault("floor", _AUTO_FLOOR)
+    return Policy(Adaptive(), Optimistic(), **shared)
 
 
 @preset()

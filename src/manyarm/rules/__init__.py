@@ -2,7 +2,8 @@
 
 from manyarm.rules.base import Rule
 from manyarm.rules.greedy import UCB, EpsilonGreedy
+from manyarm.rules.optimistic import Optimistic
 from manyarm.rules.squarecb import SquareCB
 from manyarm.rules.thompson import Thompson
 
-__all__ = ["UCB", "EpsilonGreedy", "Rule", "SquareCB", "Thompson"]
+__all__ = ["UCB", "EpsilonGreedy", "Optimistic", "Rule", "SquareCB", "Thompson"]

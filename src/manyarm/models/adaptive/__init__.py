@@ -1,0 +1,5 @@
+"""The model behind `auto`. docs/auto.md describes it."""
+
+from manyarm.models.adaptive.model import Adaptive
+
+__all__ = ["Adaptive"]

@@ -1,0 +1,129 @@
+"""The units of features and the bounds on rewards, taken from recent rows so that outliers set neither."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from manyarm.errors import ABSENT
+from manyarm.models.base import Learned, zeros
+from manyarm.numerics.arrays import Floats, Ints
+from manyarm.numerics.jit import kernel, loop, slow_step
+
+# A feature is (value - CENTRE) · GAIN. A number whose gain is 0 has not varied yet.
+CENTRE, GAIN, _SQUARE = range(3)
+FARTHEST = 6.0
+_TRIMMED = 0.02
+_SAMPLE = 2048
+# A scale follows its estimate once that is off by the first factor, and by at most the second at a time.
+_SLACK, _LONGEST_STRIDE = 2.0, 64.0
+# A reward may lie this many usual steps from the median, or this many times as far as the third farthest.
+_USUAL_STEPS, _PAST_THIRD = 10.0, 4.0
+
+
+class Units(NamedTuple):
+    table: Floats  # features x 3
+    # -1 for an indicator, which is taken as it is. For a number, its flag, or 0 if it has none.
+    flags: Ints
+    missing: Ints  # whether that flag marks the rows without a value, and not those with one
+
+
+def start_units(name: str, width: int, numbers: Sequence[tuple[int, int, bool]]) -> Learned:
+    roles = np.array([[-1] * width, [0] * width], np.int64)
+    for feature, flag, missing in numbers:
+        roles[:, feature] = flag, missing
+    return {f"shared_{name}_units": zeros(width, 3), f"shared_{name}_roles_cache": roles}
+
+
+def bind_units(name: str, learned: Learned) -> Units:
+    return Units(learned[f"shared_{name}_units"], *learned[f"shared_{name}_roles_cache"])
+
+
+@kernel
+def normalise(units: Units, raw: Floats, out: Floats) -> None:
+    out[0] = 1.0
+    for i in range(1, len(out)):
+        value = raw[i]
+        if units.flags[i] >= 0:
+            value = min(max((value - units.table[i, CENTRE]) * units.table[i, GAIN], -FARTHEST), FARTHEST)
+        out[i] = 0.0 if raw[i] == ABSENT else value
+
+
+@loop
+def normalise_rows(units: Units, raw: Floats, out: Floats) -> None:
+    for row in range(len(raw)):
+        normalise(units, raw[row], out[row])
+
+
+@slow_step
+def in_raw_units(units: Units, means: Floats, variances: Floats) -> None:
+    """Restate weights for raw values, with 0 for a missing one. Covariances are taken as 0."""
+    for i in range(1, len(means)):
+        flag, centre, gain = units.flags[i], units.table[i, CENTRE], units.table[i, GAIN]
+        if flag >= 0:
+            means[i] *= gain
+            variances[i] *= gain * gain
+            anchor = 0 if units.missing[i] else flag
+            means[anchor] -= centre * means[i]
+            variances[anchor] += centre * centre * variances[i]
+            if units.missing[i]:
+                means[flag] += centre * means[i]
+                variances[flag] += centre * centre * variances[i]
+
+
+def measure_units(units: Units, rows: Floats, distinct: bool, share: float) -> Floats:
+    """Update the units from `rows`, which count for `share` of all that was seen.
+
+    Unless that is all, centres stay where they are. Returns the factor by which each feature has grown.
+    With `distinct`, each value counts once, so that a favourite item does not set the scale.
+    """
+    factors = np.ones(len(units.flags))
+    columns = np.flatnonzero(units.flags >= 0)
+    for feature, values in zip(columns, np.sort(rows.T[columns]), strict=True):
+        centre, scale = _location(values[np.searchsorted(values, ABSENT, "right") :], distinct)
+        unit = units.table[feature]
+        if share == 1.0 or not unit[GAIN]:
+            unit[:] = centre, 1.0 / scale if scale else 0.0, scale * scale
+        elif scale or centre:
+            unit[_SQUARE] += share * (scale**2 + (centre - unit[CENTRE]) ** 2 - unit[_SQUARE])
+            factor = 1.0 / (unit[GAIN] * np.sqrt(unit[_SQUARE]))
+            if not 1.0 / _SLACK < factor < _SLACK:
+                factors[feature] = np.clip(factor, 1.0 / _LONGEST_STRIDE, _LONGEST_STRIDE)
+                unit[GAIN] *= factors[feature]
+    return factors
+
+
+def sampled(rows: int) -> Ints:
+    """Rows that are spread over all, at uneven steps that no cycle in the data can fall in with."""
+    if rows <= _SAMPLE:
+        return np.arange(rows)
+    return np.unique((np.arange(_SAMPLE) * 0.6180339887498949 % 1.0 * rows).astype(np.int64))
+
+
+def _location(values: Floats, distinct: bool) -> tuple[float, float]:
+    """The centre and scale of sorted values. Two values are a flag in disguise, so they become 0 and ±1."""
+    if not len(values):
+        return 0.0, 0.0
+    levels = values[np.r_[True, values[1:] != values[:-1]]]
+    median = float(values[len(values) // 2])
+    if len(levels) <= 2:
+        centre, scale = median, float(levels[-1] - levels[0])
+    else:
+        usual = _trimmed(levels if distinct else values)
+        centre, scale = float(usual.mean()), float(usual.std())
+        if usual[0] == usual[-1]:
+            centre, scale = median, float(_trimmed(levels).std()) or float(np.diff(levels).min())
+    return centre, scale if scale > max(1e-13 * abs(centre), 1e-100) else 0.0
+
+
+def _trimmed(values: Floats) -> Floats:
+    cut = int(_TRIMMED * len(values)) + (len(values) > 4)
+    return np.clip(values, values[cut], values[-1 - cut])
+
+
+def reward_reach(rewards: Floats, median: float) -> float:
+    """How far from `median` a reward may count. It is 0 if all were the same."""
+    steps = np.sort(np.abs(rewards[rewards != median] - median))
+    if not len(steps):
+        return 0.0
+    return float(max(_USUAL_STEPS * steps[(len(steps) - 1) // 2], _PAST_THIRD * steps[-3:][0]))
