@@ -121,7 +121,7 @@ def test_length_scales_see_past_features_that_do_not_matter():
 def test_it_learns_how_large_effects_are(size):
     bandit = fit_rows(auto(), *logged(6000, lambda x: size * x, noise=1.0))
     (stranger,) = bandit.scores([1.0, 1.0, 1.0], ["new"]).values()
-    assert (stranger.sd < 0.15) if size < 1 else (stranger.sd > 1.5)
+    assert (stranger.sd < 0.3) if size < 1 else (stranger.sd > 1.5)
 
 
 def test_a_new_item_starts_warm_even_after_the_items_that_taught_it_have_gone():
@@ -164,6 +164,25 @@ def test_it_beats_linucb_under_drift(kind):
     world = ma.worlds.DriftWorld(kind, arms=6, click_rate=0.2)
     ours, rival = (ma.simulate(name, world, 30_000, seed=11).regret for name in ("auto", "linucb:alpha=0.5"))
     assert ours < 0.75 * rival
+
+
+def test_it_stops_exploring_where_the_leader_is_at_the_ceiling_but_tries_a_new_arm():
+    bandit = auto()
+    live(bandit, {"a": 1.0, "b": 0.3, "c": 0.3}, 2000)
+    assert bandit.probabilities()["a"] > 0.999
+    assert bandit.probabilities(arms=[*ARMS, "new"])["new"] > 0.05
+
+
+def test_the_first_arm_to_lead_does_not_pass_for_all_arms():
+    for seed in range(12):
+        run = ma.simulate("auto", ma.worlds.LinearWorld(10, 6), 2000, seed=seed)
+        assert run.regret < 0.12 * run.uniform_regret
+
+
+def test_a_long_run_of_equal_rewards_after_varied_ones_stays_finite():
+    bandit = fit_rows(auto(), *logged(300, curved))
+    x, arms, _ = logged(30_000, curved)
+    assert np.isfinite(beliefs(fit_rows(bandit, x, arms, np.zeros(30_000)), x[:5])).all()
 
 
 def test_intervals_cover_a_planted_truth():

@@ -62,7 +62,7 @@ def test_the_default_policy_learns_opposite_tastes():
         lambda context, arm: rng.random() < (0.7 if taste[context["region"]] == arm else 0.3),
     )
     for region, arm in taste.items():
-        assert 0.9 < bandit.probabilities({"region": region})[arm] <= 0.99 + 1e-12
+        assert 0.9 < bandit.probabilities({"region": region})[arm] <= 1 - bandit.policy.floor / 2 + 1e-12
 
 
 def test_the_seed_alone_sets_the_draws():

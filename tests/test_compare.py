@@ -4,10 +4,17 @@ import polars as pl
 import pytest
 
 import manyarm as ma
+from manyarm.evaluation.compare import _candidates
 
 
 def named(result):
     return {one.policy: one for one in result.policies}
+
+
+def test_auto_is_judged_with_a_floor_that_leaves_the_next_comparison_something():
+    log = ma.worlds.LinearWorld(3, 3).log(300)
+    floors = {name: policy.floor for name, policy in _candidates(["auto", "auto:floor=0.001"], log).items()}
+    assert (floors["auto"], floors["auto:floor=0.001"]) == (0.02, 0.001)
 
 
 def test_a_better_policy_is_shipped_at_its_true_value():

@@ -125,10 +125,24 @@ def test_a_file_from_a_later_version_asks_for_an_upgrade(path):
         lambda header, arrays: header["contexts"]["partners"].append(99),
         lambda header, arrays: header["contexts"]["numbers"].update(age=99),
         lambda header, arrays: arrays.pop("model.weights"),
-        lambda header, arrays: arrays.update({"model.inverse": arrays["model.inverse"][:, :2].copy()}),
+        lambda header, arrays: arrays.update({"model.explained": arrays["model.explained"][:, :2].copy()}),
         lambda header, arrays: arrays["model.shared_terms"].fill(99),
+        lambda header, arrays: arrays["model.slots"].fill(99),
+        lambda header, arrays: arrays["model.shared_recent_facts"].fill(99),
     ],
-    ids=["model", "option", "home", "negative home", "partner", "column", "no array", "shape", "term"],
+    ids=[
+        "model",
+        "option",
+        "home",
+        "negative home",
+        "partner",
+        "column",
+        "no array",
+        "shape",
+        "term",
+        "slot",
+        "ring",
+    ],
 )
 def test_parts_that_do_not_fit_together_are_refused_despite_their_checksum(path, edit):
     """As another program might write them. Kernels do not check their indices."""

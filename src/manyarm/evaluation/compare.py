@@ -110,7 +110,8 @@ def _candidates(policies: Any, log: Log) -> dict[str, Policy]:
     for given in (*_BASELINES, *policies):
         policy = given.policy if isinstance(given, Bandit) else as_policy(given)
         name = label = policy.spec
-        if not policy.floor and "floor" not in policy.options and policy.name != "uniform":
+        has_own = "floor" in policy.options or (policy.floor and policy.preset is None)
+        if not has_own and policy.floor < DEFAULT_FLOOR and policy.name != "uniform":
             policy = with_options(policy, floor=DEFAULT_FLOOR)
         copies = 1
         while candidates.setdefault(label, policy) != policy:

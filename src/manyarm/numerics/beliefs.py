@@ -49,6 +49,11 @@ class Beliefs:
         return self.mean_of(event, place), self.sd_of(event, place, 0.0)
 
     @method
+    def ceiling_of(self, event: Event, place: int) -> float:
+        """The most that this score could turn out to be."""
+        return math.inf
+
+    @method
     def tails_of(self, event: Event, place: int) -> float:
         """The family of that score's posterior: NORMAL, BETA or degrees of freedom."""
         return NORMAL

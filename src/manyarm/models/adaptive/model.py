@@ -6,17 +6,17 @@ import numpy as np
 
 from manyarm.models.adaptive.common import start_common
 from manyarm.models.adaptive.filters import DENSE, start_filters
-from manyarm.models.adaptive.parts import CALM, SQUARE, bind_parts
-from manyarm.models.adaptive.recent import start_recent
+from manyarm.models.adaptive.parts import CEILING, ROWS, SQUARE, bind_parts
+from manyarm.models.adaptive.recent import HOME, start_recent
 from manyarm.models.adaptive.review import review
 from manyarm.models.adaptive.state import AdaptiveState, bind_state
 from manyarm.models.adaptive.steps import write_weights
-from manyarm.models.adaptive.surface import start_surface
+from manyarm.models.adaptive.surface import LANDMARKS, SIZE, start_surface
 from manyarm.models.adaptive.units import normalise, start_units
 from manyarm.models.base import Layout, Learned, Posterior, zeros
 from manyarm.models.clock import new_clock, ticks_at
 from manyarm.models.stepwise import StepwiseModel
-from manyarm.models.trail import start_trail
+from manyarm.models.trail import SNAPSHOTS, start_trail
 from manyarm.numerics.arrays import Floats
 
 _FIRST_PRIOR = 0.2
@@ -46,7 +46,7 @@ class Adaptive(StepwiseModel):
         width, item_width = max(layout.width, 1), max(layout.item_width, 1)
         prior = float(earlier["shared_usual_prior"][0]) if earlier else _FIRST_PRIOR
         return {
-            "shared_agenda": zeros(CALM + 1),
+            "shared_agenda": zeros(CEILING + 1),
             "shared_scales": zeros(SQUARE + 1, layout.objectives),
             "shared_clock": new_clock(),
             "shared_usual_prior": np.array([prior]),
@@ -68,6 +68,19 @@ class Adaptive(StepwiseModel):
         means, variances = np.zeros((2, len(parts.x)))
         write_weights(parts, home, objective, float(ticks_at(parts.clock, time)), means, variances)
         return Posterior(means, variances)
+
+    def refresh(self, learned: Learned) -> None:
+        """There are no caches to rebuild, but kernels do not check the indices that a file gave."""
+        parts = bind_parts(learned)
+        limits = (
+            (parts.agenda[ROWS], np.inf),
+            (parts.recent.facts[: int(parts.agenda[ROWS]), HOME], len(parts.filters.marks) - 1),
+            (parts.surface.slots, len(parts.surface.counts)),
+            (parts.surface.counts[:, SIZE], LANDMARKS),
+            (parts.trail.marks[:, 0], SNAPSHOTS),
+        )
+        if not all(np.all((indices >= 0) & (indices <= most)) for indices, most in limits):
+            raise ValueError("it has an index that is out of range")
 
     def review(self, learned: Learned) -> None:
         review(learned)

@@ -14,8 +14,8 @@ from manyarm.models.trail import Trail, bind_trail
 from manyarm.numerics.arrays import Floats
 
 # What `agenda` holds. UNUSUAL counts rewards other than the origin, and SURE is that at the last review.
-# CALM is the usual squared error then.
-ROWS, NEXT_REVIEW, REVIEWED, CLIPPED, UNUSUAL, SURE, CALM = range(7)
+# CALM is the usual squared error then, and CEILING the highest reward, if it keeps coming.
+ROWS, NEXT_REVIEW, REVIEWED, CLIPPED, UNUSUAL, SURE, CALM, CEILING = range(8)
 # Rows of `scales`, which has a column for each objective. A reward that is out of REACH of the ORIGIN is
 # learned as the LOWEST or HIGHEST that was not. SQUARE is the usual squared error.
 ORIGIN, REACH, LOWEST, HIGHEST, NOISE, SURFACE_NOISE, LEAST_NOISE, SQUARE = range(8)

@@ -13,6 +13,9 @@ _LOG_GRID = np.arange(-14.0, 9.0, 0.25)
 _GROUP_SPREAD, _MEMBER_SPREAD = 1.5, 0.8
 # A prior moves only if it is off by this factor, as each move is an update of every filter.
 _SLACK = 1.25
+# An arm's priors are so many times as wide as the estimate, for its intercept and its slopes. The best
+# arms lie farther out than a normal prior expects, and they are the ones to find.
+_WIDER = 8.0, 3.0
 _FLAT, _TINY = 1e-6, 1e-12
 # The ratio of one drifting filter's rate to the next.
 _RATE_STEP = 4.0
@@ -83,10 +86,19 @@ def arm_priors(parts: Parts, guess: float, squares: Floats, absorbed: Floats) ->
         evidence = _arm_evidence(filters, which, parts.scales[NOISE, 0], absorbed)
         usual, slopes = _group(evidence[1:], 0.5 * guess / max(squares[1:].sum(), 1.0))
         estimates.append(np.r_[usual, _group(evidence[:1], 0.5 * guess)[0], slopes])
-    usual, *priors = np.max(estimates, axis=0)
+    usual, *priors = np.max(estimates, axis=0) * np.r_[_WIDER[1], _widening(len(squares))]
     used = _explained_variances(filters, np.flatnonzero(filters.marks[:, fl.COUNT]), fl.STILL).any(axis=0)
     close = np.abs(np.log(priors / filters.priors)) < np.log(_SLACK)
     return usual, np.where(used, np.where(close, filters.priors, priors), usual)
+
+
+def _widening(width: int) -> Floats:
+    return np.r_[_WIDER[0], np.full(width - 1, _WIDER[1])]
+
+
+def effect_size(parts: Parts, squares: Floats) -> float:
+    """The variance of an arm's linear effects in all, as estimated."""
+    return float(squares @ (parts.filters.priors / _widening(len(squares))))
 
 
 def _arm_evidence(filters: fl.Filters, which: int, noise: float, absorbed: Floats) -> Floats:

@@ -24,6 +24,7 @@ _GROWTH, _LONGEST_WAIT = 0.25, 2**14
 # Until there are so many rows, and a few that differ from the usual reward, all is learned again each time.
 _EARLY_ROWS = 2048
 _GUESSED_FROM = 4096
+_CEILING_HITS = 8
 _OUTGROWN = 4.0
 _FIRST_SURFACE, _SURFACE_GROWTH, _LONGEST_SLEEP = 32, 1.5, 2**18
 
@@ -50,7 +51,7 @@ def review(learned: Learned) -> None:
         squares = np.square(features).mean(axis=0)
         _choose_priors(learned, parts, places[-_GUESSED_FROM:], squares)
         if _surface_is_due(parts, moved, since):
-            rebuild_surface(learned, places, features, float(squares @ parts.filters.priors))
+            rebuild_surface(learned, places, features, priors.effect_size(parts, squares))
     priors.move_rates(parts)
     parts.surface.status[sf.COVERED] = agenda[pt.CLIPPED] = 0.0
     agenda[pt.REVIEWED], agenda[pt.SURE] = rows, agenda[pt.UNUSUAL]
@@ -80,6 +81,9 @@ def _bound_rewards(parts: Parts, rewards: Floats, early: bool) -> None:
         believed = column[np.abs(column - origin) <= scales[pt.REACH]] - origin
         scales[pt.LOWEST] = believed.min(initial=scales[pt.LOWEST])
         scales[pt.HIGHEST] = believed.max(initial=scales[pt.HIGHEST])
+    above = rewards[:, 0] - parts.scales[pt.ORIGIN, 0] == parts.scales[pt.HIGHEST, 0]
+    capped = np.count_nonzero(above) >= _CEILING_HITS and parts.scales[pt.REACH, 0] > 0.0
+    parts.agenda[pt.CEILING] = rewards[above, 0].max() if capped else np.inf
     if early and len(rewards) == parts.agenda[pt.ROWS]:
         parts.agenda[pt.UNUSUAL] = np.count_nonzero(rewards[:, 0] != parts.scales[pt.ORIGIN, 0])
 
@@ -116,7 +120,8 @@ def _choose_priors(learned: Learned, parts: Parts, places: Ints, squares: Floats
     guess, status = priors.guessed_size(rewards), parts.surface.status
     # A policy that has learned sees less varied rewards than there are.
     widest = status[sf.WIDEST] if len(places) > 2 * _FIRST_SURFACE else 0.0
-    status[sf.WIDEST] = max(rewards.var(), min(widest, np.ptp(rewards) ** 2))
+    span = parts.scales[pt.HIGHEST, 0] - parts.scales[pt.LOWEST, 0]
+    status[sf.WIDEST] = max(rewards.var(), min(widest, span**2), parts.scales[pt.NOISE, 0])
     item_squares = np.square(_features(parts.item_units, parts.recent.items, places)).mean(axis=0)
     guess *= max(rewards.var() / parts.scales[pt.NOISE, 0], 1.0)
     weights, absorbed = priors.solve_common(parts, guess, squares, item_squares)

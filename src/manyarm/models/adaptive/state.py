@@ -1,11 +1,13 @@
 """The adaptive model as the engine's kernels see it: a few addresses, which keeps them quick to compile."""
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from manyarm.models.adaptive import steps
-from manyarm.models.adaptive.parts import NEXT_REVIEW, ROWS, Parts, bind_parts
+from manyarm.models.adaptive.filters import COUNT
+from manyarm.models.adaptive.parts import CEILING, NEXT_REVIEW, ROWS, Parts, bind_parts
 from manyarm.models.base import Learned
 from manyarm.numerics.arrays import Floats, Ints
 from manyarm.numerics.beliefs import Beliefs
@@ -14,10 +16,13 @@ from manyarm.numerics.far import address_of, call
 from manyarm.numerics.jit import loop
 from manyarm.numerics.pinned import Pin
 
+_TRIED = 3
+
 
 class _AdaptiveFields(NamedTuple):
     handle: Any
     agenda: Floats
+    marks: Floats
     prepare_at: int
     believe_at: int
     enter_at: int
@@ -40,6 +45,10 @@ class AdaptiveState(_AdaptiveFields, Beliefs):
     def ranking_of(self, event: Event, place: int) -> tuple[float, float]:
         item = event.roster.items[event.pool[place]]
         return call(self.believe_at, self.handle, (home_of(event, place), item, True))
+
+    def ceiling_of(self, event: Event, place: int) -> float:
+        # An arm that has hardly been tried may yet pay more than any other has.
+        return self.agenda[CEILING] if self.marks[home_of(event, place), COUNT] >= _TRIED else math.inf
 
     def update_on(self, event: Event, place: int, rewards: Floats, propensity: float) -> None:
         outcome = event.x, event.roster.items[event.pool[place]], home_of(event, place), rewards, event.time
@@ -73,7 +82,7 @@ def bind_state(learned: Learned, objective: int = 0) -> AdaptiveState:
         )
         del first.parts
     pin = _Code.found[0].twin(parts)
-    state = AdaptiveState(pin.handle, parts.agenda, *_Code.found[1])
+    state = AdaptiveState(pin.handle, parts.agenda, parts.filters.marks, *_Code.found[1])
     state.pin = pin
     return state
 

@@ -50,18 +50,18 @@ def believe(pin: Pin[Parts], home: int, raw_item: Floats, with_sd: bool) -> tupl
     parts = pin.parts
     objective, scales, slot = parts.objective, parts.scales, parts.surface.slots[home] - 1
     trust = parts.surface.status[sf.SURFACE_TRUST]
-    trust = 0.0 if trust < sf.WORTH_ASKING or slot < 0 else 1.0 if trust > 1.0 - fl.NEGLIGIBLE else trust
-    # The more trusted of the two gives the variance of both, which halves the cost.
-    curved_leads, mean, variance = trust > 0.5, 0.0, 0.0
-    if trust < 1.0:
-        wanted = with_sd and not curved_leads
-        mean, own, between = fl.believe(parts.filters, parts.x, home, objective, parts.event[_TICK], wanted)
-        variance = scales[pt.NOISE, objective] * own + between
+    trust = 0.0 if trust < sf.WORTH_ASKING or slot < 0 else trust
+    mean, own, between = fl.believe(parts.filters, parts.x, home, objective, parts.event[_TICK], with_sd)
+    variance = scales[pt.NOISE, objective] * own + (1.0 - trust) * between
     if trust > 0.0:
-        curved, own = sf.surface_belief(parts.surface, slot, objective, with_sd and curved_leads)
+        # The surface's variance is costly, so it counts only while the surface leads.
+        curved, own = sf.surface_belief(parts.surface, slot, objective, with_sd and trust > 0.5)
         curved += parts.surface.levels[objective] - parts.worth[0]
         own *= max(scales[pt.SURFACE_NOISE, objective], scales[pt.LEAST_NOISE, objective])
-        variance = (own if curved_leads else variance) + trust * (1.0 - trust) * (curved - mean) ** 2
+        if trust > 0.5:
+            # The filters' doubts still count, until the surface is far ahead.
+            variance = max(own, variance * (1.0 - parts.surface.status[sf.LEAD] / sf.LONGEST_LEAD))
+        variance += trust * (1.0 - trust) * (curved - mean) ** 2
         mean += trust * (curved - mean)
     shared = parts.worth[0]
     if len(parts.item) > 1:
@@ -86,6 +86,7 @@ def enter(
     facts, parts.event[_TIME] = recent.facts[place], time
     facts[HOME], facts[TICK] = home, advance(parts.clock, time)
     facts[FIRST] = parts.filters.marks[home, fl.COUNT] == 0.0
+    agenda[pt.CEILING] = math.inf if rewards[0] > agenda[pt.CEILING] else agenda[pt.CEILING]
     distance = abs(rewards[0] - parts.scales[pt.ORIGIN, 0])
     agenda[pt.UNUSUAL] += distance > 0.0
     agenda[pt.CLIPPED] += distance > parts.scales[pt.REACH, 0]

@@ -27,7 +27,7 @@ JITTER, _LEAST_NOVELTY = 2e-5, 2e-4
 _WORTHWHILE = 0.01
 # In log evidence: the longest lead that counts, the deficit that sends it to sleep, and the unit of trust.
 # The rows that a good policy chooses flatter its rivals, so a lead has to outlast them.
-_LONGEST_LEAD, _RULED_OUT, _SLOWNESS = 60.0, 20.0, 3.0
+LONGEST_LEAD, _RULED_OUT, _SLOWNESS = 60.0, 20.0, 3.0
 
 # With less trust than this it only learns, as asking it is costly.
 WORTH_ASKING = 0.25
@@ -215,7 +215,7 @@ def _remove(surface: Surface, slot: int, place: int) -> None:
 @step
 def reweigh_surface(status: Floats, evidence: float) -> None:
     status[COVERED] += 1.0
-    status[LEAD] = min(status[LEAD] + evidence, _LONGEST_LEAD)
+    status[LEAD] = min(status[LEAD] + evidence, LONGEST_LEAD)
     status[SURFACE_TRUST] = 1.0 / (1.0 + math.exp(-status[LEAD] / _SLOWNESS))
     if not status[LEAD] > -_RULED_OUT:
         status[SURFACE_TRUST] = status[AWAKE] = 0.0

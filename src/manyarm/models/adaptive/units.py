@@ -105,7 +105,7 @@ def _location(values: Floats, distinct: bool) -> tuple[float, float]:
     if not len(values):
         return 0.0, 0.0
     levels = values[np.r_[True, values[1:] != values[:-1]]]
-    median = float(values[len(values) // 2])
+    median = float(values[len(values) // 2] + values[(len(values) - 1) // 2]) / 2.0
     if len(levels) <= 2:
         centre, scale = median, float(levels[-1] - levels[0])
     else:
