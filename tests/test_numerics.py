@@ -59,8 +59,9 @@ def test_packed_matrices_act_like_full_ones(width):
     for lopsided, triangular in [(full + np.tri(width), False), (np.tril(full), True)]:
         packed.project(lopsided, x, product, triangular)
         assert_allclose(product, lopsided @ x, atol=1e-13)
-    packed.outer(x, 3.0, square)
-    assert packed.dot(matrix, square) == pytest.approx(3 * x @ full @ x, rel=1e-12)
+    packed.outer(x, square)
+    assert packed.dot(matrix, square) == pytest.approx(x @ full @ x, rel=1e-12)
+    assert packed.quadratic(matrix, x) == pytest.approx(x @ full @ x, rel=1e-12)
     places = np.empty(len(square), np.int64)
     count = packed.sparse_outer(x, np.empty(width, np.int64), places, square)
     assert packed.sparse_dot(matrix, places[:count], square) == pytest.approx(x @ full @ x, rel=1e-12)
@@ -76,7 +77,7 @@ def test_a_sketch_is_a_tight_ceiling_that_does_not_overflow(width):
         upper, lower, coarse = np.zeros(size, np.int8), np.zeros(size, np.int8), np.zeros(size, np.int16)
         bounds, square = np.zeros(sketch.BOUNDS), np.empty(size)
         sketch.sketch(packed.pack(full[None])[0], width, square, upper, lower, bounds)
-        packed.outer(x, 1.0, square)
+        packed.outer(x, square)
         ceiling = sketch.plane_ceiling(upper, bounds, coarse, sketch.coarsen(x, square, coarse))
         ceiling += (bounds[sketch.CENTRE] + bounds[sketch.LOST]) * (x @ x)
         assert x @ full @ x <= ceiling * sketch.MARGIN < 1.5 * x @ full @ x

@@ -125,7 +125,7 @@ def test_a_file_from_a_later_version_asks_for_an_upgrade(path):
         lambda header, arrays: header["contexts"]["partners"].append(99),
         lambda header, arrays: header["contexts"]["numbers"].update(age=99),
         lambda header, arrays: arrays.pop("model.weights"),
-        lambda header, arrays: arrays.update({"model.explained": arrays["model.explained"][:, :2].copy()}),
+        lambda header, arrays: arrays.update({"model.marks": arrays["model.marks"][:, :2].copy()}),
         lambda header, arrays: arrays["model.shared_terms"].fill(99),
         lambda header, arrays: arrays["model.slots"].fill(99),
         lambda header, arrays: arrays["model.shared_recent_facts"].fill(99),

@@ -306,6 +306,9 @@ def _kept(context: Any) -> Any:
         return context.copy()
     if context is None:
         return None
+    if type(context) is ndarray and context.dtype is FLOAT and context.ndim == 1:
+        # Its values are checked when its features are made.
+        return context.copy()
     if not is_vector(context):
         flattened(CONTEXT_FIELD, context)
         return plain_copy(context)

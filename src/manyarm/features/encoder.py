@@ -25,6 +25,7 @@ from manyarm.features.scaling import (
 )
 from manyarm.numerics.arrays import Floats, floats, padded
 from manyarm.numerics.jit import entry_point
+from manyarm.numerics.magnitude import magnitude
 
 _LOWEST = -LARGEST_VALUE
 
@@ -56,6 +57,11 @@ class Encoder(Features):
         self._x, self._stats_before = self._scaled[0], np.empty_like(self.scaling.stats)
         # Writing through a memoryview is twice as fast as through an array.
         self._raw_cells, self._blank_cells = self._raw[0].data, self._blank.data
+        # An array's columns follow the intercept, unless a flag has come between.
+        count = columns.array_width or 0
+        self._array_shape = (count,) if count and len(columns.roles) == count + 1 else None
+        self._raw_columns = self._raw[0, 1 : count + 1]
+        self._raw[0] = self._blank
         self._scale = entry_point(scale, self.scaling, self._raw, self._scaled)
         self._observe = entry_point(observe, self.scaling, self._raw)
 
@@ -149,6 +155,10 @@ class Encoder(Features):
 
     def _write(self, value: Any) -> None:
         if type(value) is dict and self._write_usual(value):
+            return
+        usual = type(value) is np.ndarray and value.shape == self._array_shape and value.dtype.char == "d"
+        if usual and magnitude(value) <= LARGEST_VALUE:
+            self._raw_columns[...], self.novel = value, False
             return
         self._raw_cells[:] = self._blank_cells
         if is_vector(value):

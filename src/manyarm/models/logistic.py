@@ -42,7 +42,7 @@ def write_products(regressions: Regressions, x: Floats) -> None:
         for i in range(len(x)):
             regressions.products[i] = x[i] * x[i]
     else:
-        outer(x, 1.0, regressions.products)
+        outer(x, regressions.products)
 
 
 @step

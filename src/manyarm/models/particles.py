@@ -71,7 +71,7 @@ class ParticlesState(_ParticlesFields, Beliefs):
         meet_time(self.diary, event.time)
         meet_context(self.moments)
         if self.singles.shape[1] > 0:
-            outer(event.x, 1.0, self.single_outer)
+            outer(event.x, self.single_outer)
             self.length[0] = dot(event.x, event.x)
 
     def mean_of(self, event: Event, place: int) -> float:

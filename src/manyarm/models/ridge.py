@@ -121,7 +121,7 @@ def form_of(ridges: Ridges, x: Floats, home: int, needed: float) -> float:
         places = ridges.places[: int(memo[_SPARSE_ENTRIES])]
         return max(sparse_dot(ridges.inverse[home], places, ridges.outer), 0.0)
     if memo[_HAS_OUTER] == 0.0:
-        outer(x, 1.0, ridges.outer)
+        outer(x, ridges.outer)
         memo[_HAS_OUTER] = 1.0
     if ridges.upper.shape[1] > 0 and needed > 0.0 and length > 1e-200:
         if memo[_COARSE_STEP] == 0.0:

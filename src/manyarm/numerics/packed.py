@@ -66,14 +66,14 @@ def fill(target: Array, value: float) -> None:
 
 
 @kernel
-def outer(x: Floats, scale: float, out: Array) -> None:
-    """The vector whose dot product with a packed P is scale · x'Px."""
+def outer(x: Floats, out: Array) -> None:
+    """The vector whose dot product with a packed P is x'Px."""
     start = np.uint64(0)
     for i in range(len(x)):
-        twice = 2.0 * scale * x[i]
+        twice = 2.0 * x[i]
         for j in range(i):
             out[start + np.uint64(j)] = twice * x[j]
-        out[start + np.uint64(i)] = scale * x[i] * x[i]
+        out[start + np.uint64(i)] = x[i] * x[i]
         start += np.uint64(i + 1)
 
 
@@ -111,6 +111,31 @@ def multiply(matrix: Floats, x: Floats, out: Floats) -> None:
             total += row[j] * x[j]
             out[j] += row[j] * along
         out[i] = total
+
+
+@kernel
+def quadratic(matrix: Floats, x: Floats) -> float:
+    """x'Px, for an x that meets only this P. Four rows at a time share each load of x."""
+    whole, total = len(x) // 4 * 4, 0.0
+    for i in range(0, whole, 4):
+        rows = (
+            packed_row(matrix, i),
+            packed_row(matrix, i + 1),
+            packed_row(matrix, i + 2),
+            packed_row(matrix, i + 3),
+        )
+        a, b, c, d = x[i], x[i + 1], x[i + 2], x[i + 3]
+        across = 0.0
+        for j in range(i):
+            across += x[j] * (a * rows[0][j] + b * rows[1][j] + c * rows[2][j] + d * rows[3][j])
+        across += a * (b * rows[1][i] + c * rows[2][i] + d * rows[3][i])
+        across += b * (c * rows[2][i + 1] + d * rows[3][i + 1]) + c * d * rows[3][i + 2]
+        total += 2.0 * across + a * a * rows[0][i] + b * b * rows[1][i + 1]
+        total += c * c * rows[2][i + 2] + d * d * rows[3][i + 3]
+    for i in range(whole, len(x)):
+        row = packed_row(matrix, i)
+        total += x[i] * (2.0 * dot(row, x) - row[i] * x[i])
+    return total
 
 
 @kernel

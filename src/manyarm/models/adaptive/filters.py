@@ -44,7 +44,7 @@ _RESTARTS = np.array([[5e-3, 1e-3], [5e-4, 1e-6]])
 _SHARED_OUT = 0.3
 # No one row counts for more than this in log evidence.
 _MOST_EVIDENCE = 2.0
-_MOST_SURPRISE = 2.0
+_MOST_SURPRISE = 1.2
 _SPARSE = 4
 
 
@@ -141,7 +141,7 @@ def meet_context(filters: Filters, x: Floats) -> None:
     if _SPARSE * count < len(dense):
         filters.memo[_SPARSE_ENTRIES] = sparse_outer(dense, filters.nonzeros, filters.places, filters.outer)
     else:
-        outer(dense, 1.0, filters.outer)
+        outer(dense, filters.outer)
 
 
 @pasted

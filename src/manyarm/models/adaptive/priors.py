@@ -15,7 +15,7 @@ _GROUP_SPREAD, _MEMBER_SPREAD = 1.5, 0.8
 _SLACK = 1.25
 # An arm's priors are so many times as wide as the estimate, for its intercept and its slopes. The best
 # arms lie farther out than a normal prior expects, and they are the ones to find.
-_WIDER = 8.0, 3.0
+_WIDER = 8.0, 2.0
 _FLAT, _TINY = 1e-6, 1e-12
 # The ratio of one drifting filter's rate to the next.
 _RATE_STEP = 4.0

@@ -13,7 +13,16 @@ import numpy as np
 from manyarm.models.base import Learned, zeros
 from manyarm.numerics.arrays import Floats, Ints
 from manyarm.numerics.jit import kernel, slow_step, step
-from manyarm.numerics.packed import add_outer, add_scaled, dot, fill, multiply, packed_size, project
+from manyarm.numerics.packed import (
+    add_outer,
+    add_scaled,
+    dot,
+    fill,
+    multiply,
+    packed_size,
+    project,
+    quadratic,
+)
 
 LANDMARKS = 128
 # What `status` holds. LEAD is the log evidence for the surface against the linear hypotheses.
@@ -127,8 +136,7 @@ def surface_belief(surface: Surface, slot: int, objective: int, with_variance: b
     similarity, variance = surface.similarity[:size], amplitude * (LEVEL + 1.0)
     _compare(surface.landmarks[slot], surface.z, amplitude, similarity)
     if with_variance:
-        multiply(surface.explained[slot], similarity, surface.known)
-        variance -= dot(similarity, surface.known)
+        variance -= quadratic(surface.explained[slot], similarity)
     return dot(similarity, surface.heights[slot, objective]), max(variance, 0.0)
 
 
@@ -136,14 +144,17 @@ def surface_belief(surface: Surface, slot: int, objective: int, with_variance: b
 def update_surface(surface: Surface, slot: int, targets: Floats, errors: Floats) -> float:
     """Learn the context last located. Writes the errors from before, and returns 1 + the variance."""
     size, amplitude, heights = surface.counts[slot, SIZE], surface.status[AMPLITUDE], surface.heights[slot]
-    similarity, place = surface.similarity[:size], -1
+    similarity, prior, place = surface.similarity[:size], amplitude * (LEVEL + 1.0), -1
+    _compare(surface.landmarks[slot], surface.z, amplitude, similarity)
     surface.counts[slot, SEEN] += 1
+    # This goes round again only if a landmark makes way, which changes what is known.
     while True:
-        surprise = 1.0 + surface_belief(surface, slot, 0, True)[1]
+        multiply(surface.explained[slot], similarity, surface.known)
+        surprise = 1.0 + max(prior - dot(similarity, surface.known), 0.0)
         for objective in range(len(targets)):
             errors[objective] = targets[objective] - dot(similarity, heights[objective])
         multiply(surface.inverse[slot], similarity, surface.blend)
-        novelty = amplitude * (LEVEL + 1.0) - dot(similarity, surface.blend)
+        novelty = prior - dot(similarity, surface.blend)
         if place >= 0:
             break
         foreseen = errors[0]
