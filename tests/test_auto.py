@@ -117,11 +117,75 @@ def test_length_scales_see_past_features_that_do_not_matter():
     assert error_of(fit_rows(auto(), *logged(8000, curved, width=12)), curved, 12) < 0.55
 
 
-@pytest.mark.parametrize("size", [0.01, 3.0])
-def test_it_learns_how_large_effects_are(size):
-    bandit = fit_rows(auto(), *logged(6000, lambda x: size * x, noise=1.0))
-    (stranger,) = bandit.scores([1.0, 1.0, 1.0], ["new"]).values()
-    assert (stranger.sd < 0.3) if size < 1 else (stranger.sd > 1.5)
+def test_it_learns_how_large_effects_are():
+    def doubt_about_a_stranger(size):
+        bandit = fit_rows(auto(), *logged(6000, lambda x: size * x, noise=1.0))
+        return bandit.scores([1.0, 1.0, 1.0], ["new"])["new"].sd
+
+    assert doubt_about_a_stranger(3.0) > 3.0 > 6 * doubt_about_a_stranger(0.01)
+
+
+def test_it_claims_no_certainty_before_rewards_have_differed():
+    assert auto().scores()["a"].sd > 1e30
+
+
+@pytest.mark.parametrize(("batch", "timed"), [(100, False), (2000, False), (2000, True)])
+def test_batches_of_rewards_with_their_clicks_first_are_not_taken_for_drift(batch, timed):
+    bandit, rng, rates = auto(), np.random.default_rng(0), {"a": 0.03, "b": 0.04, "c": 0.08}
+    for start in range(0, 20_000, batch):
+        decisions = [bandit.choose(time=float(start + i) if timed else None) for i in range(batch)]
+        clicks = [float(rng.random() < rates[decision.arm]) for decision in decisions]
+        for i in np.argsort(np.negative(clicks), kind="stable"):
+            bandit.learn(decisions[i], clicks[i])
+    assert bandit.probabilities()["c"] > 0.9
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_jump_in_the_level_of_all_rewards_is_got_over(seed):
+    bandit, rng, regrets = auto(range(3)), np.random.default_rng(seed), []
+    for turn in range(9000):
+        x = rng.normal(size=3)
+        decision = bandit.choose(x)
+        bandit.learn(decision, x[decision.arm] + 100 * (turn > 2500) + 0.3 * rng.normal())
+        regrets.append(x.max() - x[decision.arm])
+        if 2500 < turn < 2600:
+            assert abs(beliefs(bandit, [x])[..., 0]).max() < 1000
+    # Choosing at random loses 0.85.
+    assert np.mean(regrets[-1500:]) < 0.05
+
+
+@pytest.mark.parametrize(("arm", "wild"), [("a", -1e6), ("c", 1e6)])
+def test_a_few_wild_rewards_do_not_vouch_for_each_other(arm, wild):
+    bandit = auto()
+    for seed, rounds in enumerate((100, 100, 2500, 1500)):
+        live(bandit, BEFORE, rounds, seed=seed)
+        teach(bandit, None, arm, wild)
+    assert live(bandit, BEFORE, 3000, seed=9) > 0.8
+
+
+def test_a_steady_arm_does_not_hide_a_better_one_that_varies():
+    found = 0
+    for seed in range(10):
+        bandit, rng = ma.Bandit(arms=["safe", "risky"], seed=seed), np.random.default_rng(seed)
+        teach_rows(bandit, [None] * 4, ["risky"] * 4, [4.0, 0.0, 0.0, 0.0])
+        for _ in range(3000):
+            decision = bandit.choose()
+            bandit.learn(decision, 1.0 if decision.arm == "safe" else 4.0 * (rng.random() < 0.5))
+        found += bandit.probabilities()["risky"] > 0.9
+    assert found >= 9
+
+
+def test_a_sentinel_in_many_rows_leaves_the_other_values_their_scale():
+    x, arms, rewards = logged(6000, linear)
+    x[np.random.default_rng(1).random(x.shape) < 0.1] = -999_999
+    assert error_of(fit_rows(auto(), x, arms, rewards), linear) < 0.15
+
+
+def test_rare_clicks_outlast_the_rows_that_are_kept():
+    rewards = np.zeros(60_000)
+    rewards[[300, 600, 900]] = 1
+    scores = fit_rows(auto(), None, ARMS * 20_000, rewards).scores()
+    assert scores["a"].mean > scores["b"].mean
 
 
 def test_a_new_item_starts_warm_even_after_the_items_that_taught_it_have_gone():

@@ -262,9 +262,10 @@ class Bandit:
                     (pool.places[text], values, within("propensity", propensity, 0.0, 1.0, above=True))
                 )
         # A pool from before an arm was removed must not bring it back.
-        current = decision.offered and decision.number >= memory.last_removal
+        count = whole("decision.number", decision.number, 0) % 2**63
+        current = decision.offered and count >= memory.last_removal
         if slots:
-            self._counter.learn(pool, _kept(decision.context), _clock(decision.time), current, slots)
+            self._counter.learn(pool, _kept(decision.context), _clock(decision.time), count, current, slots)
 
 
 def load(path: PathLike, *, seed: int | None = None) -> Bandit:

@@ -40,19 +40,21 @@ def choose_one(pin: Pin[Bench], x: Floats, time: float, number: int, slots: int)
     if not _usable(x, bench.width, bench.largest_feature):
         return -1, 0.0
     key = derive(bench.agent.seed, number)
-    event = Event(x, bench.pool, bench.roster, time, 0)
+    event = Event(x, bench.pool, bench.roster, time, 0, 0)
     draw_list(bench.agent, event, key, bench.places[:slots], bench.propensities)
     return int(bench.places[0]), float(bench.propensities[0])
 
 
 @kernel
-def learn_one(pin: Pin[Bench], x: Floats, time: float, place: int, reward: float, propensity: float) -> bool:
+def learn_one(
+    pin: Pin[Bench], x: Floats, time: float, place: int, reward: float, propensity: float, number: int
+) -> bool:
     """`reward` is the first objective's. Returns False, having learned nothing, if a value cannot be used."""
     bench = pin.parts
     if not (_usable(x, bench.width, bench.largest_feature) and usable_outcome(bench, reward, propensity)):
         return False
     bench.rewards[0] = reward
-    teach(bench.agent, Event(x, bench.pool, bench.roster, time, 0), place, bench.rewards, propensity)
+    teach(bench.agent, Event(x, bench.pool, bench.roster, time, 0, number), place, bench.rewards, propensity)
     return True
 
 
@@ -64,7 +66,7 @@ def usable_outcome(bench: Bench, reward: float, propensity: float) -> bool:
 @kernel
 def weigh_one(pin: Pin[Bench], x: Floats, time: float) -> None:
     bench = pin.parts
-    event = Event(x, bench.pool, bench.roster, time, 0)
+    event = Event(x, bench.pool, bench.roster, time, 0, 0)
     bench.agent.model.prepare_for(event)
     weigh(bench.agent, event)
 
@@ -72,7 +74,7 @@ def weigh_one(pin: Pin[Bench], x: Floats, time: float) -> None:
 @kernel
 def score_one(pin: Pin[Bench], x: Floats, time: float, out: Floats) -> None:
     bench = pin.parts
-    event, model = Event(x, bench.pool, bench.roster, time, 0), bench.agent.model
+    event, model = Event(x, bench.pool, bench.roster, time, 0, 0), bench.agent.model
     model.prepare_for(event)
     for place in range(len(bench.pool)):
         out[place, 0] = model.mean_of(event, place)

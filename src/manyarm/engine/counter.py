@@ -105,7 +105,7 @@ class Counter:
 
     def learn_usual(self, decision: Decision, reward: float) -> bool:
         """Learn one number about a known arm of the last pool, or return False having changed nothing."""
-        context, time = decision.context, decision.time
+        context, time, number = decision.context, decision.time, decision.number
         if decision.pool is not self._settled_ids or decision.items is not None:
             return False
         if time is None:
@@ -117,12 +117,12 @@ class Counter:
             place, own_id = self._homed[arm]
         except (ValueError, LookupError, TypeError):
             return False
-        if arm is not own_id or type(propensity) is not float:
+        if arm is not own_id or type(propensity) is not float or type(number) is not int:
             return False
         kernel = self.learn_kernel
         if type(context) is ndarray and self.ready_pool is not None:
             usual = context.dtype is FLOAT and context.strides == (8,)
-            return usual and kernel(self.handle, context, time, place, reward, propensity)
+            return usual and kernel(self.handle, context, time, place, reward, propensity, number)
         if not (type(context) is dict or context is None or type(context) is ndarray):
             return False
         contexts = self.memory.contexts
@@ -131,12 +131,18 @@ class Counter:
             return False
         if (move := contexts.observe_one()) is not None:
             self.memory.restate(move, None)
-        learned = kernel(self.handle, x, time, place, reward, propensity)
+        learned = kernel(self.handle, x, time, place, reward, propensity, number)
         self._review_if_wanted()
         return learned
 
     def learn(
-        self, pool: Pool, context: Any, time: float, offered: bool, slots: Sequence[tuple[int, Floats, float]]
+        self,
+        pool: Pool,
+        context: Any,
+        time: float,
+        number: int,
+        offered: bool,
+        slots: Sequence[tuple[int, Floats, float]],
     ) -> None:
         """Learn each slot's (place, rewards, propensity). Whatever can fail comes before anything changes."""
         memory = self.memory
@@ -166,7 +172,7 @@ class Counter:
                 self.reset()
                 x = self.seat(pool, context)
             self.bench.rewards[:] = rewards
-            self.learn_kernel(self.handle, x, time, place, rewards[0], propensity)
+            self.learn_kernel(self.handle, x, time, place, rewards[0], propensity, number)
             if self._review_if_wanted():
                 x = self.seat(pool, context)
         if offered and not self._noted:

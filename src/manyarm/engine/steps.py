@@ -47,7 +47,7 @@ def draw_list(agent: Agent, event: Event, key: int, entries: Ints, propensities:
     agent.model.prepare_for(event)
     pool = event.pool
     for slot in range(len(entries)):
-        weigh(agent, Event(event.x, pool, event.roster, event.time, event.row))
+        weigh(agent, Event(event.x, pool, event.roster, event.time, event.row, 0))
         shares = agent.desk.shares[: len(pool)]
         place = sample(shares, uniform(key, slot))
         entries[slot], propensities[slot] = pool[place], min(shares[place], 1.0)

@@ -36,7 +36,7 @@ def _update_rows(
     """Returns how many of `rows` it learned before the model wanted a review."""
     for turn in range(len(rows)):
         row = rows[turn]
-        event = Event(x[row], rows[turn : turn + 1], shown, times[row], row)
+        event = Event(x[row], rows[turn : turn + 1], shown, times[row], row, 0)
         state.update_on(event, 0, rewards[row], propensities[row])
         if state.wants_review():
             return turn + 1

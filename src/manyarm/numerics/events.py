@@ -26,6 +26,7 @@ class Event(NamedTuple):
     roster: Roster
     time: float  # NaN where there is no clock
     row: int  # within its batch
+    number: int  # of the decision, where a single reward is being learned, and else 0
 
 
 class Events(NamedTuple):
@@ -44,7 +45,7 @@ def event_at(events: Events, row: int) -> Event:
     pool = events.pools[row]
     members = events.members[events.starts[pool] : events.starts[pool + 1]]
     time = events.times[row] if len(events.times) else math.nan
-    return Event(events.contexts[row], members, events.roster, time, row)
+    return Event(events.contexts[row], members, events.roster, time, row, 0)
 
 
 @step

@@ -32,6 +32,7 @@ from manyarm.numerics.packed import (
 STILL, FIRST_DRIFTING, FIRST_RESTARTED, FILTERS = 0, 1, 4, 6
 # Features past these keep a variance, but no covariances.
 DENSE = 128
+FIRST_PRIOR = 0.2
 # An arm's marks: how many rows it has learned, and its first and last.
 COUNT, FIRST_ROW, LAST_ROW, LAST_TICK = range(4)
 # Rows of `hypotheses`. RECORD is the log evidence since the last review.
@@ -263,6 +264,13 @@ def reweigh(hypotheses: Floats, errors: Floats, mixed: float, usual_square: floa
     rescale(trusts, 1.0 / total)
 
 
+@step
+def trust_the_still(hypotheses: Floats) -> None:
+    """For when the order of rows can be no evidence."""
+    fill(hypotheses[TRUST], 0.0)
+    hypotheses[TRUST, STILL] = 1.0
+
+
 @slow_step
 def change_prior(
     matrix: Floats, weights: Floats, feature: int, old: float, new: float, column: Floats
@@ -300,13 +308,17 @@ def restate_arms(filters: Filters, shifts: Floats, priors: Floats) -> None:
                     weights[objective, dense + i] -= rest[i] * gain[dense + i]
             for i in range(dense):
                 if priors[i] != old[i] and matrix[packed_size(i) + i] != 0.0:
-                    change_prior(matrix, weights, i, old[i], priors[i], column)
+                    # A mean that came from another filter, or from a level, must not grow as data would.
+                    borrowed = is_drifting(which) or (which != STILL and i == 0)
+                    change_prior(
+                        matrix, weights[: 0 if borrowed else len(weights)], i, old[i], priors[i], column
+                    )
             for i in range(dense, len(gain)):
                 if priors[i] != old[i] and rest[i - dense] != 0.0:
                     left = max(old[i] - rest[i - dense], 0.0)
                     kept = 1.0 / (1.0 + left * (1.0 / priors[i] - 1.0 / old[i]))
                     rest[i - dense] = priors[i] - kept * left
-                    for objective in range(len(weights)):
+                    for objective in range(0 if is_drifting(which) else len(weights)):
                         weights[objective, i] *= kept
     fill(old, 0.0)
     add_scaled(old, 1.0, priors)

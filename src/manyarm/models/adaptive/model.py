@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from manyarm.models.adaptive.common import start_common
-from manyarm.models.adaptive.filters import DENSE, start_filters
+from manyarm.models.adaptive.filters import DENSE, FIRST_PRIOR, start_filters
+from manyarm.models.adaptive.order import new_order
 from manyarm.models.adaptive.parts import CEILING, ROWS, SQUARE, bind_parts
 from manyarm.models.adaptive.recent import HOME, start_recent
 from manyarm.models.adaptive.review import review
@@ -18,8 +19,6 @@ from manyarm.models.clock import new_clock, ticks_at
 from manyarm.models.stepwise import StepwiseModel
 from manyarm.models.trail import SNAPSHOTS, start_trail
 from manyarm.numerics.arrays import Floats
-
-_FIRST_PRIOR = 0.2
 
 
 @dataclass(frozen=True)
@@ -44,11 +43,13 @@ class Adaptive(StepwiseModel):
 
     def start(self, layout: Layout, earlier: Learned) -> Learned:
         width, item_width = max(layout.width, 1), max(layout.item_width, 1)
-        prior = float(earlier["shared_usual_prior"][0]) if earlier else _FIRST_PRIOR
+        prior = float(earlier["shared_usual_prior"][0]) if earlier else FIRST_PRIOR
         return {
             "shared_agenda": zeros(CEILING + 1),
             "shared_scales": zeros(SQUARE + 1, layout.objectives),
             "shared_clock": new_clock(),
+            "shared_order": new_order(),
+            "arm_noises": zeros(layout.homes, layout.objectives),
             "shared_usual_prior": np.array([prior]),
             **start_units("context", width, layout.numbers),
             **start_units("item", item_width, layout.item_numbers),

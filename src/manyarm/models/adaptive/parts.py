@@ -14,8 +14,9 @@ from manyarm.models.trail import Trail, bind_trail
 from manyarm.numerics.arrays import Floats
 
 # What `agenda` holds. UNUSUAL counts rewards other than the origin, and SURE is that at the last review.
-# CALM is the usual squared error then, and CEILING the highest reward, if it keeps coming.
-ROWS, NEXT_REVIEW, REVIEWED, CLIPPED, UNUSUAL, SURE, CALM, CEILING = range(8)
+# CALM is the usual squared error then, and NOISE_SINCE sums what rows have said of the noise since.
+# DISOWNED is how many of the first rows no longer count. CEILING is the highest reward, if it keeps coming.
+ROWS, NEXT_REVIEW, REVIEWED, CLIPPED, UNUSUAL, SURE, CALM, NOISE_SINCE, DISOWNED, CEILING = range(10)
 # Rows of `scales`, which has a column for each objective. A reward that is out of REACH of the ORIGIN is
 # learned as the LOWEST or HIGHEST that was not. SQUARE is the usual squared error.
 ORIGIN, REACH, LOWEST, HIGHEST, NOISE, SURFACE_NOISE, LEAST_NOISE, SQUARE = range(8)
@@ -28,6 +29,8 @@ class Parts(NamedTuple):
     agenda: Floats
     scales: Floats
     clock: Floats
+    order: Floats
+    arm_noises: Floats  # arms x objectives
     context_units: Units
     item_units: Units
     recent: Recent
@@ -52,6 +55,8 @@ def bind_parts(learned: Learned, objective: int = 0) -> Parts:
         learned["shared_agenda"],
         learned["shared_scales"],
         learned["shared_clock"],
+        learned["shared_order"],
+        learned["arm_noises"],
         contexts,
         items,
         bind_recent(learned),

@@ -16,6 +16,8 @@ _SLACK = 1.25
 # An arm's priors are so many times as wide as the estimate, for its intercept and its slopes. The best
 # arms lie farther out than a normal prior expects, and they are the ones to find.
 _WIDER = 8.0, 2.0
+# In one review. Those that follow a sudden change have only a few rows to go by.
+_FASTEST_GROWTH = 4.0
 _FLAT, _TINY = 1e-6, 1e-12
 # The ratio of one drifting filter's rate to the next.
 _RATE_STEP = 4.0
@@ -86,14 +88,16 @@ def arm_priors(parts: Parts, guess: float, squares: Floats, absorbed: Floats) ->
         evidence = _arm_evidence(filters, which, parts.scales[NOISE, 0], absorbed)
         usual, slopes = _group(evidence[1:], 0.5 * guess / max(squares[1:].sum(), 1.0))
         estimates.append(np.r_[usual, _group(evidence[:1], 0.5 * guess)[0], slopes])
-    usual, *priors = np.max(estimates, axis=0) * np.r_[_WIDER[1], _widening(len(squares))]
+    widened = np.max(estimates, axis=0) * np.r_[_WIDER[1], _widening(len(squares))]
+    usual, priors = float(widened[0]), widened[1:]
     used = _explained_variances(filters, np.flatnonzero(filters.marks[:, fl.COUNT]), fl.STILL).any(axis=0)
     close = np.abs(np.log(priors / filters.priors)) < np.log(_SLACK)
+    priors = np.minimum(priors, _FASTEST_GROWTH * filters.priors)
     return usual, np.where(used, np.where(close, filters.priors, priors), usual)
 
 
 def _widening(width: int) -> Floats:
-    return np.r_[_WIDER[0], np.full(width - 1, _WIDER[1])]
+    return np.r_[_WIDER[0], np.full(width - 1, _WIDER[1])]  # type: ignore[no-any-return]
 
 
 def effect_size(parts: Parts, squares: Floats) -> float:

@@ -12,7 +12,7 @@ from manyarm.models.adaptive import priors
 from manyarm.models.adaptive import surface as sf
 from manyarm.models.adaptive.parts import Parts
 from manyarm.models.adaptive.rebuild import rebuild_surface
-from manyarm.models.adaptive.recent import make_room, oldest_first
+from manyarm.models.adaptive.recent import HOME, make_room, oldest_first
 from manyarm.models.adaptive.state import study_again
 from manyarm.models.adaptive.steps import FILTERS_AGAIN
 from manyarm.models.adaptive.units import Units, measure_units, normalise_rows, reward_reach, sampled
@@ -25,6 +25,8 @@ _GROWTH, _LONGEST_WAIT = 0.25, 2**14
 _EARLY_ROWS = 2048
 _GUESSED_FROM = 4096
 _CEILING_HITS = 8
+_ENOUGH_UNUSUAL, _CALMED = 20, 3.0
+_LEAP_ROWS, _LEAP = 256, 3.0
 _OUTGROWN = 4.0
 _FIRST_SURFACE, _SURFACE_GROWTH, _LONGEST_SLEEP = 32, 1.5, 2**18
 
@@ -34,14 +36,22 @@ def review(learned: Learned) -> None:
     agenda, recent = parts.agenda, parts.recent
     rows = int(agenda[pt.ROWS])
     places, since = oldest_first(recent, rows), rows - int(agenda[pt.REVIEWED])
-    early = rows <= _EARLY_ROWS or agenda[pt.SURE] < pt.FEWEST_UNUSUAL
-    latest, share = (places, 1.0) if early else (places[-max(since, _EARLY_ROWS) :], since / rows)
+    if rows - agenda[pt.DISOWNED] > _EARLY_ROWS and _has_leapt(parts, places[-_LEAP_ROWS:]):
+        _disown(parts, rows - _LEAP_ROWS)
+    age = rows - int(agenda[pt.DISOWNED])
+    places = places[-age:]
+    rewards = recent.rewards[places]
+    all_kept = np.count_nonzero(rewards[:, 0] != parts.scales[pt.ORIGIN, 0]) >= agenda[pt.UNUSUAL]
+    early = age <= _EARLY_ROWS or bool(agenda[pt.SURE] < pt.FEWEST_UNUSUAL and all_kept)
+    if not early:
+        _forget_upset(parts, since)
+    latest, share = (places, 1.0) if early else (places[-max(since, _EARLY_ROWS) :], since / age)
     stretches = [
         measure_units(parts.context_units, recent.contexts[latest[sampled(len(latest))]], False, share),
         measure_units(parts.item_units, recent.items[latest[sampled(len(latest))]], True, share),
     ]
     moved = early or any((stretch != 1.0).any() for stretch in stretches)
-    _bound_rewards(parts, recent.rewards[places], early)
+    _bound_rewards(parts, rewards, early)
     if early:
         _learn_again(learned, parts, places)
     elif moved:
@@ -53,11 +63,25 @@ def review(learned: Learned) -> None:
         if _surface_is_due(parts, moved, since):
             rebuild_surface(learned, places, features, priors.effect_size(parts, squares))
     priors.move_rates(parts)
-    parts.surface.status[sf.COVERED] = agenda[pt.CLIPPED] = 0.0
+    parts.surface.status[sf.COVERED] = agenda[pt.CLIPPED] = agenda[pt.NOISE_SINCE] = 0.0
     agenda[pt.REVIEWED], agenda[pt.SURE] = rows, agenda[pt.UNUSUAL]
     agenda[pt.CALM] = parts.scales[pt.SQUARE, 0]
-    agenda[pt.NEXT_REVIEW] = rows + min(max(int(_GROWTH * rows), 1), _LONGEST_WAIT)
+    agenda[pt.NEXT_REVIEW] = rows + min(max(int(_GROWTH * age), 1), _LONGEST_WAIT)
     make_room(learned, rows, int(agenda[pt.NEXT_REVIEW]))
+
+
+def _has_leapt(parts: Parts, places: Ints) -> bool:
+    """Whether the rewards of several arms have all moved far from where they were."""
+    low, high = np.quantile(parts.recent.rewards[places, 0] - parts.scales[pt.ORIGIN, 0], (0.02, 0.98))
+    favourite = np.unique(parts.recent.facts[places, HOME], return_counts=True)[1].max()
+    return bool(max(low, -high) > _LEAP * (high - low) > 0.0 and favourite < 0.95 * len(places))
+
+
+def _disown(parts: Parts, rows: int) -> None:
+    """Start again after so many rows. Priors wide enough for both levels would drown all other effects."""
+    parts.agenda[pt.DISOWNED], parts.filters.priors[:] = rows, fl.FIRST_PRIOR
+    parts.scales[pt.REACH] = parts.surface.status[:] = parts.filters.hypotheses[fl.BIRTH] = 0.0
+    fl.trust_the_still(parts.filters.hypotheses)
 
 
 def _features(units: Units, ring: Floats, places: Ints) -> Floats:
@@ -77,7 +101,10 @@ def _bound_rewards(parts: Parts, rewards: Floats, early: bool) -> None:
                 # Nothing was known, or what seemed usual has proved to be an outlier. Forget what it taught.
                 shared[:] = scales[:] = 0.0
             scales[pt.ORIGIN], scales[pt.REACH], scales[pt.LOWEST], scales[pt.HIGHEST] = origin, 0.0, 0.0, 0.0
-        scales[pt.REACH] = max(scales[pt.REACH], reach)
+        # A few rewards are too few to narrow the reach by.
+        enough = np.count_nonzero(column != origin) >= _ENOUGH_UNUSUAL
+        reach = scales[pt.REACH] = reach if enough else max(scales[pt.REACH], reach)
+        scales[[pt.LOWEST, pt.HIGHEST]] *= np.abs(scales[[pt.LOWEST, pt.HIGHEST]]) <= reach
         believed = column[np.abs(column - origin) <= scales[pt.REACH]] - origin
         scales[pt.LOWEST] = believed.min(initial=scales[pt.LOWEST])
         scales[pt.HIGHEST] = believed.max(initial=scales[pt.HIGHEST])
@@ -88,11 +115,21 @@ def _bound_rewards(parts: Parts, rewards: Floats, early: bool) -> None:
         parts.agenda[pt.UNUSUAL] = np.count_nonzero(rewards[:, 0] != parts.scales[pt.ORIGIN, 0])
 
 
+def _forget_upset(parts: Parts, since: int) -> None:
+    """The errors made while the model caught up with a change are not noise, and would take long to fade."""
+    agenda, noises = parts.agenda, parts.scales[:, 0]
+    lately = agenda[pt.NOISE_SINCE] / since
+    if agenda[pt.UNUSUAL] - agenda[pt.SURE] >= _ENOUGH_UNUSUAL and 0.0 < lately < noises[pt.NOISE] / _CALMED:
+        share = lately / noises[pt.NOISE]
+        noises[[pt.NOISE, pt.SQUARE]] *= share
+        parts.arm_noises[:, 0] *= share
+
+
 def _learn_again(learned: Learned, parts: Parts, places: Ints) -> None:
     marks = parts.filters.marks
     vacant = marks[:, fl.COUNT] == 0.0
     marks[:] = parts.common.precision[:] = parts.common.pull[:] = parts.scales[pt.NOISE] = 0.0
-    parts.scales[pt.SQUARE] = parts.filters.levels[:] = 0.0
+    parts.scales[pt.SQUARE] = parts.filters.levels[:] = parts.arm_noises[:] = 0.0
     study_again(learned, places, parts.agenda[pt.ROWS] - len(places) + 1, FILTERS_AGAIN)
     # Removed arms have taught the shared weights again, and must now go again.
     for home in np.flatnonzero(vacant & (marks[:, fl.COUNT] > 0.0)).tolist():

@@ -52,7 +52,7 @@ class AdaptiveState(_AdaptiveFields, Beliefs):
 
     def update_on(self, event: Event, place: int, rewards: Floats, propensity: float) -> None:
         outcome = event.x, event.roster.items[event.pool[place]], home_of(event, place), rewards, event.time
-        ring_place, row = call(self.enter_at, self.handle, outcome)
+        ring_place, row = call(self.enter_at, self.handle, (*outcome, event.number))
         call(self.study_at, self.handle, (int(ring_place), row, steps.NEW))
 
     def wants_review(self) -> bool:
@@ -76,7 +76,7 @@ def bind_state(learned: Learned, objective: int = 0) -> AdaptiveState:
             (
                 address_of(steps.prepare, first, vector, 0.0),
                 address_of(steps.believe, first, 0, vector, True),
-                address_of(steps.enter, first, vector, vector, 0, vector, 0.0),
+                address_of(steps.enter, first, vector, vector, 0, vector, 0.0, 0),
                 address_of(steps.study, first, 0, 0.0, 0),
             ),
         )

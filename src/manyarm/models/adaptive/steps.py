@@ -9,11 +9,13 @@ from manyarm.models.adaptive import filters as fl
 from manyarm.models.adaptive import parts as pt
 from manyarm.models.adaptive import surface as sf
 from manyarm.models.adaptive.common import item_weights, update_common
+from manyarm.models.adaptive.order import is_sorted, note_arrival, note_error
 from manyarm.models.adaptive.parts import Parts
 from manyarm.models.adaptive.readout import read_weights
 from manyarm.models.adaptive.recent import FIRST, HOME, TICK, keep
 from manyarm.models.adaptive.units import in_raw_units, normalise
 from manyarm.models.clock import advance, ticks_at
+from manyarm.models.counts import UNTRIED_SD
 from manyarm.models.trail import next_snapshot
 from manyarm.numerics.arrays import Floats
 from manyarm.numerics.jit import kernel, pasted, step
@@ -52,7 +54,10 @@ def believe(pin: Pin[Parts], home: int, raw_item: Floats, with_sd: bool) -> tupl
     trust = parts.surface.status[sf.SURFACE_TRUST]
     trust = 0.0 if trust < sf.WORTH_ASKING or slot < 0 else trust
     mean, own, between = fl.believe(parts.filters, parts.x, home, objective, parts.event[_TICK], with_sd)
-    variance = scales[pt.NOISE, objective] * own + (1.0 - trust) * between
+    noise = scales[pt.NOISE, objective]
+    # A steady leader must not make a more variable arm seem well known.
+    widest = max(noise * own, parts.arm_noises[home, objective])
+    variance = min(max(noise, parts.arm_noises[home, objective]) * own, widest) + (1.0 - trust) * between
     if trust > 0.0:
         # The surface's variance is costly, so it counts only while the surface leads.
         curved, own = sf.surface_belief(parts.surface, slot, objective, with_sd and trust > 0.5)
@@ -67,12 +72,13 @@ def believe(pin: Pin[Parts], home: int, raw_item: Floats, with_sd: bool) -> tupl
     if len(parts.item) > 1:
         normalise(parts.item_units, raw_item, parts.item)
         shared = dot(parts.worth, parts.item)
-    return scales[pt.ORIGIN, objective] + shared + mean, math.sqrt(variance)
+    # Until two rewards have differed, nothing says how large effects might be.
+    return scales[pt.ORIGIN, objective] + shared + mean, math.sqrt(variance) if noise > 0.0 else UNTRIED_SD
 
 
 @kernel
 def enter(
-    pin: Pin[Parts], raw: Floats, raw_item: Floats, home: int, rewards: Floats, time: float
+    pin: Pin[Parts], raw: Floats, raw_item: Floats, home: int, rewards: Floats, time: float, number: int
 ) -> tuple[float, float]:
     """Put a row in the ring, for `study`. Returns its place there, and its number."""
     parts = pin.parts
@@ -85,6 +91,7 @@ def enter(
         recent.rewards[place, objective] = rewards[objective]
     facts, parts.event[_TIME] = recent.facts[place], time
     facts[HOME], facts[TICK] = home, advance(parts.clock, time)
+    note_arrival(parts.order, number if math.isnan(time) else time, agenda[pt.ROWS])
     facts[FIRST] = parts.filters.marks[home, fl.COUNT] == 0.0
     agenda[pt.CEILING] = math.inf if rewards[0] > agenda[pt.CEILING] else agenda[pt.CEILING]
     distance = abs(rewards[0] - parts.scales[pt.ORIGIN, 0])
@@ -100,7 +107,8 @@ def study(pin: Pin[Parts], place: int, row: float, occasion: int) -> tuple[float
     """Learn a row of the ring. `row` is its number among those that these learners have had."""
     parts = pin.parts
     facts, filters, scales, surface = parts.recent.facts[place], parts.filters, parts.scales, parts.surface
-    home, objectives, error = int(facts[HOME]), len(parts.targets), 0.0
+    home, objectives, error, noise = int(facts[HOME]), len(parts.targets), 0.0, 0.0
+    count = row if occasion == SURFACE_AGAIN else row - parts.agenda[pt.DISOWNED]
     _recall(parts, place)
     if occasion != SURFACE_AGAIN:
         if facts[FIRST]:
@@ -110,17 +118,22 @@ def study(pin: Pin[Parts], place: int, row: float, occasion: int) -> tuple[float
         # The first objective goes last, to leave its error.
         for objective in range(objectives - 1, -1, -1):
             error, noise = fl.mixed_error(filters, objective)
-            _follow(scales[pt.NOISE], objective, noise, row)
-            _follow(scales[pt.SQUARE], objective, error * error, row)
-    square, slot = scales[pt.SQUARE, 0], surface.slots[home] - 1
+            _follow(scales[pt.NOISE], objective, noise, count)
+            _follow(scales[pt.SQUARE], objective, error * error, count)
+            _follow(parts.arm_noises[home], objective, noise, filters.marks[home, fl.COUNT])
+    square, slot = max(scales[pt.SQUARE, 0], parts.arm_noises[home, 0]), surface.slots[home] - 1
     if occasion == NEW:
+        parts.agenda[pt.NOISE_SINCE] += noise
+        note_error(parts.order, filters.errors[fl.STILL, 0], row)
         snapshot = next_snapshot(parts.trail, home, parts.event[_TIME])
         for objective in range(objectives if snapshot >= 0 else 0):
             means, variances = parts.trail.means[home, snapshot], parts.trail.variances[home, snapshot]
             write_weights(parts, home, objective, facts[TICK], means[objective], variances[objective])
-        if square > _UPSET * parts.agenda[pt.CALM] > 0.0:
+        if scales[pt.SQUARE, 0] > _UPSET * parts.agenda[pt.CALM] > 0.0:
             parts.agenda[pt.NEXT_REVIEW] = row
-        if square > 0.0:
+        if is_sorted(parts.order):
+            fl.trust_the_still(filters.hypotheses)
+        elif square > 0.0:
             fl.reweigh(filters.hypotheses, filters.errors, error, square, row)
     if occasion != FILTERS_AGAIN and surface.status[sf.AWAKE] and slot >= 0:
         sf.locate(surface, parts.x)
@@ -129,7 +142,7 @@ def study(pin: Pin[Parts], place: int, row: float, occasion: int) -> tuple[float
             parts.targets[objective] += parts.context_parts[objective] - surface.levels[objective]
         surprise = sf.update_surface(surface, slot, parts.targets, parts.errors)
         for objective in range(objectives):
-            _follow(scales[pt.SURFACE_NOISE], objective, parts.errors[objective] ** 2 / surprise, row)
+            _follow(scales[pt.SURFACE_NOISE], objective, parts.errors[objective] ** 2 / surprise, count)
         if occasion == NEW and square > 0.0:
             sf.reweigh_surface(
                 surface.status, fl.log_evidence(parts.errors[0], error, square, _MOST_EVIDENCE)

@@ -17,8 +17,11 @@ _TRIMMED = 0.02
 _SAMPLE = 2048
 # A scale follows its estimate once that is off by the first factor, and by at most the second at a time.
 _SLACK, _LONGEST_STRIDE = 2.0, 64.0
-# A reward may lie this many usual steps from the median, or this many times as far as the third farthest.
-_USUAL_STEPS, _PAST_THIRD = 10.0, 4.0
+# Values that spread this many times as far as their middle half hold a sentinel, such as -999.
+_SUSPECT = 10.0
+# A reward may lie the first so many usual steps from the median, or the second if three have come near it.
+_USUAL_STEPS, _RARE_STEPS = 30.0, 1000.0
+_NEAR = 4.0
 
 
 class Units(NamedTuple):
@@ -110,6 +113,9 @@ def _location(values: Floats, distinct: bool) -> tuple[float, float]:
         centre, scale = median, float(levels[-1] - levels[0])
     else:
         usual = _trimmed(levels if distinct else values)
+        low, high = usual[len(usual) // 4], usual[-1 - len(usual) // 4]
+        if usual.std() > _SUSPECT * (high - low) > 0.0:
+            usual = usual[np.abs(usual - np.clip(usual, low, high)) < _SUSPECT * (high - low)]
         centre, scale = float(usual.mean()), float(usual.std())
         if usual[0] == usual[-1]:
             centre, scale = median, float(_trimmed(levels).std()) or float(np.diff(levels).min())
@@ -126,4 +132,5 @@ def reward_reach(rewards: Floats, median: float) -> float:
     steps = np.sort(np.abs(rewards[rewards != median] - median))
     if not len(steps):
         return 0.0
-    return float(max(_USUAL_STEPS * steps[(len(steps) - 1) // 2], _PAST_THIRD * steps[-3:][0]))
+    usual, third, tenth = steps[(len(steps) - 1) // 2], steps[-3:][0], steps[-10:][0]
+    return float(max(_USUAL_STEPS * usual, min(_NEAR * third, _RARE_STEPS * usual), _NEAR * tenth))
