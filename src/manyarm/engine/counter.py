@@ -105,7 +105,7 @@ class Counter:
 
     def learn_usual(self, decision: Decision, reward: float) -> bool:
         """Learn one number about a known arm of the last pool, or return False having changed nothing."""
-        context, time, number = decision.context, decision.time, decision.number
+        context, time = decision.context, decision.time
         if decision.pool is not self._settled_ids or decision.items is not None:
             return False
         if time is None:
@@ -117,13 +117,17 @@ class Counter:
             place, own_id = self._homed[arm]
         except (ValueError, LookupError, TypeError):
             return False
-        if arm is not own_id or type(propensity) is not float or type(number) is not int:
+        if arm is not own_id or type(propensity) is not float:
             return False
         kernel = self.learn_kernel
         if type(context) is ndarray and self.ready_pool is not None:
             usual = context.dtype is FLOAT and context.strides == (8,)
-            return usual and kernel(self.handle, context, time, place, reward, propensity, number)
-        if not (type(context) is dict or context is None or type(context) is ndarray):
+            # No model that takes arrays untouched reads the decision's number.
+            return usual and kernel(self.handle, context, time, place, reward, propensity, 0)
+        number = decision.number
+        if type(number) is not int or not (
+            type(context) is dict or context is None or type(context) is ndarray
+        ):
             return False
         contexts = self.memory.contexts
         x = contexts.vector(context)
