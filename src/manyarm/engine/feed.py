@@ -79,6 +79,7 @@ class Feed:
         Without `counting`, the rows' values do not yet move the scaling.
         """
         memory, rows = self.memory, len(chunk)
+        counting = counting and not memory.policy.model.sets_own_units
         contexts = memory.contexts.admitting(chunk.contexts, rows)
         if counting and isinstance(contexts, Encoder):
             contexts.observe(contexts.raw(chunk.contexts, rows))

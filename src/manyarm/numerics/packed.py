@@ -17,6 +17,11 @@ def packed_size(width: int) -> int:
     return width * (width + 1) // 2
 
 
+@step
+def packed_place(i: int, j: int) -> int:
+    return packed_size(max(i, j)) + min(i, j)
+
+
 @pasted
 def packed_row(matrix: Array, row: int) -> Array:
     start = packed_size(row)

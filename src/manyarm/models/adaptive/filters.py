@@ -23,6 +23,7 @@ from manyarm.numerics.packed import (
     fill,
     multiply,
     outer,
+    packed_place,
     packed_size,
     rescale,
     sparse_dot,
@@ -277,7 +278,7 @@ def change_prior(
 ) -> None:
     """Swap the prior variance of one dense weight, as an observation of it, perhaps a negative one, would."""
     for i in range(len(column)):
-        column[i] = -matrix[packed_size(max(i, feature)) + min(i, feature)]
+        column[i] = -matrix[packed_place(i, feature)]
     column[feature] = min(max(column[feature] + old, 0.0), old)
     added = 1.0 / new - 1.0 / old
     share = added / (1.0 + added * column[feature])

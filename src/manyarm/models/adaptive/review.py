@@ -28,6 +28,7 @@ _CEILING_HITS = 8
 _ENOUGH_UNUSUAL, _CALMED = 20, 3.0
 _LEAP_ROWS, _LEAP = 256, 3.0
 _OUTGROWN = 4.0
+_SHORTEST_TENURE = 8192
 _FIRST_SURFACE, _SURFACE_GROWTH, _LONGEST_SLEEP = 32, 1.5, 2**18
 
 
@@ -46,9 +47,10 @@ def review(learned: Learned) -> None:
     if not early:
         _forget_upset(parts, since)
     latest, share = (places, 1.0) if early else (places[-max(since, _EARLY_ROWS) :], since / age)
+    sample = latest[sampled(len(latest))]
     stretches = [
-        measure_units(parts.context_units, recent.contexts[latest[sampled(len(latest))]], False, share),
-        measure_units(parts.item_units, recent.items[latest[sampled(len(latest))]], True, share),
+        measure_units(parts.context_units, recent.contexts[sample], False, share),
+        measure_units(parts.item_units, recent.items[sample], True, share),
     ]
     moved = early or any((stretch != 1.0).any() for stretch in stretches)
     _bound_rewards(parts, rewards, early)
@@ -174,7 +176,7 @@ def _surface_is_due(parts: Parts, moved: bool, since: int) -> bool:
         # Once the ring has wrapped, the surface knows more than a new one could, unless its arms have gone.
         whole = rows <= len(parts.recent.facts)
         due = moved or (whole and rows >= status[sf.BUILT] * _SURFACE_GROWTH)
-        due = due or (2.0 * status[sf.COVERED] < since and rows >= status[sf.BUILT] + 8192)
+        due = due or (2.0 * status[sf.COVERED] < since and rows >= status[sf.BUILT] + _SHORTEST_TENURE)
     else:
         due = rows >= max(min(2.0 * status[sf.BUILT], status[sf.BUILT] + _LONGEST_SLEEP), _FIRST_SURFACE)
     if due:

@@ -56,8 +56,7 @@ def believe(pin: Pin[Parts], home: int, raw_item: Floats, with_sd: bool) -> tupl
     mean, own, between = fl.believe(parts.filters, parts.x, home, objective, parts.event[_TICK], with_sd)
     noise = scales[pt.NOISE, objective]
     # A steady leader must not make a more variable arm seem well known.
-    widest = max(noise * own, parts.arm_noises[home, objective])
-    variance = min(max(noise, parts.arm_noises[home, objective]) * own, widest) + (1.0 - trust) * between
+    variance = max(noise * own, parts.arm_noises[home, objective] * min(own, 1.0)) + (1.0 - trust) * between
     if trust > 0.0:
         # The surface's variance is costly, so it counts only while the surface leads.
         curved, own = sf.surface_belief(parts.surface, slot, objective, with_sd and trust > 0.5)

@@ -19,6 +19,7 @@ from manyarm.numerics.packed import (
     dot,
     fill,
     multiply,
+    packed_place,
     packed_size,
     project,
     quadratic,
@@ -208,7 +209,7 @@ def _remove(surface: Surface, slot: int, place: int) -> None:
     diagonal = packed_size(place) + place
     pivot, own = inverse[diagonal], explained[diagonal]
     for j in range(LANDMARKS):
-        entry = packed_size(max(j, place)) + min(j, place)
+        entry = packed_place(j, place)
         blend[j] = inverse[entry] / pivot
         known[j] = explained[entry] - 0.5 * own * blend[j]
     for objective in range(surface.heights.shape[1]):
@@ -219,7 +220,7 @@ def _remove(surface: Surface, slot: int, place: int) -> None:
         add_scaled(row, -blend[i], known[: i + 1])
         add_scaled(row, -known[i], blend[: i + 1])
     for j in range(LANDMARKS):
-        entry = packed_size(max(j, place)) + min(j, place)
+        entry = packed_place(j, place)
         explained[entry] = inverse[entry] = 0.0
 
 
