@@ -82,3 +82,27 @@ def test_contexts_without_features_keep_their_rows():
 def test_bad_arrays_are_named(changes, message):
     with pytest.raises(InputError, match=message):
         small_log(**changes)
+
+
+@pytest.mark.parametrize(
+    "users", [["007", 7, "7", "007"], np.array([2**62, -1, -1, 2**62]), [3.0, 1.5, 1.5, 3], list("baab")]
+)
+def test_users_are_numbered_and_follow_their_rows(users):
+    log = small_log(users=users, times=[4, 2, 3, 1])
+    assert (log.users.tolist(), log[1:].users.tolist()) == ([0, 1, 1, 0], [1, 1, 0])
+    assert small_log(users=users, times=[2, 3, 4, 1]).in_time_order().users.tolist() == [0, 0, 1, 1]
+    assert small_log().users is None
+
+
+@pytest.mark.parametrize(
+    ("users", "message"),
+    [
+        (["a", None, "b", "c"], r"users\[1\] is None"),
+        (np.array([1, 2, np.nan, 3]), r"users\[2\] is nan"),
+        ([1, 2], "users has 2 rows"),
+        ("user_id", "users has shape"),
+    ],
+)
+def test_bad_users_are_refused(users, message):
+    with pytest.raises(InputError, match=message):
+        small_log(users=users)

@@ -286,3 +286,18 @@ def test_open_bandit_needs_no_options(data, policy, campaign, arms, clicks):
     np.testing.assert_allclose(log.chunks[0].affinities["affinity"], raw.filter(like="affinity"))
     assert log.times[0] == pytest.approx(pd.Timestamp(raw.timestamp[0]).timestamp(), abs=1e-5, rel=0)
     assert [type(value) for value in log.items[0].values()] == [float, str, str, str]
+
+
+def test_a_named_user_has_one_number_in_all_files_and_is_no_feature(write):
+    write("user,arm,reward,prob,age\n7,a,1,0.5,30\n007,b,0,0.5,40\n", "1.csv")
+    both = write("user,arm,reward,prob,age\n007,a,1,0.5,40\n8,b,0,0.5,50\n", "2.csv").with_name("*.csv")
+    log = read_log(both, user="User", categorical="user")
+    assert ([chunk.users.tolist() for chunk in log.chunks], log.contexts.columns) == (
+        [[0, 1], [1, 2]],
+        ["age"],
+    )
+    assert (read_log(both).users, read_log(both).contexts.columns) == (None, ["user", "age"])
+    with pytest.raises(InputError, match="both --user"):
+        read_log(both, user="user", features="user,age")
+    with pytest.raises(InputError, match=r"line 3, column 'user' is missing.*a user's id"):
+        read_log(write("user,arm,reward,prob\nu,a,1,0.5\n,b,0,0.5\n"), user="user")

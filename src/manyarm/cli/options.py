@@ -38,6 +38,7 @@ class LogOptions:
     time: Annotated[str | None, _log_option("COLUMN", "When.")] = None
     pool: Annotated[str | None, _log_option("COLUMN", "The arms on offer, as a|b|c.")] = None
     position: Annotated[str | None, _log_option("COLUMN", "The slot on the page.")] = None
+    user: Annotated[str | None, _log_option("COLUMN", "Who saw it. Not a feature.")] = None
     features: Annotated[list[str] | None, _log_option("A,B", "Use only these columns as context.")] = None
     ignore: Annotated[list[str] | None, _log_option("A,B", "Leave these out, as you must any outcome.")] = (
         None

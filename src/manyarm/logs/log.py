@@ -86,6 +86,7 @@ class Chunk:
     positions: Ints | None = None  # the slot on the page, as the log numbers it
     # Item features that differ from row to row, such as a user's affinity: rows x arms for each name.
     affinities: Mapping[str, Floats] = field(default_factory=dict)
+    users: Ints | None = None  # a number for each distinct user, the same in all of a log's chunks
 
     def __len__(self) -> int:
         return len(self.arms)
@@ -143,12 +144,14 @@ class Log:
         times: Any = None,
         pools: Iterable[Iterable[ArmId]] | None = None,
         items: Mapping[Any, Any] | None = None,
+        users: Any = None,
     ) -> Log:
         """A log from one entry per row. The log reads float arrays in place, so leave them unchanged.
 
         `contexts` is a 2-D array, a SciPy sparse matrix, a frame, a list of mappings or None. `rewards` may
         map each objective to its column. `propensities` may be one number for all rows. `pools` lists each
         row's candidates; the default is every arm that the log shows. `items` maps ids to item features.
+        `users` has the id of each row's user.
         """
         logged, arm_index = _distinct_ids(arms)
         rows = len(arm_index)
@@ -176,6 +179,7 @@ class Log:
             propensities=_checked_propensities(propensities, rows),
             pools=pool_index,
             times=None if times is None else _seconds(times),
+            users=None if users is None else _user_numbers(users),
         )
         for name, column in vars(chunk).items():
             if name != "affinities" and column is not None and len(column) != rows:
@@ -262,6 +266,10 @@ class Log:
     def positions(self) -> Ints | None:
         return None if self.chunks[0].positions is None else self._column("positions")
 
+    @property
+    def users(self) -> Ints | None:
+        return None if self.chunks[0].users is None else self._column("users")
+
     def _column(self, name: str) -> Array:
         columns = [getattr(chunk, name) for chunk in self.chunks]
         return columns[0] if len(columns) == 1 else np.concatenate(columns)
@@ -302,6 +310,28 @@ def _distinct_ids(arms: Any) -> tuple[list[ArmId], Ints]:
     return list(by_text.values()), np.fromiter(
         map(numbers.__getitem__, map(str, values)), np.int64, len(values)
     )
+
+
+def _user_numbers(users: Any) -> Ints:
+    """Users numbered in order of first appearance. Two ids are one user when their text is the same."""
+    column = np.asarray(users, dtype=object if isinstance(users, list | tuple) else None)
+    if column.ndim != 1:
+        raise InputError(f"users has shape {column.shape}: give one id per row.")
+    if column.dtype.kind in "iu":
+        _, firsts, found = np.unique(column, return_index=True, return_inverse=True)
+        return np.argsort(np.argsort(firsts))[found]
+    texts = [
+        str(int(user) if isinstance(user, float) and user.is_integer() else user) for user in column.tolist()
+    ]
+    numbers = {text: number for number, text in enumerate(dict.fromkeys(texts))}
+    # How Python, NumPy and pandas print a missing value.
+    for text in ("", "None", "nan", "<NA>", "NaT"):
+        if text in numbers:
+            raise InputError(
+                f"users[{texts.index(text)}] is {text or 'empty'}: every row needs a user's id. "
+                "Give an unknown visitor an id of its own."
+            )
+    return np.fromiter(map(numbers.__getitem__, texts), np.int64, len(texts))
 
 
 def _reward_table(rewards: Any) -> tuple[tuple[str, ...], Floats]:

@@ -43,12 +43,14 @@ def read_log(
     items: Any = None,
     pool: str | None = None,
     position: str | None = None,
+    user: str | None = None,
     categorical: Names = None,
 ) -> Log:
     """A log from a path, a glob, or a pandas, Polars or Arrow frame, with one row per decision.
 
     `arm`, `reward`, `propensity`, `time`, `pool` and `position` name columns, and usual names are found
     unasked. `reward` may name several objectives. `propensity="uniform"` means 1 / the size of the pool.
+    `user` names a column of users' ids, which is never looked for unasked.
     The other columns are features: only those in `features` if it is given, and none in `ignore`.
     `categorical` names features whose numbers are codes. `items` is a file, a frame or a mapping of id to
     item features. `Log.notes` says what was assumed or left out.
@@ -62,16 +64,18 @@ def read_log(
     )
     ignored, chosen = resolved(table, "ignore", ignore), resolved(table, "features", features)
     given = {"arm": arm, "reward": reward, "propensity": propensity, "time": time, "position": position}
-    roles = find_roles(table, given | {"pool": pool}, ignored, chosen)
+    roles = find_roles(table, given | {"pool": pool, "user": user}, ignored, chosen)
 
     affinity_arms = affinity_columns(table)
     arm_ids, arms, pools, pool_rows = _arms(table, roles, affinity_arms.values())
     rewards = np.column_stack([numbers(table, name, "reward") for name in roles.columns["reward"]])
     propensities = 1 / pools.sizes[pool_rows] if roles.uniform else _propensities(table, roles)
-    time, position = roles.get("time"), roles.get("position")
+    time, position, user = roles.get("time"), roles.get("position"), roles.get("user")
 
     left_out = {name for names in roles.columns.values() for name in names if name not in text}
-    left_out.update(*(roles.columns[role] for role in ("arm", "reward", "propensity", "pool")))
+    left_out.update(
+        *(roles.columns.get(role, ()) for role in ("arm", "reward", "propensity", "pool", "user"))
+    )
     used = [name for name in table.columns if name not in left_out] if features is None else chosen
     used = [name for name in used if name not in ignored]
     for name in usual_columns(table, "reward", table.columns.keys() - used):
@@ -85,6 +89,7 @@ def read_log(
         times=None if time is None else seconds(table, time),
         positions=None if position is None else _positions(table, position),
         affinities=_affinities(table, used, arm_ids),
+        users=None if user is None else _users(table, user),
     )
     bounds = np.unique(np.cumsum([0, *table.sizes])).tolist()
     log = Log(
@@ -207,6 +212,11 @@ def _positions(table: Table, name: str) -> Ints:
         remedy = f"If this column is not the slot on the page, name it in {option('features')}."
         raise table.refusal(row, name, f"a position is a whole number, from 0 or 1. {remedy}")
     return values.astype(np.int64)
+
+
+def _users(table: Table, name: str) -> Ints:
+    texts = ids(table, name, "a user")
+    return indices(texts, texts.unique(maintain_order=True))
 
 
 def _affinities(table: Table, used: list[str], arm_ids: tuple[ArmId, ...]) -> dict[str, Floats]:

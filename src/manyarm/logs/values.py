@@ -93,11 +93,11 @@ def numbers(table: Table, name: str, role: str) -> Floats:
     return finite(name, column, table.where, remedy).to_numpy(writable=True)
 
 
-def ids(table: Table, name: str) -> pl.Series:
-    """A column that must have an arm's id on every row, as text."""
+def ids(table: Table, name: str, owner: str = "an arm") -> pl.Series:
+    """A column that must have an id on every row, as text."""
     column = table.columns[name]
     if column.dtype.is_nested() or column.dtype == pl.Binary:
-        raise table.refusal(0, name, "an id is one number or text. Give each arm a row of its own.")
+        raise table.refusal(0, name, f"{owner}'s id is one number or text. Give each a row of its own.")
     text = as_text(column)
     distinct = text.unique().drop_nulls()
     # `none` or `-` may well name the arm that shows nothing.
@@ -107,11 +107,11 @@ def ids(table: Table, name: str) -> pl.Series:
         absent += distinct.filter(marked).to_list()
     elif marked.any():
         table.notes.append(
-            f"Took {shown(distinct.filter(marked)[0])} in {shown(name)} as the name of an arm."
+            f"Took {shown(distinct.filter(marked)[0])} in {shown(name)} as the name of {owner}."
         )
     if text.has_nulls() or distinct.is_in(absent).any():
         row = first(text.is_null() | text.is_in(absent)) or 0
-        raise table.refusal(row, name, "every row needs an arm's id. Fill it in, or remove the row.")
+        raise table.refusal(row, name, f"every row needs {owner}'s id. Fill it in, or remove the row.")
     return as_ids(text, distinct)
 
 
