@@ -13,6 +13,7 @@ from manyarm.worlds import (
     DriftWorld,
     LinearWorld,
     NewsWorld,
+    RecoWorld,
     SegmentWorld,
     TableWorld,
     as_world,
@@ -37,11 +38,12 @@ EVERY_WORLD = pytest.mark.parametrize(
         TableWorld(shapes(), "kind"),
         DriftWorld("jumping", 4, 3),
         SegmentWorld(),
+        RecoWorld(),
         ABTestWorld(
             [[90, 90, 0], [70, 80, 90]] * 4, np.arange(24).reshape(8, 3) * ([[1, 1, 0], [1, 1, 1]] * 4)
         ),
     ],
-    ids=["news", "paper", "linear", "clicks", "table", "drift", "segments", "tests"],
+    ids=["news", "paper", "linear", "clicks", "table", "drift", "segments", "reco", "tests"],
 )
 
 
@@ -193,7 +195,13 @@ def test_bad_options_are_named(make, message):
 
 def test_worlds_are_found_by_name_without_heavy_imports():
     drifting = map(DriftWorld, ["still", "wandering", "jumping", "seasonal"])
-    assert [as_world(name) for name in WORLDS] == [NewsWorld(), LinearWorld(), *drifting, SegmentWorld()]
+    assert [as_world(name) for name in WORLDS] == [
+        NewsWorld(),
+        LinearWorld(),
+        *drifting,
+        SegmentWorld(),
+        RecoWorld(),
+    ]
     code = "import sys, manyarm.worlds, manyarm.papers; print({'polars', 'matplotlib'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
 

@@ -146,7 +146,8 @@ def simulate(
         str,
         typer.Argument(
             metavar="WORLD",
-            help="news, linear, still, wandering, jumping, seasonal, segments, or a table with --label.",
+            help="news, linear, still, wandering, jumping, seasonal, segments, recogym, "
+            "or a table with --label.",
         ),
     ],
     policies: Policies = None,

@@ -77,7 +77,8 @@ class Hashed(Features):
         counts = np.diff(table.starts)
         self._check_count(most := int(counts.max(initial=0)))
         values, value_codes = np.unique(table.values, return_inverse=True)
-        pairs, found = np.unique(table.columns * len(values) + value_codes, return_inverse=True)
+        codes = table.columns.astype(np.int64) * len(values) + value_codes
+        pairs, found = np.unique(codes, return_inverse=True)
         columns, value_codes = np.divmod(pairs, max(len(values), 1))
         entries = np.full((len(table), most), -1)
         entries[np.arange(most) < counts[:, None]] = found

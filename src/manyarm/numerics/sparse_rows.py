@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from manyarm.errors import LARGEST_VALUE, InputError, bad_number
-from manyarm.numerics.arrays import Floats, Ints, first_beyond, floats
+from manyarm.numerics.arrays import Array, Floats, Ints, first_beyond, floats
 
 # Rows no wider than this become an array, which every policy takes.
 _NARROW = 512
@@ -18,11 +18,14 @@ def is_sparse(value: Any) -> bool:
 
 @dataclass(frozen=True, eq=False)
 class SparseRows:
-    """Row i has `values[starts[i] : starts[i + 1]]` in the same range of `columns`, which rise."""
+    """Row i has `values[starts[i] : starts[i + 1]]` in the same range of `columns`, which rise.
+
+    To save memory, `columns` may be int32 and `values` float32.
+    """
 
     starts: Ints
-    columns: Ints
-    values: Floats
+    columns: Array
+    values: Array
     shape: tuple[int, int]
 
     @classmethod
@@ -43,11 +46,25 @@ class SparseRows:
         return self.shape[0]
 
     def __getitem__(self, rows: slice | Ints) -> Self:
+        if isinstance(rows, slice) and rows.step in (None, 1):
+            # A range shares its entries, so that cutting a long log does not copy it.
+            start, stop, _ = rows.indices(len(self))
+            bounds = self.starts[start : max(start, stop) + 1]
+            own, shape = slice(bounds[0], bounds[-1]), (len(bounds) - 1, self.shape[1])
+            return type(self)(bounds - bounds[0], self.columns[own], self.values[own], shape)
         firsts = self.starts[:-1][rows]
         counts = self.starts[1:][rows] - firsts
         starts = np.r_[0, np.cumsum(counts)]
         entries = np.arange(starts[-1]) + np.repeat(firsts - starts[:-1], counts)
         return type(self)(starts, self.columns[entries], self.values[entries], (len(counts), self.shape[1]))
+
+    def toarray(self) -> Floats:
+        array = np.zeros(self.shape)
+        array[np.repeat(np.arange(len(self)), np.diff(self.starts)), self.columns] = self.values
+        return array
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        return np.asarray(self.toarray(), dtype)
 
     def mapping(self, row: int) -> dict[str, float]:
         """One row, with each value named by its column."""

@@ -9,6 +9,7 @@ from manyarm.worlds.base import World
 from manyarm.worlds.drift import DriftWorld
 from manyarm.worlds.linear import LinearWorld
 from manyarm.worlds.news import NewsWorld
+from manyarm.worlds.reco import RecoWorld
 from manyarm.worlds.segments import SegmentWorld
 from manyarm.worlds.table import TableWorld
 from manyarm.worlds.tastes import KINDS
@@ -19,6 +20,7 @@ __all__ = [
     "DriftWorld",
     "LinearWorld",
     "NewsWorld",
+    "RecoWorld",
     "SegmentWorld",
     "TableWorld",
     "World",
@@ -30,6 +32,7 @@ WORLDS: dict[str, Callable[..., World]] = {
     "linear": LinearWorld,
     **{kind: partial(DriftWorld, kind) for kind in KINDS},
     "segments": SegmentWorld,
+    "recogym": RecoWorld,
 }
 
 
