@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from manyarm.evaluation.simulate import simulate
     from manyarm.logs.log import Log
     from manyarm.logs.read import read_log
+    from manyarm.logs.views import ViewCounter, view_counts
     from manyarm.policies.policy import Policy
 
 __version__ = "0.1.0"
@@ -25,6 +26,7 @@ __all__ = [
     "Log",
     "Policy",
     "Score",
+    "ViewCounter",
     "compare",
     "estimate",
     "load",
@@ -34,6 +36,7 @@ __all__ = [
     "replay",
     "rules",
     "simulate",
+    "view_counts",
     "worlds",
 ]
 
@@ -46,12 +49,14 @@ _MODULES = {
     "Log": "logs.log",
     "Policy": "policies.policy",
     "Score": "decision",
+    "ViewCounter": "logs.views",
     "compare": "evaluation.compare",
     "estimate": "evaluation.estimate",
     "load": "bandit",
     "read_log": "logs.read",
     "replay": "evaluation.replay",
     "simulate": "evaluation.simulate",
+    "view_counts": "logs.views",
 }
 
 

@@ -26,7 +26,14 @@ _UNREAD = {
 _FORMATS = "CSV, TSV or JSON Lines (plain or .gz), or Parquet"
 
 
-def load(source: Any, *, keep_empty_rows: bool = False, index: bool = False) -> Table:
+def load(
+    source: Any,
+    *,
+    keep_empty_rows: bool = False,
+    index: bool = False,
+    may_be_empty: bool = False,
+    frame_name: str = "The frame",
+) -> Table:
     """With `index`, a pandas frame's named index is a column."""
     if isinstance(source, str | os.PathLike):
         name = os.fspath(source)
@@ -36,8 +43,8 @@ def load(source: Any, *, keep_empty_rows: bool = False, index: bool = False) -> 
         if index and index_name is not None and index_name not in source:
             source = source.reset_index()
         columns, height = frame_columns("source", source)
-        table = Table.of("The frame", columns, height, lambda row: f"The frame, row {row}")
-    if not table.height:
+        table = Table.of(frame_name, columns, height, lambda row: f"{frame_name}, row {row}")
+    if not (table.height or may_be_empty):
         raise InputError(f"{table.source} has no rows of data.")
     return table
 

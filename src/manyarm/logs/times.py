@@ -54,7 +54,15 @@ def holds_times(column: pl.Series) -> bool:
     return bool((text.str.contains(_DATE) | text.cast(pl.Float64, strict=False).is_not_null()).any())
 
 
-def seconds(table: Table, name: str) -> Floats:
+def only_dates(column: pl.Series, times: Floats) -> bool:
+    """Whether a column, whose `seconds` are `times`, gives days with no time of day."""
+    if column.dtype == pl.Datetime or (times % 86_400).any():
+        return False
+    # An epoch number may fall on a midnight by chance.
+    return bool(column.cast(pl.String).str.contains(r"^(\d{8}(\.0)?|\d{4}[-/][^:]*)$").all())
+
+
+def seconds(table: Table, name: str, remedy: str = "") -> Floats:
     """Times without a zone are taken as UTC."""
     column = table.columns[name]
     if column.dtype == pl.String and column.head(1).cast(pl.Float64, strict=False).has_nulls():
@@ -66,7 +74,10 @@ def seconds(table: Table, name: str) -> Floats:
             row,
             name,
             "every row needs a time with the year first, as in 2024-01-31T18:30:00Z, or an epoch number. "
-            f"Rewrite it, or keep the rows in file order by naming the column in {option('ignore')}.",
+            + (
+                remedy
+                or f"Rewrite it, or keep the rows in file order by naming the column in {option('ignore')}."
+            ),
         )
     return np.asarray(column.dt.epoch("us").to_numpy() / 1e6, np.float64)
 
