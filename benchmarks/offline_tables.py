@@ -25,12 +25,17 @@ class Match(NamedTuple):
     ours: list[float]
     setting: str
     theirs: list[float]
+    tested: int  # rows, over all seeds
 
     @property
     def ratio(self) -> float:
-        """Of regrets. Two perfect scores are a tie."""
-        ours, theirs = (max(1 - fmean(values), sys.float_info.epsilon) for values in (self.ours, self.theirs))
+        """Of regrets. A perfect score counts as one mistake in all, so that the ratio stays finite."""
+        ours, theirs = (max(1 - fmean(values), 1 / self.tested) for values in (self.ours, self.theirs))
         return ours / theirs
+
+    @property
+    def behind(self) -> bool:
+        return round((fmean(self.theirs) - fmean(self.ours)) * self.tested) > 0
 
 
 def value_of(policy: str, split: Split) -> float:
@@ -40,7 +45,7 @@ def value_of(policy: str, split: Split) -> float:
 
 def print_summary(rival: str, matches: dict[str, Match]) -> None:
     ratios = {name: match.ratio for name, match in matches.items()}
-    behind = [name for name, ratio in ratios.items() if round(ratio, 9) > 1]
+    behind = [name for name, match in matches.items() if match.behind]
     print(
         f"- Regret over {rival}'s ({len(ratios)} of {len(TABLES)} tables): geometric mean "
         f"{geometric_mean(ratios.values()):.3f}. Behind on: {', '.join(behind) or 'none'}."
@@ -71,11 +76,12 @@ def main() -> None:
         played, start = splits[: options.seeds], time.perf_counter()
         ours = [value_of(options.policy, split) for split in played]
         seconds = (time.perf_counter() - start) / len(played)
+        tested = sum(len(split.test_classes) for split in played)
         logger = fmean(split.logger_value for split in played)
         row = [name, f"{len(splits[0].log):,}", str(splits[0].arms), f"{logger:.3f}", with_error(ours, ".4f")]
         with OfflineWabbit(splits) as wabbit:
             for rival, (setting, values) in zip(RIVALS, wabbit.bests(), strict=True):
-                match = matches[rival][name] = Match(ours, setting, values[: options.seeds])
+                match = matches[rival][name] = Match(ours, setting, values[: options.seeds], tested)
                 row += [with_error(match.theirs, ".4f"), f"{match.ratio:.2f}"]
         rows.append(row)
         print(*row, f"{seconds:.1f} s a seed", sep=" | ", file=sys.stderr)
