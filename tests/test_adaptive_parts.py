@@ -6,9 +6,10 @@ from numpy.testing import assert_allclose
 
 from manyarm.models.adaptive import common as cm
 from manyarm.models.adaptive import filters as fl
+from manyarm.models.adaptive import order, units
 from manyarm.models.adaptive import surface as sf
-from manyarm.models.adaptive import units
 from manyarm.models.base import Layout
+from manyarm.models.landmarks import closeness, soften
 from manyarm.numerics.jit import kernel
 from manyarm.numerics.packed import unpack
 
@@ -137,7 +138,7 @@ def beliefs_at(surface, queries):
 
 def gaussian_process(x, y, queries, amplitude):
     def prior(left, right):
-        squares = np.square(sf.soften(left)[:, None] - sf.soften(right)).sum(axis=2)
+        squares = np.square(soften(left)[:, None] - soften(right)).sum(axis=2)
         return amplitude * (sf.LEVEL + 1 / (1 + squares / 2))
 
     across = np.linalg.solve(prior(x, x) + np.eye(len(x)), prior(x, queries))
@@ -160,7 +161,7 @@ def test_thousands_of_swaps_leave_the_surface_sound():
     x = rng.normal(size=(20_000, 6)) * np.linspace(0.05, 3, 20_000)[:, None]
     surface = surface_of(x, 10 * np.sign(x[:, 0] * x[:, 1]), 20.0)
     points = surface.landmarks[0].T
-    prior = 20 * (sf.LEVEL + sf.closeness(np.square(points[:, None] - points).sum(axis=2)))
+    prior = 20 * (sf.LEVEL + closeness(np.square(points[:, None] - points).sum(axis=2)))
     prior += 20 * sf.JITTER * np.eye(len(points))
     assert_allclose(unpack(surface.inverse, sf.LANDMARKS)[0] @ prior, np.eye(sf.LANDMARKS), atol=1e-5)
     explained = np.linalg.eigvals(unpack(surface.explained, sf.LANDMARKS)[0] @ prior).real
@@ -182,3 +183,14 @@ def test_units_of_constant_two_valued_wild_and_mostly_zero_columns(values, centr
     units.measure_units(table, np.c_[values, values], False, 1.0)
     assert table.table[1, units.CENTRE] == pytest.approx(centre, abs=0.01)
     assert table.table[1, units.GAIN] == pytest.approx(1 / scale if scale else 0.0, rel=0.05)
+
+
+@pytest.mark.parametrize("shuffled", [False, True])
+def test_untimed_rewards_after_timed_ones_are_late_only_if_out_of_order(shuffled):
+    state, numbers = order.new_order(), np.arange(100, 1000)
+    for row in range(1, 100):
+        order.note_arrival(state, 1.7e9 + row, 0, row)
+    for row, number in enumerate(numbers[::-1] if shuffled else numbers, 100):
+        order.note_arrival(state, np.nan, number, row)
+        order.note_error(state, 1.0, row)
+    assert order.is_sorted(state) == shuffled

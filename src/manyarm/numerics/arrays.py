@@ -61,3 +61,10 @@ def padded(array: Array, *shape: int) -> Array:
 def writable(array: Array) -> Array:
     """`array` in the one layout that kernels are compiled for. A read-only one would compile them again."""
     return np.require(array, requirements=("C", "A", "W"))
+
+
+def spread_over(rows: int, most: int) -> Ints:
+    """At most so many row numbers, at uneven steps that no cycle in the data can fall in with."""
+    if rows <= most:
+        return np.arange(rows)
+    return np.unique((np.arange(most) * 0.6180339887498949 % 1.0 * rows).astype(np.int64))

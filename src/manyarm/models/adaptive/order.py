@@ -11,22 +11,23 @@ import numpy as np
 from manyarm.numerics.arrays import Floats
 from manyarm.numerics.jit import step
 
-_LATEST, _LATE, _LAST_ERROR, _PRODUCT, _SQUARE = range(5)
+_LATEST_NUMBER, _LATEST_TIME, _LATE, _LAST_ERROR, _PRODUCT, _SQUARE = range(6)
 _MEMORY = 2.0**14
 _LEAST_LATE, _LEAST_CORRELATION = 0.01, 0.4
 
 
 def new_order() -> Floats:
-    return np.array([-math.inf, 0.0, 0.0, 0.0, 0.0])
+    return np.array([-math.inf, -math.inf, 0.0, 0.0, 0.0, 0.0])
 
 
 @step
-def note_arrival(order: Floats, moment: float, row: float) -> None:
-    """`moment` is the decision's time, or else its number."""
-    late = moment < order[_LATEST]
+def note_arrival(order: Floats, time: float, number: int, row: float) -> None:
+    """A decision is placed by its time, or else by its number."""
+    latest, moment = (_LATEST_NUMBER, float(number)) if math.isnan(time) else (_LATEST_TIME, time)
+    late = moment < order[latest]
     order[_LATE] += max(1.0 / row, 1.0 / _MEMORY) * (late - order[_LATE])
     # Now and then it starts afresh, so that one wrong stamp does not make all others late.
-    order[_LATEST] = moment if row % _MEMORY == 0.0 else max(order[_LATEST], moment)
+    order[latest] = moment if row % _MEMORY == 0.0 else max(order[latest], moment)
 
 
 @step

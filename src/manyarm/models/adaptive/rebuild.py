@@ -1,8 +1,4 @@
-"""Building the surface afresh from recent rows, with the length scales and the height that it has learned.
-
-Distances stretch along the directions in which the last surface was steep, by the square root of its mean
-outer product of gradients.
-"""
+"""Building the surface afresh from recent rows, with the length scales and height that it has learned."""
 
 import numpy as np
 
@@ -14,12 +10,11 @@ from manyarm.models.adaptive.state import study_again
 from manyarm.models.adaptive.steps import SURFACE_AGAIN
 from manyarm.models.adaptive.units import sampled
 from manyarm.models.base import Learned
+from manyarm.models.landmarks import closeness_table, projection_of, slopes_at, soften
 from manyarm.numerics.arrays import Floats, Ints
 from manyarm.numerics.packed import diagonal_places, unpack
 
-SLOTS, DIRECTIONS = 64, 32
-# What a direction counts for with no slope at all, beside a mean of 1 from slopes.
-_FLAT_SHARE = 0.2
+SLOTS = 64
 # The surface's variance is at most so many times the noise's, and so many times the rewards'.
 _OVER_NOISE, _OVER_REWARDS = 20.0, 1.5
 _BOLDNESS = 3.0
@@ -35,10 +30,10 @@ def rebuild_surface(learned: Learned, places: Ints, features: Floats, linear_siz
     # Rows from before an arm's first belong to one that has been removed.
     numbers = parts.agenda[ROWS] - len(places) + 1 + np.arange(len(places))
     current = (marks[homes, fl.COUNT] > 0.0) & (numbers >= marks[homes, fl.FIRST_ROW])
-    points = sf.soften(features[:, : fl.DENSE])
+    points = soften(features[:, : fl.DENSE])
     slopes, height = _read_surface(parts, points, parts.surface.slots[homes[sampled(len(places))]] - 1)
     parts.surface.levels[:] = _levels(parts)
-    projection = _projection(points, slopes)
+    projection = projection_of(points, slopes)
     present, first, counts = np.unique(homes[current], return_index=True, return_counts=True)
     busiest = present[np.lexsort((first, -counts))[:SLOTS]] if len(projection) else present[:0]
     learned |= sf.empty_surface(len(busiest), len(projection), len(parts.targets))
@@ -63,11 +58,6 @@ def _set_amplitude(parts: Parts, height: float, linear_size: float) -> None:
     parts.scales[LEAST_NOISE] = height / status[sf.AMPLITUDE] * noises / noises[0]
 
 
-def _closeness(left: Floats, right: Floats) -> Floats:
-    squares = np.square(left).sum(axis=1)[:, None] + np.square(right).sum(axis=1) - 2.0 * left @ right.T
-    return sf.closeness(squares)  # type: ignore[no-any-return]
-
-
 def _read_surface(parts: Parts, points: Floats, slots: Ints) -> tuple[Floats, float]:
     """The surface's gradient at each point, and its prior variance after one of MacKay's steps."""
     surface, amplitude = parts.surface, parts.surface.status[sf.AMPLITUDE]
@@ -76,9 +66,8 @@ def _read_surface(parts: Parts, points: Floats, slots: Ints) -> tuple[Floats, fl
     for slot in np.unique(slots[slots >= 0]):
         size, own = surface.counts[slot, sf.SIZE], slots == slot
         landmarks, heights = surface.landmarks[slot, :, :size].T, surface.heights[slot, 0, :size]
-        pulls = _closeness(projected[own], landmarks) ** 2 * heights
-        slopes[own] = pulls @ landmarks - pulls.sum(axis=1)[:, None] * projected[own]
-        covariance = amplitude * (sf.LEVEL + _closeness(landmarks, landmarks))
+        slopes[own] = slopes_at(projected[own], landmarks, heights)
+        covariance = amplitude * (sf.LEVEL + closeness_table(landmarks, landmarks))
         fitted += heights @ covariance @ heights
         freedom += np.sum(unpack(surface.explained[slot][None], size)[0] * covariance)
     return slopes @ surface.projection, amplitude * fitted / freedom if freedom > 0 else 0.0
@@ -91,20 +80,3 @@ def _levels(parts: Parts) -> Floats:
     if precision <= 0.0:
         return parts.common.weights[:, 0]
     return surface.levels + surface.heights.sum(axis=(0, 2)) / precision  # type: ignore[no-any-return]
-
-
-def _projection(points: Floats, slopes: Floats) -> Floats:
-    """Directions x features, such that the projected points have a total variance of 1."""
-    width, varied = points.shape[1], np.flatnonzero(np.ptp(points, axis=0) > 0.0)
-    points, slopes = points[:, varied] - points[:, varied].mean(axis=0), slopes[:, varied]
-    stretch = np.eye(len(varied))
-    if slopes.any():
-        slopes = slopes / np.abs(slopes).max()
-        squares, axes = np.linalg.eigh(slopes.T @ slopes)
-        steepness = np.sqrt(np.maximum(squares, 1e-8 * squares.max()))
-        stretch = axes * np.sqrt(steepness / steepness.mean() + _FLAT_SHARE)
-    variances, axes = np.linalg.eigh(stretch.T @ (points.T @ points) @ stretch / len(points))
-    kept = np.flatnonzero(variances > 1e-9 * variances.sum())[-DIRECTIONS:]
-    projection = np.zeros((len(kept), width))
-    projection[:, varied] = (stretch @ axes[:, kept]).T / np.sqrt(variances[kept].sum())
-    return projection

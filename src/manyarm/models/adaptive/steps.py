@@ -90,7 +90,7 @@ def enter(
         recent.rewards[place, objective] = rewards[objective]
     facts, parts.event[_TIME] = recent.facts[place], time
     facts[HOME], facts[TICK] = home, advance(parts.clock, time)
-    note_arrival(parts.order, number if math.isnan(time) else time, agenda[pt.ROWS])
+    note_arrival(parts.order, time, number, agenda[pt.ROWS])
     facts[FIRST] = parts.filters.marks[home, fl.COUNT] == 0.0
     agenda[pt.CEILING] = math.inf if rewards[0] > agenda[pt.CEILING] else agenda[pt.CEILING]
     distance = abs(rewards[0] - parts.scales[pt.ORIGIN, 0])

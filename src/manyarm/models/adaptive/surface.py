@@ -6,11 +6,12 @@ noise.
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from manyarm.models.base import Learned, zeros
+from manyarm.models.landmarks import closeness, soften
 from manyarm.numerics.arrays import Floats, Ints
 from manyarm.numerics.jit import kernel, slow_step, step
 from manyarm.numerics.packed import (
@@ -98,18 +99,6 @@ def bind_surface(learned: Learned) -> Surface:
     directions, width = learned["shared_projection"].shape
     scratch = np.zeros(width), np.zeros(directions), *np.zeros((3, LANDMARKS))
     return Surface(*(learned[name] for name in _NAMES), *scratch)
-
-
-@step
-def soften(x: Any) -> Any:
-    """Draws in the tails, so that a skewed feature's few far values are not strangers to each other."""
-    return x / np.sqrt(np.sqrt(1.0 + 0.5 * x * x))
-
-
-@step
-def closeness(squared_distance: Any) -> Any:
-    """The rational quadratic kernel, which is a mixture of length scales."""
-    return 1.0 / (1.0 + 0.5 * squared_distance)
 
 
 @slow_step

@@ -7,7 +7,7 @@ import numpy as np
 
 from manyarm.errors import ABSENT
 from manyarm.models.base import Learned, zeros
-from manyarm.numerics.arrays import Floats, Ints
+from manyarm.numerics.arrays import Floats, Ints, spread_over
 from manyarm.numerics.jit import kernel, loop, slow_step
 
 # A feature is (value - CENTRE) · GAIN. A number whose gain is 0 has not varied yet.
@@ -97,10 +97,7 @@ def measure_units(units: Units, rows: Floats, distinct: bool, share: float) -> F
 
 
 def sampled(rows: int) -> Ints:
-    """Rows that are spread over all, at uneven steps that no cycle in the data can fall in with."""
-    if rows <= _SAMPLE:
-        return np.arange(rows)
-    return np.unique((np.arange(_SAMPLE) * 0.6180339887498949 % 1.0 * rows).astype(np.int64))
+    return spread_over(rows, _SAMPLE)
 
 
 def _location(values: Floats, distinct: bool) -> tuple[float, float]:
