@@ -38,6 +38,7 @@ MODELS = {
     "sparse": models.Sparse(bits=8, half_life=50),
     "particles": models.Particles(particles=5),
     "kalman": models.KalmanBank(),
+    "trained": models.Trained(alpha=0.5, l2=1.0, landmarks=3),
 }
 RULES = {
     "ucb": rules.UCB(0.5),
@@ -46,7 +47,7 @@ RULES = {
     "optimistic": rules.Optimistic(),
     "squarecb": rules.SquareCB(1.0),
 }
-PRESETS = ["auto", "linucb", "hybrid-linucb", "lints", "thompson", "epsilon-greedy", "squarecb"]
+PRESETS = ["auto", "linucb", "hybrid-linucb", "lints", "thompson", "epsilon-greedy", "squarecb", "log-cb"]
 POLICIES = (
     {f"{m}+{r}": ma.Policy(model, rule) for m, model in MODELS.items() for r, rule in RULES.items()}
     if JIT_OFF
@@ -183,6 +184,11 @@ def test_one_fit_equals_many_fits_and_learning_row_by_row(case):
     if case.named and isinstance(case.policy.model, models.Particles):
         pytest.skip("a fit makes room for a category sooner, which gives the particles other draws")
     log, pieces = case.log(), case.new()
+    if isinstance(case.policy.model, models.Trained):
+        # Its first log trains it, and the law holds for those that follow.
+        later = case.new().fit(log[: ROWS // 2]).fit(log[ROWS // 2 :])
+        assert_same_beliefs(case, later, case.trained())
+        return
     whole = case.new().fit(log)
     for start, stop in [(0, 1), (1, 2), (2, 2), (2, 9), (9, ROWS)]:
         pieces.fit(log[start:stop])

@@ -2,6 +2,7 @@
 
 import copy
 import datetime
+import logging
 import secrets
 import threading
 from typing import Any, Self
@@ -14,6 +15,7 @@ from manyarm.contexts import flattened, plain_copy
 from manyarm.decision import Decision, Decisions, Score
 from manyarm.engine.counter import FLOAT, NO_TIME, Counter
 from manyarm.engine.feed import Feed
+from manyarm.engine.fitting import fit
 from manyarm.engine.memory import CONTEXT_FIELD, Memory
 from manyarm.engine.pools import Pool
 from manyarm.engine.rewards import slot_rewards
@@ -26,6 +28,7 @@ from manyarm.numerics.sparse_rows import is_sparse, single_row
 from manyarm.policies.policy import Policy
 from manyarm.policies.specs import PolicyLike, as_policy
 from manyarm.rules.base import COUNT
+from manyarm.training.report import NOTES_LOGGER, Training
 from manyarm.weights import WeightHistory, present_weights, weight_history
 
 _NUMBERS = frozenset({int, bool, np.float64, np.float32, np.int64, np.int32, np.bool_})
@@ -67,6 +70,11 @@ class Bandit:
     def updates(self) -> int:
         """How many rewards have been learned."""
         return int(self._memory.tally[COUNT])
+
+    @property
+    def training(self) -> Training | None:
+        """For a policy that is trained on a whole log, such as `dual-bandit`: how that went."""
+        return copy.deepcopy(self._memory.training)
 
     def choose(
         self, context: Any = None, arms: Arms | None = None, *, k: int = 1, time: Any = None
@@ -182,12 +190,14 @@ class Bandit:
         return Decisions(id_array(log.arm_ids).take(indices[:, slots]), propensities[:, slots])
 
     def fit(self, log: Log) -> Self:
-        """Learn from every row of a log, on top of what has been learned."""
+        """Learn from every row of a log, on top of what has been learned. See also `training`."""
         check_log(log)
         with self._lock:
             memory = copy.deepcopy(self._memory)
-            Feed(memory, log).fit()
+            notes = fit(memory, log)
             self._memory, self._counter = memory, Counter(memory)
+        for note in notes:
+            logging.getLogger(NOTES_LOGGER).warning("%s: %s", memory.policy.name, note)
         return self
 
     def add_arms(self, arms: Arms) -> None:

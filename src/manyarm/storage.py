@@ -22,6 +22,7 @@ from manyarm.models.base import is_cache
 from manyarm.numerics.arrays import Array
 from manyarm.policies.policy import Policy
 from manyarm.rules.base import new_tally
+from manyarm.training.report import Training
 
 FORMAT_VERSION = 1
 
@@ -49,6 +50,7 @@ class _Header(msgspec.Struct):
     contexts: Columns | int
     items: Columns | int
     column_names: dict[str, str] = {}
+    training: Training | None = None
 
 
 def save(memory: Memory, path: PathLike) -> None:
@@ -74,6 +76,7 @@ def save(memory: Memory, path: PathLike) -> None:
         contexts=_described(memory.contexts),
         items=_described(memory.items),
         column_names=memory.column_names,
+        training=memory.training,
     )
     arrays = {f"model.{name}": array for name, array in memory.learned.items() if not is_cache(name)}
     arrays["tally"] = memory.tally
@@ -132,6 +135,7 @@ def _restored(header: _Header, arrays: dict[str, Array]) -> Memory:
         decisions=header.decisions,
         last_removal=header.last_removal,
         column_names=header.column_names,
+        training=header.training,
     )
     if (
         len(used) + len(memory.free_homes) != header.capacity - 1

@@ -22,7 +22,7 @@ from manyarm.numerics.arrays import Floats, Ints, writable
 from manyarm.numerics.beliefs import Spread
 from manyarm.numerics.events import Events, Roster
 from manyarm.numerics.jit import interpreted
-from manyarm.numerics.sparse_rows import SparseRows
+from manyarm.numerics.sparse_rows import SparseRows, is_wide
 from manyarm.numerics.threads import in_parallel
 from manyarm.policies.custom import CustomModel, CustomState
 from manyarm.policies.policy import Policy
@@ -48,9 +48,8 @@ class Feed:
         if self._affinities:
             stand_ins = dict.fromkeys(self._affinities, 0.0)
             self._features = [flattened(ITEM_FIELD, features) | stand_ins for features in self._features]
-        if isinstance(first.contexts, SparseRows):
-            check_takes_sparse(memory.policy, first.contexts)
-        width = first.contexts.shape[1] if isinstance(first.contexts, np.ndarray) else None
+        check_takes(memory.policy, first.contexts)
+        width = first.contexts.shape[1] if isinstance(first.contexts, np.ndarray | SparseRows) else None
         memory.adopt(width, vector_width(self._features))
         self._raw_items: tuple[Features, Floats] | None = None
 
@@ -71,6 +70,8 @@ class Feed:
             cells += max(contexts.width, 64)
         elif isinstance(contexts, Hashed):
             cells += _HASHED_CELLS
+        elif isinstance(chunk.contexts, SparseRows):
+            cells += contexts.width
         return max(_BATCH_CELLS // cells, 1)
 
     def study(self, chunk: Chunk, every_arm: bool = False, counting: bool = True) -> None:
@@ -97,14 +98,14 @@ class Feed:
         memory, pools = self.memory, self.log.pools
         x = memory.contexts.matrix(chunk.contexts, len(chunk))
         times = np.empty(0) if chunk.times is None else writable(chunk.times)
-        raw = self._item_table(memory.items)
+        raw = self.item_table(memory.items)
         if not self._affinities:
             roster = self.pool.roster(memory, memory.items.scaled(raw))
             return Events(x, times, writable(chunk.pools), pools.starts, pools.members, roster)
         # Each row gets a roster of its own, with its affinities.
         rows = np.arange(len(chunk))
         raw = np.tile(raw, (len(chunk), 1))
-        for name, feature in self._affinity_features(memory.items):
+        for name, feature in self.affinity_features(memory.items):
             raw[:, feature] = chunk.affinities[name].ravel()
         homes, keys, items = self.pool.roster(memory, memory.items.scaled(raw))
         table = pools.table(chunk.pools)
@@ -144,7 +145,8 @@ class Feed:
             if agent.model.wants_review():
                 self.memory.policy.model.review(self.memory.learned)
 
-    def fit(self) -> None:
+    def learn(self) -> None:
+        """Learn what updating on each row would."""
         memory = self.memory
         in_order = memory.policy.model.learns_in_order
         for chunk in self.batches():
@@ -159,8 +161,6 @@ class Feed:
         elif not in_order:
             batches = (self._outcomes(chunk, *self._raw(chunk)) for chunk in self.batches())
             memory.policy.model.fit(memory.learned, batches)
-        memory.column_names |= self.log.column_names
-        self.note_arms()
 
     def note_arms(self) -> None:
         """Remember the log's arms. Where its pools change, those of the last are the ones still on offer."""
@@ -247,7 +247,8 @@ class Feed:
             times=np.broadcast_to(np.nan, len(chunk)) if chunk.times is None else chunk.times,
         )
 
-    def _item_table(self, items: Features) -> Floats:
+    def item_table(self, items: Features) -> Floats:
+        """A row for each of the log's arms, before scaling."""
         if self._raw_items is None or self._raw_items[0] is not items:
             self._raw_items = items, items.raw(self._features if items.width else None, len(self.pool))
         return self._raw_items[1]
@@ -255,21 +256,21 @@ class Feed:
     def _shown_items(self, items: Features, chunk: Chunk) -> Floats:
         if not items.width:
             return np.empty((len(chunk), 0))
-        raw = self._item_table(items)[chunk.arms]
-        for name, feature in self._affinity_features(items):
+        raw = self.item_table(items)[chunk.arms]
+        for name, feature in self.affinity_features(items):
             raw[:, feature] = chunk.affinities[name][np.arange(len(chunk)), chunk.arms]
         return raw
 
-    def _affinity_features(self, items: Features) -> list[tuple[str, int]]:
+    def affinity_features(self, items: Features) -> list[tuple[str, int]]:
         numbers = items.columns.numbers if isinstance(items, Encoder) else {}
         return [(name, numbers[name]) for name in self._affinities if name in numbers]
 
 
-def check_takes_sparse(policy: Policy, rows: SparseRows) -> None:
-    if policy.model.reads_contexts and not policy.model.hashes_contexts:
+def check_takes(policy: Policy, rows: Any) -> None:
+    if is_wide(rows) and policy.model.reads_contexts and not policy.model.takes_wide_rows:
         raise InputError(
             f"The context is sparse, with {rows.shape[1]:,} columns, and {policy.name} takes dense ones. "
-            "Use sparse-ts or sparse-ucb, or give an array."
+            "Use log-dual-bandit, sparse-ts or sparse-ucb, or give an array."
         )
 
 
@@ -291,5 +292,6 @@ def _context_at(chunk: Chunk, row: int) -> Any:
     if isinstance(chunk.contexts, np.ndarray):
         return chunk.contexts[row].copy()
     if isinstance(chunk.contexts, SparseRows):
-        return chunk.contexts.mapping(row)
+        rows = chunk.contexts
+        return rows.mapping(row) if is_wide(rows) else rows[row : row + 1].toarray()[0]
     return chunk.contexts.row(row, named=True)

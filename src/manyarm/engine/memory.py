@@ -18,6 +18,7 @@ from manyarm.numerics.arrays import Floats
 from manyarm.numerics.events import BLANK
 from manyarm.policies.policy import Policy
 from manyarm.rules.base import COUNT, desk_for, new_tally
+from manyarm.training.report import Training
 
 CONTEXT_FIELD, ITEM_FIELD = "context", "item features"
 
@@ -43,6 +44,7 @@ class Memory:
     decisions: int = 0
     last_removal: int = 0  # how many decisions had been made by then
     column_names: dict[str, str] = field(default_factory=dict)  # those of the logs that it was fitted to
+    training: Training | None = None
 
     @classmethod
     def new(cls, policy: Policy, seed: int, declared: bool) -> Self:

@@ -12,19 +12,23 @@ from manyarm.errors import InputError, unknown_name
 from manyarm.estimators.values import RewardScale
 from manyarm.evaluation.outcome_model import OutcomeModel
 from manyarm.evaluation.replay import Bucket, acceptance_rates, replay
-from manyarm.evaluation.trial import Trial, tuned, walk_forward, weight_cap
+from manyarm.evaluation.trial import Trial, tuned, walk_forward
 from manyarm.evaluation.verdict import BEST_FIXED, Judgement, Verdict, doubt_about, leader, verdict_on
 from manyarm.logs.log import Chunk, Log
+from manyarm.models import Trained
 from manyarm.numerics.arrays import Array
+from manyarm.numerics.sparse_rows import is_wide
 from manyarm.policies.policy import Policy
 from manyarm.policies.presets import DEFAULT_FLOOR
 from manyarm.policies.specs import PolicyLike, as_policy, with_options
 from manyarm.progress import reporter
+from manyarm.training.support import rare_rows, unshown_arms, weight_cap
 
 _BASELINES = ("uniform", BEST_FIXED)
 # The first rows tune the candidates. The rest judge them, in so many steps with a refit between.
 _TUNING_SHARE = 0.3
 _STEPS = 10
+_TRAINED, _UNIFORM_WITHIN = "log-dual-bandit", 0.1
 _FEWEST_ROWS = 10
 _FEWEST_REPLAY_MATCHES = 100
 
@@ -72,7 +76,9 @@ def compare(
     if len(log) < _FEWEST_ROWS:
         raise InputError(f"The log has {len(log)} rows, and a comparison needs at least {_FEWEST_ROWS}.")
     candidates, notes = _candidates(policies, log), list(log.notes)
-    notes += _rare_rows(log)
+    notes += rare_rows(log, weight_cap(log), "the verdict")
+    if any(isinstance(policy.model, Trained) for policy in candidates.values()):
+        notes += unshown_arms(log)
     if len(log.objectives) > 1:
         notes.append(f"Policies are fitted to, and judged on, the first reward: {log.objectives[0]!r}.")
         chunks = [replace(chunk, rewards=chunk.rewards[:, :1]) for chunk in log.chunks]
@@ -100,10 +106,18 @@ def compare(
     )
 
 
+def _usual_policies(log: Log) -> list[str]:
+    if is_wide(log.chunks[0].contexts):
+        return [_TRAINED]
+    has_items = log.items is not None or log.chunks[0].affinities
+    # Where the logger chose uniformly, a counterfactual loss has no bias to undo.
+    skewed = np.abs(log.propensities * log.pool_sizes - 1.0).max() > _UNIFORM_WITHIN
+    return ["linucb", *(["hybrid-linucb"] if has_items else []), "auto", *([_TRAINED] if skewed else [])]
+
+
 def _candidates(policies: Any, log: Log) -> dict[str, Policy]:
     if policies is None:
-        has_items = log.items is not None or log.chunks[0].affinities
-        policies = ["linucb", *(["hybrid-linucb"] if has_items else []), "auto"]
+        policies = _usual_policies(log)
     elif isinstance(policies, str) or not isinstance(policies, Iterable):
         policies = [policies]
     candidates: dict[str, Policy] = {}
@@ -118,18 +132,6 @@ def _candidates(policies: Any, log: Log) -> dict[str, Policy]:
             copies += 1
             label = f"{name} #{copies}"
     return candidates
-
-
-def _rare_rows(log: Log) -> list[str]:
-    propensities, cap = log.propensities, weight_cap(log)
-    count, rarest = np.count_nonzero(propensities * cap < 1), int(propensities.argmin())
-    if not count:
-        return []
-    return [
-        f"{count:,} row(s) have a propensity under {1 / cap:.2g}; the least is {propensities[rarest]:.3g}, "
-        f"in row {rarest + 1:,} of the data. Weights are capped at {cap:,.0f}, so that no one row can decide "
-        "the verdict."
-    ]
 
 
 def _uncovered(judgements: list[Judgement], trial: Trial) -> list[str]:
@@ -182,8 +184,9 @@ def _judgements(policies: dict[str, Policy], trial: Trial, log: Log, seed: int) 
         gap = trial.terms.interval(over_fixed, jump * (index != fixed), count)
         if index != fixed:
             gap = gap.widened(down + leeways[fixed][1], up + leeways[fixed][0])
-        # A fixed arm is chosen in hindsight, so it has no learning to replay.
-        replayed = replay(Bandit(policy, seed=seed), log) if replayable and name != BEST_FIXED else None
+        # A fixed arm is chosen in hindsight, as trained scores are, so they have no learning to replay.
+        learns = name != BEST_FIXED and not isinstance(policy.model, Trained)
+        replayed = replay(Bandit(policy, seed=seed), log) if replayable and learns else None
         judgements.append(
             Judgement(
                 name,

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from manyarm.engine.feed import Feed
+from manyarm.engine.fitting import fit
 from manyarm.engine.memory import Memory
 from manyarm.features.columns import CONTEXT_LIMITS
 from manyarm.logs.log import Chunk, Log, Pools
@@ -31,7 +32,7 @@ class OutcomeModel:
         )
 
     def fit(self, log: Log) -> None:
-        Feed(self._memory, log).fit()
+        fit(self._memory, log)
 
     def predict(self, log: Log, chunk: Chunk) -> Floats:
         """The expected reward of each place in each row's pool."""

@@ -2,7 +2,6 @@
 
 import functools
 import itertools
-import math
 import operator
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -11,26 +10,22 @@ from typing import NamedTuple
 import numpy as np
 
 from manyarm.engine.feed import Feed
+from manyarm.engine.fitting import fit
 from manyarm.engine.memory import Memory
 from manyarm.estimators.sums import Sums
 from manyarm.estimators.values import Evidence, robust_terms
 from manyarm.evaluation.estimate import numbered_batches, weighed
 from manyarm.evaluation.outcome_model import OutcomeModel
 from manyarm.logs.log import Log
+from manyarm.models import Trained
 from manyarm.policies.policy import Policy
 from manyarm.policies.specs import PRESETS, with_options
-
-_CAP_OVER_UNIFORM = 20.0
+from manyarm.training.support import weight_cap
 
 
 class Trial(NamedTuple):
     evidence: list[Evidence]
     terms: Sums  # each candidate's doubly robust terms, then the logged rewards
-
-
-def weight_cap(log: Log) -> float:
-    """Past this weight the reward model answers for a row, so that no single one can decide the matter."""
-    return max(math.sqrt(len(log)), _CAP_OVER_UNIFORM * float(log.pools.sizes.max()))
 
 
 def walk_forward(
@@ -49,8 +44,11 @@ def walk_forward(
     for fitted, start, stop in zip([0, *cuts], cuts, cuts[1:], strict=False):
         earlier, later = log[fitted:start], log[start:stop]
         model.fit(earlier)
-        for memory in memories:
-            Feed(memory, earlier).fit()
+        for index, policy in enumerate(policies):
+            # What is saved will have been trained on all rows at once.
+            if afresh := isinstance(policy.model, Trained):
+                memories[index] = Memory.new(policy, seed, declared=True)
+            fit(memories[index], log[:start] if afresh else earlier)
         for _, chunk in numbered_batches(later):
             predictions, columns = model.predict(later, chunk), []
             for memory, parts in zip(memories, evidence, strict=True):
@@ -74,7 +72,7 @@ def tuned(
 ) -> list[Policy]:
     """Each policy with its unset options at the values that do best on the later half of `log`."""
     spread = float(log.rewards.std()) or 1.0
-    settings = [_settings(policy, spread) for policy in policies]
+    settings = [_settings(_self_tuned(policy, log, seed), spread) for policy in policies]
     rivals = [setting for options in settings if len(options) > 1 for setting in options]
     cuts = sorted({round(len(log) * share) for share in (0.5, 0.75, 1.0)})
     values = iter(walk_forward(log, rivals, cuts, ridge, seed, report).terms.means if rivals else ())
@@ -82,6 +80,15 @@ def tuned(
         options[int(np.argmax([next(values) for _ in options]))] if len(options) > 1 else options[0]
         for options in settings
     ]
+
+
+def _self_tuned(policy: Policy, log: Log, seed: int) -> Policy:
+    """A policy that is trained on a whole log chooses its own options."""
+    if not isinstance(policy.model, Trained):
+        return policy
+    fit(memory := Memory.new(policy, seed, declared=True), log)
+    chosen = memory.training.options if memory.training else {}
+    return replace(policy, model=replace(policy.model, **chosen), options={**policy.options, **chosen})
 
 
 def _settings(policy: Policy, spread: float) -> list[Policy]:

@@ -26,6 +26,7 @@ from manyarm.features.scaling import (
 from manyarm.numerics.arrays import Floats, floats, padded
 from manyarm.numerics.jit import entry_point
 from manyarm.numerics.magnitude import magnitude
+from manyarm.numerics.sparse_rows import SparseRows
 
 _LOWEST = -LARGEST_VALUE
 
@@ -86,8 +87,8 @@ class Encoder(Features):
                 if value is not None:
                     self._write(value)
                     raw[row] = written
-        elif isinstance(table, np.ndarray):
-            self._write_columns(table, raw)
+        elif isinstance(table, np.ndarray | SparseRows):
+            self._write_columns(np.asarray(table), raw)
         elif table is not None:
             from manyarm.features.frames import write_frame
 
@@ -98,8 +99,10 @@ class Encoder(Features):
     def admitting(self, table: Table, rows: int) -> Self:
         columns = self.columns.copy()
         novel: Iterable[Any]
-        if table is None or isinstance(table, Sequence | np.ndarray):
-            novel = [None] if table is None else table if isinstance(table, Sequence) else table[:1]
+        if isinstance(table, np.ndarray | SparseRows):
+            novel = np.asarray(table[:1])
+        elif table is None or isinstance(table, Sequence):
+            novel = [None] if table is None else table
         else:
             from manyarm.features.frames import novel_rows
 

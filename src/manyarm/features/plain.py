@@ -10,7 +10,7 @@ import numpy as np
 from manyarm.contexts import flattened
 from manyarm.errors import LARGEST_VALUE, InputError
 from manyarm.numerics.arrays import Floats, first_beyond, floats, writable
-from manyarm.numerics.sparse_rows import SparseRows
+from manyarm.numerics.sparse_rows import SparseRows, dense_row
 
 if TYPE_CHECKING:
     import polars as pl
@@ -92,13 +92,18 @@ class Untouched(Features):
         self.crossed = tuple(range(width))
 
     def vector(self, value: Any) -> Floats:
-        if not is_vector(value):
-            raise self._wrong_kind("None" if value is None else "a mapping")
+        if value is None:
+            raise self._wrong_kind("None")
+        if not is_vector(value) and (value := dense_row(value, self.width)) is None:
+            raise self._wrong_kind("a mapping")
         return self._checked(floats(self.field, value, 1))
 
     def raw(self, table: Table, rows: int) -> Floats:
         if isinstance(table, Sequence):
             return super().raw(table, rows)
+        if isinstance(table, SparseRows):
+            check_width(self.field, table.shape[1], self.width)
+            table = table.toarray()
         if not isinstance(table, np.ndarray):
             raise self._wrong_kind("None" if table is None else "a frame")
         return self._checked(table)

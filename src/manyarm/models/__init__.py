@@ -10,6 +10,7 @@ from manyarm.models.linear import Linear, NormalInverseGamma
 from manyarm.models.logistic import Logistic
 from manyarm.models.particles import Particles
 from manyarm.models.sparse import Sparse
+from manyarm.models.trained import Trained
 from manyarm.models.warm import Warm
 
 __all__ = [
@@ -25,5 +26,6 @@ __all__ = [
     "NormalInverseGamma",
     "Particles",
     "Sparse",
+    "Trained",
     "Warm",
 ]

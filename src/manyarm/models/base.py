@@ -94,6 +94,11 @@ class Model(ABC):
         return False
 
     @property
+    def takes_wide_rows(self) -> bool:
+        """Whether its cost follows a context's non-zeros, so that sparse rows may be of any width."""
+        return self.hashes_contexts
+
+    @property
     def draws_by_id(self) -> bool:
         """Whether joint draws need the roster's `keys`."""
         return self.reads_items

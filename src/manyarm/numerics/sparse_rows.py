@@ -72,6 +72,11 @@ class SparseRows:
         return dict(zip(map(str, self.columns[own].tolist()), self.values[own].tolist(), strict=True))
 
 
+def is_wide(table: Any) -> bool:
+    """Whether these are sparse rows that are too wide for a model with dense matrices."""
+    return isinstance(table, SparseRows) and table.shape[1] > _NARROW
+
+
 def checked_rows(field: str, matrix: Any) -> Floats | SparseRows:
     if matrix.dtype.kind not in "biuf" or matrix.ndim > 2:
         raise InputError(f"{field} has shape {matrix.shape} and type {matrix.dtype}: give rows of numbers.")
@@ -92,3 +97,15 @@ def single_row(field: str, matrix: Any) -> Floats | dict[str, float]:
         raise InputError(f"{field} has shape {matrix.shape}: give one row, or use choose_many.")
     rows = checked_rows(field, matrix)
     return rows.mapping(0) if isinstance(rows, SparseRows) else rows[0]
+
+
+def dense_row(mapping: Any, width: int) -> list[Any] | None:
+    """A wide row again, from `single_row`'s mapping. None if the keys are not columns of such a row."""
+    if width <= _NARROW or not all(
+        type(key) is str and key.isdecimal() and int(key) < width for key in mapping
+    ):
+        return None
+    row = [0.0] * width
+    for key, value in mapping.items():
+        row[int(key)] = value
+    return row

@@ -26,15 +26,17 @@ class Preset(NamedTuple):
 PRESETS: dict[str, Preset] = {}
 
 
-def preset(**grids: Sequence[float]) -> Callable[[Callable[P, Policy]], Callable[P, Policy]]:
+def preset(*also: str, **grids: Sequence[float]) -> Callable[[Callable[P, Policy]], Callable[P, Policy]]:
+    """`also` names further options that the function takes through `shared`."""
+
     def register(function: Callable[P, Policy]) -> Callable[P, Policy]:
         name = function.__name__.replace("_", "-")
         own = [option for option in inspect.signature(function).parameters if option != "shared"]
 
         @functools.wraps(function)
         def make(*values: P.args, **named: P.kwargs) -> Policy:
-            for option in named.keys() - {*own, *_SHARED_OPTIONS}:
-                raise unknown_name(f"{name} option", option, [*own, *_SHARED_OPTIONS])
+            for option in named.keys() - {*own, *also, *_SHARED_OPTIONS}:
+                raise unknown_name(f"{name} option", option, [*own, *also, *_SHARED_OPTIONS])
             options = dict(zip(own, values, strict=False)) | named
             return replace(function(*values, **named), preset=name, options=options)
 
@@ -75,6 +77,8 @@ def _parsed(spec: str) -> Policy:
     for setting in filter(str.strip, settings.split(",")):
         option, equals, value = map(str.strip, setting.partition("="))
         option = option.replace("-", "_")
+        # Python keeps the word for itself.
+        option = "lam" if option == "lambda" else option
         if not equals or option in options:
             raise InputError(
                 f"In policy {shown(spec)}, write each option once, as name=value: {shown(setting)}."

@@ -1,0 +1,81 @@
+"""Setting rows aside, and estimating a candidate's value on them."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import expit
+
+from manyarm.numerics.arrays import Array, Floats, Ints
+from manyarm.training.rows import Rows
+from manyarm.training.scores import Weights, blocks_of
+
+_HELD_SHARE = 0.25
+_RUNS = 400
+_MOST_REWARDED, _MOST_SCORES = 50_000, 2**23
+# In standard errors.
+_CAUTION = 1.5
+
+
+class Split(NamedTuple):
+    held: Array  # whether each row is set aside
+    by: str
+
+
+def split(rows: int, users: Ints | None, times: Floats | None, seed: int) -> Split:
+    """By user, or else by time. With neither, runs of rows from all over, as the log may be sorted."""
+    splits = []
+    if users is not None:
+        distinct, user_of_row = np.unique(users, return_inverse=True)
+        order = np.random.default_rng(seed).permutation(len(distinct))
+        splits.append(Split(order[user_of_row] < _HELD_SHARE * len(distinct), "user"))
+    if times is not None:
+        splits.append(Split(times > np.quantile(times, 1.0 - _HELD_SHARE), "time"))
+    for found in splits:
+        if 0.5 * _HELD_SHARE <= found.held.mean() <= 2.0 * _HELD_SHARE:
+            return found
+    runs = np.arange(rows) // max(rows // _RUNS, 1)
+    return Split(np.random.default_rng(seed).permutation(runs[-1] + 1)[runs] % 4 == 0, "row")
+
+
+class Appraisal(NamedTuple):
+    """A candidate's doubly robust value, in its two parts."""
+
+    direct: float  # what the reward model expects of it
+    corrections: Floats  # what each row adds to that
+
+    def lead_over(self, rival: "Appraisal") -> float:
+        """The difference in value. The rows overrule the model only so far as they stand out from noise."""
+        gaps = self.corrections - rival.corrections
+        correction, doubt = float(gaps.sum()), _CAUTION**2 * float(gaps @ gaps)
+        return (
+            self.direct - rival.direct + (correction - doubt / correction if correction**2 > doubt else 0.0)
+        )
+
+
+class Judge:
+    """Appraises greedy policies on held-out rows. `model` has the reward model's logits."""
+
+    def __init__(self, rows: Rows, model: Weights, clip: float) -> None:
+        most = min(_MOST_REWARDED, max(_MOST_SCORES // int(rows.pools.sizes.max()), 1))
+        self._part, counts = rows.sample(most)
+        self._shares, self._weights = counts / len(rows), np.minimum(1.0 / self._part.propensities, clip)
+        self._items, self._blocks = rows.items, list(blocks_of(self._part, rows))
+        self._predictions = [expit(scores).astype(np.float32) for scores in self._scores(model)]
+
+    def appraise(self, weights: Weights) -> Appraisal:
+        direct, corrections = 0.0, self._shares * self._weights
+        for block, scores, predictions in zip(
+            self._blocks, self._scores(weights), self._predictions, strict=True
+        ):
+            best, shown = scores == scores.max(axis=1, keepdims=True), (np.arange(len(scores)), block.places)
+            ties = np.count_nonzero(best, axis=1)
+            direct += self._shares[block.rows] @ (predictions.sum(axis=1, where=best) / ties)
+            corrections[block.rows] *= (
+                best[shown] / ties * (self._part.rewards[block.rows] - predictions[shown])
+            )
+        return Appraisal(direct, corrections)
+
+    def _scores(self, weights: Weights) -> Iterator[Floats]:
+        by_feature = np.ascontiguousarray(weights.by_arm(self._items).T)
+        return (block.scores(by_feature, weights.affinities) for block in self._blocks)

@@ -1,0 +1,173 @@
+"""The losses of Jeunen et al. 2020 as terms that add up, with analytic gradients.
+
+The value term touches only each row's shown arm, and the policy term only the rewarded rows. A reward between
+0 and 1 counts as that share of a click. We use log-softmax where the paper floors the probability.
+"""
+
+import math
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from manyarm.models.trained import Trained
+from manyarm.numerics.arrays import Floats
+from manyarm.training.rows import Part, Rows
+from manyarm.training.scores import Block, Weights, blocks_of
+from manyarm.training.tables import Entries, add_click_losses
+
+# Up to so many probabilities are kept between the two passes that SE needs.
+_KEPT_CELLS = 2**24
+# A weight with no data behind it moves as if it had this share of the usual curvature.
+_DAMPING = 0.01
+
+
+class Slopes(NamedTuple):
+    by_arm: Floats
+    affinities: Floats
+
+
+class ValueTerm:
+    """MLE, or IPS-MLE."""
+
+    def __init__(self, rows: Rows, ips: bool, clip: float) -> None:
+        self._rows, self._ips, self._clip, self._count = rows, ips, clip, len(rows)
+        self._parts = [(Entries.of(it.x), it, self._costs(it), it.shown_affinities) for it in rows.parts]
+        # What one row counts for.
+        self.unit = sum(float(costs.sum()) for _, _, costs, _ in self._parts) / self._count**2
+
+    def _costs(self, part: Part) -> Floats:
+        return np.minimum(1.0 / part.propensities, self._clip) if self._ips else np.ones(len(part.arms))
+
+    @cached_property
+    def curvature(self) -> Floats:
+        squares = self._rows.squares(self._costs) if self._ips else self._rows.evidence
+        return squares * (self._rows.mean_reward * (1.0 - self._rows.mean_reward) / self._count)
+
+    def __call__(self, by_arm: Floats, affinities: Floats) -> tuple[float, Slopes]:
+        loss, slopes = 0.0, Slopes(np.zeros_like(by_arm), np.zeros_like(affinities))
+        for entries, part, costs, shown in self._parts:
+            rest = shown @ affinities if len(affinities) else np.zeros(len(costs))
+            loss += add_click_losses(entries, part.arms, part.rewards, costs, by_arm, slopes.by_arm, rest)
+            slopes.affinities[:] += rest @ shown
+        return loss / self._count, Slopes(*(slope / self._count for slope in slopes))
+
+
+class PolicyTerm:
+    """CB or Log-CB, and POEM's SE."""
+
+    def __init__(self, rows: Rows, log: bool, clip: float) -> None:
+        self._rows, self._log, self._clip = rows.rewarded, log, clip
+        (self._part,) = self._rows.parts
+        self._blocks = list(blocks_of(self._part, rows))
+        self._count = max(len(self._part.arms), 1)
+        self._sizes = rows.pools.sizes_of(self._part.pools)
+        self._costs = self._part.rewards * np.minimum(1.0 / self._part.propensities, clip) / self._count
+        # What one click counts for, while all arms are equally likely.
+        self._pulls = self._costs if log else self._costs / self._sizes
+        self.unit = float(self._pulls.sum() / (self._part.rewards.sum() or 1.0))
+
+    @cached_property
+    def curvature(self) -> Floats:
+        """Midway between a row bearing on all its pool, as at the start, and on its own arm."""
+        own = self._rows.squares(lambda _: self._pulls)
+        return 0.5 * (own + own.mean(axis=0))  # type: ignore[no-any-return]
+
+    def __call__(self, by_arm: Floats, affinities: Floats, lam: float) -> tuple[float, Slopes]:
+        by_feature, part = np.ascontiguousarray(by_arm.T), self._part
+        logs, kept, spread = np.empty(len(part.arms)), [], lam > 0.0 and self._count > 1
+        loss = mean = pressure = 0.0
+        if spread:
+            keep = len(logs) * len(by_arm) <= _KEPT_CELLS
+            passed = (_softmax(block, by_feature, affinities, logs) for block in self._blocks)
+            kept = [chances for chances in passed if keep]
+            values = part.rewards * np.minimum(np.exp(logs) / part.propensities, self._clip)
+            mean, error = values.mean(), values.std(ddof=1) / math.sqrt(self._count)
+            loss, pressure = lam * error, lam / (self._count * (self._count - 1) * error) if error else 0.0
+        slopes = Slopes(np.zeros_like(by_feature), np.zeros_like(affinities))
+        for number, block in enumerate(self._blocks):
+            odds, totals = kept[number] if kept else _softmax(block, by_feature, affinities, logs)
+            own = block.rows
+            weights = np.exp(logs[own]) / part.propensities[own]
+            values = part.rewards[own] * np.minimum(weights, self._clip)
+            moving = values * (weights < self._clip)
+            loss -= float(self._costs[own] @ logs[own] if self._log else values.sum() / self._count)
+            # How fast the loss falls with each row's log probability.
+            pulls = self._costs[own] if self._log else moving / self._count
+            pulls = pulls - pressure * (values - mean) * moving
+            odds *= (pulls / totals)[:, None]
+            odds[np.arange(len(own)), block.places] -= pulls
+            slopes.by_arm[0, block.arms] += odds.sum(axis=0)
+            slopes.by_arm[1:, block.arms] += block.transposed @ odds
+            if len(affinities):
+                slopes.affinities[:] += np.tensordot(odds, block.affinities)
+        return float(loss), Slopes(slopes.by_arm.T, slopes.affinities)
+
+
+def _softmax(block: Block, by_feature: Floats, affinities: Floats, logs: Floats) -> tuple[Floats, Floats]:
+    """Each arm's odds and each row's total. The shown arms' log probabilities go into `logs`."""
+    scores = block.scores(by_feature, affinities)
+    scores -= scores.max(axis=1, keepdims=True)
+    shown = scores[np.arange(len(scores)), block.places]
+    totals = np.exp(scores, out=scores).sum(axis=1)
+    logs[block.rows] = shown - np.log(totals)
+    return scores, totals
+
+
+class Terms:
+    """The terms over some rows, each laid out when it is first needed."""
+
+    def __init__(self, rows: Rows, model: Trained) -> None:
+        self.rows, self._model, self._clip = rows, model, model.clip or math.inf
+
+    @cached_property
+    def value(self) -> ValueTerm:
+        return ValueTerm(self.rows, self._model.ips, self._clip)
+
+    @cached_property
+    def policy(self) -> PolicyTerm:
+        return PolicyTerm(self.rows, self._model.log, self._clip)
+
+
+class Loss:
+    """(1 - alpha) · the policy term + alpha · the value term + L2 on every weight but b."""
+
+    def __init__(self, terms: Terms, model: Trained) -> None:
+        self.rows, self._terms = terms.rows, terms
+        self._alpha, self._lam = float(model.alpha or 0.0), float(model.lam or 0.0)
+        self._shares: list[tuple[float, ValueTerm | PolicyTerm]] = []
+        if self._alpha > 0.0:
+            self._shares.append((self._alpha, terms.value))
+        if self._alpha < 1.0:
+            self._shares.append((1.0 - self._alpha, terms.policy))
+        # In these units a loss is a log likelihood, so that one `l2` suits any alpha and any number of rows.
+        self.unit = sum(share * term.unit for share, term in self._shares)
+        self._penalties = Weights.of(self.rows)
+        self._penalties.flat[:] = self.unit * (model.l2 or 0.0)
+        self._penalties.shared[0, 0] = 0.0
+
+    def __call__(self, flat: Floats) -> tuple[float, Floats]:
+        weights, items = Weights.of(self.rows, flat), self.rows.items
+        by_arm, gradient = weights.by_arm(items), Weights.of(self.rows, self._penalties.flat * flat)
+        loss = 0.5 * float(gradient.flat @ flat)
+        for share, term in self._shares:
+            own, slopes = (
+                term(by_arm, weights.affinities, self._lam)
+                if isinstance(term, PolicyTerm)
+                else term(by_arm, weights.affinities)
+            )
+            loss += share * own
+            gradient.own[:] += share * slopes.by_arm[:, 1:]
+            gradient.shared[:] += share * items.T @ slopes.by_arm
+            gradient.affinities[:] += share * slopes.affinities
+        return loss, gradient.flat
+
+    def curvature(self) -> Floats:
+        """About the Hessian's diagonal."""
+        by_arm = np.sum([share * term.curvature for share, term in self._shares], axis=0)
+        by_arm += _DAMPING * by_arm.mean(axis=0)
+        diagonal = Weights.of(self.rows, self._penalties.flat.copy())
+        diagonal.own[:] += by_arm[:, 1:]
+        diagonal.shared[:] += np.square(self.rows.items).T @ by_arm
+        diagonal.affinities[:] += by_arm[:, 0].sum()
+        return np.where(diagonal.flat > 0.0, diagonal.flat, self.unit)

@@ -1,0 +1,100 @@
+"""A log as training sees it: encoded, with rewards from 0 to 1."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from manyarm.logs.log import Pools
+from manyarm.numerics.arrays import Array, Floats, Ints, spread_over
+from manyarm.training.tables import Entries, Table, add_squares, joined
+
+_UNREWARDED, _FEWEST_UNREWARDED = 2, 10_000
+
+
+class Part(NamedTuple):
+    """Consecutive rows. Each field has one entry for each."""
+
+    x: Table
+    arms: Ints
+    rewards: Floats
+    propensities: Floats
+    pools: Ints
+    affinities: Floats  # rows x arms x the item features that differ from row to row
+
+    @property
+    def shown_affinities(self) -> Floats:
+        return self.affinities[np.arange(len(self.arms)), self.arms]
+
+
+@dataclass(frozen=True)
+class Rows:
+    parts: Sequence[Part]
+    pools: Pools
+    items: Floats  # arms x (a constant, then the item features that do not differ from row to row)
+
+    def __len__(self) -> int:
+        return sum(len(part.arms) for part in self.parts)
+
+    @property
+    def width(self) -> int:
+        return int(self.parts[0].x.shape[1])
+
+    def column(self, name: str) -> Array:
+        return np.concatenate([getattr(part, name) for part in self.parts])
+
+    def changed(self, **changes: Callable[[Part], Any]) -> Self:
+        parts = [part._replace(**{name: made(part) for name, made in changes.items()}) for part in self.parts]
+        return replace(self, parts=parts)
+
+    def taken(self, rows: Ints) -> Part:
+        """A copy of these rows, whose numbers must rise."""
+        starts = np.cumsum([0, *(len(part.arms) for part in self.parts)])
+        shares = np.split(rows, np.searchsorted(rows, starts[1:-1]))
+        pieces = [
+            [column[own - start] for column in part]
+            for part, own, start in zip(self.parts, shares, starts, strict=False)
+        ]
+        x, *others = map(list, zip(*pieces, strict=True))
+        return Part(joined(x), *map(np.concatenate, others))
+
+    def only(self, rows: Ints) -> Self:
+        return replace(self, parts=[self.taken(rows)])
+
+    def sample(self, most: int) -> tuple[Part, Floats]:
+        """Up to so many rewarded rows and a few others for each, with how many rows each stands for."""
+        rewards = self.column("rewards")
+        counts = np.zeros(len(rewards))
+        for kind in (np.flatnonzero(rewards), np.flatnonzero(rewards == 0.0)):
+            kept = kind[spread_over(len(kind), most)]
+            counts[kept], most = (
+                len(kind) / max(len(kept), 1),
+                max(_UNREWARDED * len(kept), _FEWEST_UNREWARDED),
+            )
+        return self.taken(np.flatnonzero(counts)), counts[counts > 0.0]
+
+    def squares(self, costs: Callable[[Part], Floats]) -> Floats:
+        """Arms x (a constant, then features): the weighted sums of squares over each arm's rows."""
+        sums = np.zeros((len(self.items), 1 + self.width))
+        for part in self.parts:
+            add_squares(Entries.of(part.x), part.arms, costs(part), sums)
+        return sums
+
+    @cached_property
+    def evidence(self) -> Floats:
+        return self.squares(lambda part: np.ones(len(part.arms)))
+
+    @cached_property
+    def rewarded(self) -> Self:
+        return self.only(np.flatnonzero(self.column("rewards")))
+
+    @cached_property
+    def mean_reward(self) -> float:
+        return sum(float(part.rewards.sum()) for part in self.parts) / len(self)
+
+    @property
+    def mean_square(self) -> float:
+        """The mean squared length of a row's features."""
+        return float(self.evidence[:, 1:].sum()) / len(self) or 1.0

@@ -1,0 +1,88 @@
+"""The linear scores that all losses share, and how they are worked out for whole pools.
+
+An arm's score is (its own weights + the shared ones times its item features) · (a constant, the context).
+The paper's b is the shared weight of the two constants. As there, an arm has no constant of its own.
+"""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import scipy.sparse
+
+from manyarm.numerics.arrays import Array, Floats, Ints
+from manyarm.numerics.sparse_rows import SparseRows
+from manyarm.training.rows import Part, Rows
+
+# The most scores in a block, if its rows share a pool, and if most of them are thrown away.
+_CELLS, _MIXED_CELLS = 2**17, 2**15
+_FEWEST_ROWS = 512
+
+
+class Weights(NamedTuple):
+    """Views of one flat vector."""
+
+    flat: Floats
+    own: Floats  # arms x features
+    shared: Floats  # (a constant, item features) x (a constant, features)
+    affinities: Floats
+
+    @classmethod
+    def of(cls, rows: Rows, flat: Floats | None = None) -> Self:
+        (arms, traits), width = rows.items.shape, rows.width
+        ends = np.cumsum([arms * width, traits * (1 + width), rows.parts[0].affinities.shape[2]])
+        flat = np.zeros(ends[-1]) if flat is None else flat
+        own, shared, affinities = np.split(flat, ends[:-1])
+        return cls(flat, own.reshape(arms, width), shared.reshape(traits, 1 + width), affinities)
+
+    def by_arm(self, items: Floats) -> Floats:
+        """Each arm's weights in all, with the constant's first."""
+        table = items @ self.shared
+        table[:, 1:] += self.own
+        return table
+
+
+class Block(NamedTuple):
+    """Some rows, and every arm that is in any of their pools."""
+
+    rows: Ints
+    x: Any  # an array or a SciPy matrix
+    transposed: Any
+    arms: Ints | slice
+    places: Ints  # each row's shown arm, among those
+    closed: Array | None  # rows x those arms: whether it is out of the row's pool
+    affinities: Floats
+
+    def scores(self, by_feature: Floats, affinities: Floats) -> Floats:
+        """Rows x arms, from the transpose of `by_arm`."""
+        weights = by_feature[:, self.arms]
+        scores: Floats = self.x @ weights[1:]
+        scores += weights[0]
+        if len(affinities):
+            scores += self.affinities @ affinities
+        if self.closed is not None:
+            np.copyto(scores, -np.inf, where=self.closed)
+        return scores
+
+
+def blocks_of(part: Part, rows: Rows) -> Iterator[Block]:
+    """Rows go in the order of their pools, so that a block has few arms, however many the log has."""
+    order, pools, start = np.argsort(part.pools, kind="stable"), rows.pools, 0
+    ordered = part.pools[order]
+    while start < len(order):
+        size = int(pools.sizes[ordered[start]])
+        count = min(
+            max(_CELLS // size, _FEWEST_ROWS), np.searchsorted(ordered, ordered[start], "right") - start
+        )
+        count = max(count, int((_MIXED_CELLS / size) ** 0.5))
+        own, start = order[start : start + count], start + count
+        kinds, kind_of_row = np.unique(part.pools[own], return_inverse=True)
+        members = [pools[kind] for kind in kinds]
+        arms = np.unique(np.concatenate(members))
+        closed = np.array([~np.isin(arms, it) for it in members])[kind_of_row] if len(kinds) > 1 else None
+        x: Any = part.x[own]
+        if isinstance(x, SparseRows):
+            x = scipy.sparse.csr_array((x.values.astype(np.float64), x.columns, x.starts), x.shape)
+        columns = slice(None) if len(arms) == len(rows.items) else arms
+        places = np.searchsorted(arms, part.arms[own])
+        yield Block(own, x, x.T, columns, places, closed, part.affinities[own][:, columns])

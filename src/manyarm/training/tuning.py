@@ -1,0 +1,158 @@
+"""Choosing the options that a user left unset.
+
+Held-out clicks are too few to rank many policies by. So the search starts from the reward model that predicts
+them best, which every row can tell, and moves only where a doubly robust estimate says so.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from manyarm.models.trained import Trained
+from manyarm.progress import reporter
+from manyarm.training.bends import Bends
+from manyarm.training.heldout import Appraisal, Judge
+from manyarm.training.losses import Loss, Terms, ValueTerm
+from manyarm.training.rows import Rows
+from manyarm.training.scores import Weights
+from manyarm.training.solver import solve
+
+T = TypeVar("T")
+
+TUNED = ("alpha", "lam", "l2", "landmarks")
+# How many clicks of the policy term one row of the value term counts for.
+_BALANCES = (3.0, 0.5, 0.1, 0.0)
+_LAMBDAS = (0.1, 0.5, 2.0)
+_L2_STEP, _MOST_STEPS = 4.0, 12
+_ITERATIONS, _TOLERANCE = 60, 0.2
+_MOST_LANDMARKS, _FEWEST_LANDMARKS, _REWARDS_A_LANDMARK = 512, 32, 8
+_MOST_CELLS = 2**25
+# In nats of held-out likelihood, what landmarks must gain to be worth their cost.
+_WORTHWHILE = 10.0
+
+
+class _Fit(NamedTuple):
+    model: Trained
+    weights: Weights
+    error: float  # the held-out loss, in nats
+
+
+class _Candidate(NamedTuple):
+    model: Trained
+    weights: Weights
+    appraisal: Appraisal
+
+
+def untuned(model: Trained, rows: Rows) -> Trained:
+    """Cautious values for what is unset, which is where the search starts."""
+    cautious: dict[str, Any] = {"alpha": 1.0, "lam": 0.0, "l2": _first_l2(rows), "landmarks": 0}
+    return replace(model, **{name: value for name, value in cautious.items() if getattr(model, name) is None})
+
+
+def tuned(model: Trained, rows: Rows, held: Rows) -> Trained:
+    """`model` with every option set. Candidates are fitted to `rows`, and judged on `held`."""
+    report = reporter("Tuning", 4)
+    count = _landmarks_for(rows, len(held)) if model.landmarks is None else model.landmarks
+    fit = None if model.landmarks else _reward_model(rows, held, _first_l2(rows))
+    report(1)
+    if count:
+        bends = Bends.learned(rows, count)
+        bent = bends.added_to(rows), bends.added_to(held)
+        curved = _reward_model(*bent, _first_l2(bent[0]))
+        if fit is None or curved.error < fit.error - _WORTHWHILE:
+            (rows, held), fit = bent, curved
+        else:
+            count = 0
+    assert fit is not None
+    report(2)
+    first = untuned(replace(model, landmarks=count, l2=fit.model.l2 if model.l2 is None else model.l2), rows)
+    if any(getattr(model, name) is None for name in ("alpha", "lam", "l2")):
+        first = _searched(
+            model, first, Terms(rows, model), Judge(held, fit.weights, model.clip or math.inf), fit
+        )
+    report(4)
+    return first
+
+
+def _searched(model: Trained, first: Trained, terms: Terms, judge: Judge, fit: _Fit) -> Trained:
+    def tried(settings: Trained, start: Weights) -> _Candidate:
+        # Where a loss is not convex, a warm start would find a policy that the final fit does not.
+        convex = settings.alpha == 1.0 or settings.log
+        iterations = min(_ITERATIONS, settings.iterations) if convex else settings.iterations
+        weights = solve(Loss(terms, settings), iterations, _TOLERANCE, start if convex else None).weights
+        return _Candidate(settings, weights, judge.appraise(weights))
+
+    def beats(candidate: _Candidate, rival: _Candidate) -> bool:
+        return candidate.appraisal.lead_over(rival.appraisal) > 0.0
+
+    best = last = tried(first, fit.weights)
+    changes: list[dict[str, Any]] = []
+    if model.alpha is None:
+        changes += [{"alpha": _alpha_for(balance, terms)} for balance in _BALANCES]
+    if model.lam is None:
+        changes += [{"lam": lam} for lam in _LAMBDAS]
+    for change in changes:
+        last = tried(replace(best.model, **change), last.weights)
+        best = last if beats(last, best) else best
+    if model.l2 is None:
+        best = _climbed(best, lambda it, step: tried(_stepped(it.model, step), it.weights), beats)
+    return best.model
+
+
+def _reward_model(rows: Rows, held: Rows, l2: float) -> _Fit:
+    """The logistic regression whose L2 predicts the held-out rewards best."""
+    terms, test = Terms(rows, Trained()), ValueTerm(held, False, math.inf)
+
+    def fitted(model: Trained, start: Weights | None) -> _Fit:
+        weights = solve(Loss(terms, model), _ITERATIONS, _TOLERANCE, start).weights
+        return _Fit(model, weights, test(weights.by_arm(rows.items), weights.affinities)[0] * len(held))
+
+    return _climbed(
+        fitted(Trained(alpha=1.0, l2=l2), None),
+        lambda it, step: fitted(_stepped(it.model, step), it.weights),
+        lambda it, rival: it.error < rival.error - _TOLERANCE,
+    )
+
+
+def _climbed(start: T, stepped: Callable[[T, float], T], beats: Callable[[T, T], bool]) -> T:
+    """Lower L2 for as long as that helps, or else raise it."""
+    best = start
+    for step in (1.0 / _L2_STEP, _L2_STEP):
+        for _ in range(_MOST_STEPS):
+            if not beats(candidate := stepped(best, step), best):
+                break
+            best = candidate
+        if best is not start:
+            break
+    return best
+
+
+def _stepped(model: Trained, step: float) -> Trained:
+    return replace(model, l2=_rounded(step * (model.l2 or 0.0)))
+
+
+def _first_l2(rows: Rows) -> float:
+    """Rare rewards seldom come with large effects."""
+    return _rounded(0.25 * rows.mean_square / max(rows.mean_reward * (1.0 - rows.mean_reward), 1e-3))
+
+
+def _alpha_for(balance: float, terms: Terms) -> float:
+    if not balance:
+        return 0.0
+    rest = _rounded(terms.value.unit / (balance * terms.policy.unit + terms.value.unit))
+    return round(1.0 - rest, 15)
+
+
+def _landmarks_for(rows: Rows, more_rows: int) -> int:
+    rarer = min(len(rows.rewarded), int(np.count_nonzero(rows.column("rewards") < 1.0)))
+    count = min(
+        _MOST_LANDMARKS, rarer // _REWARDS_A_LANDMARK, _MOST_CELLS // (len(rows) + more_rows) - rows.width
+    )
+    return count if count >= _FEWEST_LANDMARKS and rows.width > 1 else 0
+
+
+def _rounded(value: float) -> float:
+    return float(f"{value:.2g}")
