@@ -20,7 +20,7 @@ def test_auto_is_judged_with_a_floor_that_leaves_the_next_comparison_something()
 def test_a_better_policy_is_shipped_at_its_true_value():
     log = planted.log(30_000, planted.SKEWED)
     result = ma.compare(log)
-    assert list(named(result)) == ["uniform", "best-fixed", "linucb", "auto"]
+    assert list(named(result)) == ["uniform", "best-fixed", "linucb", "auto", "log-dual-bandit"]
     assert (result.rows, result.arms, result.logged_value) == (30_000, 3, pytest.approx(log.rewards.mean()))
     assert result.verdict.decision == "ship"
     assert result.verdict.beats_best_fixed
