@@ -25,6 +25,23 @@ PEERS = {
     "mabwiser": Peer("2.7.4", "mabwiser.mab"),
     "bayesianbandits": Peer("1.5.0", "bayesianbandits"),
     "river": Peer("0.28.0", "river.bandit"),
+    # RecoGym needs old NumPy and SciPy, and lists more than it imports.
+    "recogym": Peer(
+        "0.1.3.0",
+        "recogym",
+        (
+            "numpy<2",
+            "scipy<1.12",
+            "torch==2.13.0",
+            "gym",
+            "matplotlib",
+            "numba",
+            "pandas",
+            "scikit-learn",
+            "tqdm",
+        ),
+        own_dependencies=False,
+    ),
 }
 
 
