@@ -86,11 +86,16 @@ class Feed:
             contexts.observe(contexts.raw(chunk.contexts, rows))
         items = memory.items
         if isinstance(items, Encoder):
-            firsts = np.sort(np.unique(chunk.arms, return_index=True)[1])
+            described = any(features is not None for features in self._features)
+            firsts = np.sort(np.unique(chunk.arms if described else chunk.arms[:1], return_index=True)[1])
             items = items.admitting([self._features[arm] for arm in chunk.arms[firsts]], len(firsts))
-            if counting:
+            if counting and items.width > 1:
                 items.observe(self._shown_items(items, chunk))
-        arms = self.log.pools.table(np.unique(chunk.pools)).ravel() if every_arm else chunk.arms
+        arms = (
+            self.log.pools.table(np.flatnonzero(np.bincount(chunk.pools))).ravel()
+            if every_arm
+            else chunk.arms
+        )
         present = np.flatnonzero(np.bincount(arms[arms >= 0] if every_arm else arms))
         memory.make_room(contexts, items, [self.pool.texts[arm] for arm in present.tolist()])
 

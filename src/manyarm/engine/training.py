@@ -1,5 +1,6 @@
 """Training a bandit that has learned nothing on a whole log: its rows go in, and its model comes out."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
@@ -35,7 +36,7 @@ def train(feed: Feed) -> Training:
     assert isinstance(given, tr.Trained)
     rewards = [feed.rewards(chunk.rewards) for chunk in log.chunks]
     _check_size(feed, given)
-    for chunk in feed.batches():
+    for chunk in _chunks(feed):
         feed.study(chunk, every_arm=True)
     _check_size(feed, given)
     rows, encoded = _rows(feed), isinstance(memory.contexts, Encoder)
@@ -104,14 +105,23 @@ def _check_size(feed: Feed, model: tr.Trained) -> None:
         )
 
 
+def _chunks(feed: Feed) -> Iterable[Chunk]:
+    """Rows that need no encoding are read in place."""
+    in_place = not (
+        isinstance(feed.memory.contexts, Encoder) or feed.log.items or feed.log.chunks[0].affinities
+    )
+    return filter(len, feed.log.chunks) if in_place else feed.batches()
+
+
 def _rows(feed: Feed) -> Rows:
     """Their rewards are still to come."""
     memory, log = feed.memory, feed.log
     items = memory.items.scaled(feed.item_table(memory.items))[:, : memory.layout().item_width]
     items[:, [feature for _, feature in feed.affinity_features(memory.items)]] = 0.0
-    chunks = feed.batches() if isinstance(memory.contexts, Encoder) else filter(len, log.chunks)
     return Rows(
-        [_part(feed, chunk) for chunk in chunks], log.pools, np.column_stack([np.ones(len(items)), items])
+        [_part(feed, chunk) for chunk in _chunks(feed)],
+        log.pools,
+        np.column_stack([np.ones(len(items)), items]),
     )
 
 

@@ -67,4 +67,5 @@ def spread_over(rows: int, most: int) -> Ints:
     """At most so many row numbers, at uneven steps that no cycle in the data can fall in with."""
     if rows <= most:
         return np.arange(rows)
-    return np.unique((np.arange(most) * 0.6180339887498949 % 1.0 * rows).astype(np.int64))
+    taken = np.sort((np.arange(most) * 0.6180339887498949 % 1.0 * rows).astype(np.int64))
+    return taken[np.diff(taken, prepend=-1) > 0]

@@ -16,7 +16,7 @@ _PILOT_ROWS, _PILOT_LANDMARKS, _POINTS = 20_000, 128, 2048
 _PILOT_L2, _PILOT_ITERATIONS = 0.02, 30
 _TRIMMED = 0.02
 # The new features' squared length, as a multiple of the old ones'.
-_LOUDNESS = 10.0
+_LOUDNESS = 30.0
 _JITTER = 1e-4
 _BATCH = 8192
 

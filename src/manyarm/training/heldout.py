@@ -1,20 +1,21 @@
 """Setting rows aside, and estimating a candidate's value on them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import expit
+from scipy.special import expit, logsumexp
 
 from manyarm.numerics.arrays import Array, Floats, Ints
+from manyarm.training.calibration import regressed
 from manyarm.training.rows import Rows
-from manyarm.training.scores import Weights, blocks_of
+from manyarm.training.scores import Weights, blocks_of, by_feature
 
 _HELD_SHARE = 0.25
 _RUNS = 400
 _MOST_REWARDED, _MOST_SCORES = 50_000, 2**23
-# In standard errors.
-_CAUTION = 1.5
+# A correction of so many standard errors counts by half.
+_CAUTION = 2.5
 
 
 class Split(NamedTuple):
@@ -48,20 +49,34 @@ class Appraisal(NamedTuple):
         """The difference in value. The rows overrule the model only so far as they stand out from noise."""
         gaps = self.corrections - rival.corrections
         correction, doubt = float(gaps.sum()), _CAUTION**2 * float(gaps @ gaps)
-        return (
-            self.direct - rival.direct + (correction - doubt / correction if correction**2 > doubt else 0.0)
-        )
+        return self.direct - rival.direct + (correction**3 / (correction**2 + doubt) if doubt else 0.0)
 
 
 class Judge:
-    """Appraises greedy policies on held-out rows. `model` has the reward model's logits."""
+    """Appraises greedy policies on held-out rows.
 
-    def __init__(self, rows: Rows, model: Weights, clip: float) -> None:
+    Its reward model is a logistic regression, fitted here, on each of the `advisers`' scores and softmax.
+    One adviser alone would favour the candidates that make its own mistakes.
+    """
+
+    def __init__(self, rows: Rows, advisers: Sequence[Weights], clip: float) -> None:
         most = min(_MOST_REWARDED, max(_MOST_SCORES // int(rows.pools.sizes.max()), 1))
         self._part, counts = rows.sample(most)
         self._shares, self._weights = counts / len(rows), np.minimum(1.0 / self._part.propensities, clip)
-        self._items, self._blocks = rows.items, list(blocks_of(self._part, rows))
-        self._predictions = [expit(scores).astype(np.float32) for scores in self._scores(model)]
+        self._rows, self._blocks = rows, list(blocks_of(self._part, rows))
+        advice = np.empty((len(counts), len(advisers), 2))
+        for which, adviser in enumerate(advisers):
+            for block, scores in zip(self._blocks, self._scores(adviser), strict=True):
+                shown = scores[np.arange(len(scores)), block.places]
+                advice[block.rows, which] = np.column_stack([shown, logsumexp(scores, axis=1)])
+        base, slopes = regressed(advice.reshape(len(counts), -1), self._part.rewards, counts)
+        slopes = slopes.reshape(-1, 2)
+        offsets = base + advice[:, :, 1] @ slopes[:, 1]
+        blend = Weights.of(rows, slopes[:, 0] @ np.array([adviser.flat for adviser in advisers]))
+        self._predictions = [
+            expit(scores + offsets[block.rows, None].astype(scores.dtype))
+            for block, scores in zip(self._blocks, self._scores(blend), strict=True)
+        ]
 
     def appraise(self, weights: Weights) -> Appraisal:
         direct, corrections = 0.0, self._shares * self._weights
@@ -76,6 +91,6 @@ class Judge:
             )
         return Appraisal(direct, corrections)
 
-    def _scores(self, weights: Weights) -> Iterator[Floats]:
-        by_feature = np.ascontiguousarray(weights.by_arm(self._items).T)
-        return (block.scores(by_feature, weights.affinities) for block in self._blocks)
+    def _scores(self, weights: Weights) -> Iterator[Array]:
+        table = by_feature(weights.by_arm(self._rows.items), self._rows)
+        return (block.scores(table, weights.affinities) for block in self._blocks)

@@ -11,15 +11,18 @@ from typing import NamedTuple
 import numpy as np
 
 from manyarm.models.trained import Trained
-from manyarm.numerics.arrays import Floats
+from manyarm.numerics.arrays import Array, Floats, Ints
+from manyarm.numerics.jit import loop
 from manyarm.training.rows import Part, Rows
-from manyarm.training.scores import Block, Weights, blocks_of
+from manyarm.training.scores import Block, Weights, blocks_of, by_feature
 from manyarm.training.tables import Entries, add_click_losses
 
 # Up to so many probabilities are kept between the two passes that SE needs.
 _KEPT_CELLS = 2**24
 # A weight with no data behind it moves as if it had this share of the usual curvature.
 _DAMPING = 0.01
+# Odds under the exponential of this count for nothing, and would soon be slow subnormal numbers.
+_LOWEST = np.float32(-45.0)
 
 
 class Slopes(NamedTuple):
@@ -74,19 +77,19 @@ class PolicyTerm:
         return 0.5 * (own + own.mean(axis=0))  # type: ignore[no-any-return]
 
     def __call__(self, by_arm: Floats, affinities: Floats, lam: float) -> tuple[float, Slopes]:
-        by_feature, part = np.ascontiguousarray(by_arm.T), self._part
+        table, part = by_feature(by_arm, self._rows), self._part
         logs, kept, spread = np.empty(len(part.arms)), [], lam > 0.0 and self._count > 1
         loss = mean = pressure = 0.0
         if spread:
             keep = len(logs) * len(by_arm) <= _KEPT_CELLS
-            passed = (_softmax(block, by_feature, affinities, logs) for block in self._blocks)
+            passed = (_softmax(block, table, affinities, logs) for block in self._blocks)
             kept = [chances for chances in passed if keep]
             values = part.rewards * np.minimum(np.exp(logs) / part.propensities, self._clip)
             mean, error = values.mean(), values.std(ddof=1) / math.sqrt(self._count)
             loss, pressure = lam * error, lam / (self._count * (self._count - 1) * error) if error else 0.0
-        slopes = Slopes(np.zeros_like(by_feature), np.zeros_like(affinities))
+        slopes = Slopes(np.zeros(table.shape), np.zeros_like(affinities))
         for number, block in enumerate(self._blocks):
-            odds, totals = kept[number] if kept else _softmax(block, by_feature, affinities, logs)
+            odds, totals = kept[number] if kept else _softmax(block, table, affinities, logs)
             own = block.rows
             weights = np.exp(logs[own]) / part.propensities[own]
             values = part.rewards[own] * np.minimum(weights, self._clip)
@@ -95,23 +98,40 @@ class PolicyTerm:
             # How fast the loss falls with each row's log probability.
             pulls = self._costs[own] if self._log else moving / self._count
             pulls = pulls - pressure * (values - mean) * moving
-            odds *= (pulls / totals)[:, None]
+            odds *= (pulls / totals).astype(odds.dtype)[:, None]
             odds[np.arange(len(own)), block.places] -= pulls
-            slopes.by_arm[0, block.arms] += odds.sum(axis=0)
+            slopes.by_arm[0, block.arms] += np.ones(len(odds), odds.dtype) @ odds
             slopes.by_arm[1:, block.arms] += block.transposed @ odds
             if len(affinities):
                 slopes.affinities[:] += np.tensordot(odds, block.affinities)
         return float(loss), Slopes(slopes.by_arm.T, slopes.affinities)
 
 
-def _softmax(block: Block, by_feature: Floats, affinities: Floats, logs: Floats) -> tuple[Floats, Floats]:
+def _softmax(block: Block, table: Array, affinities: Floats, logs: Floats) -> tuple[Array, Floats]:
     """Each arm's odds and each row's total. The shown arms' log probabilities go into `logs`."""
-    scores = block.scores(by_feature, affinities)
-    scores -= scores.max(axis=1, keepdims=True)
-    shown = scores[np.arange(len(scores)), block.places]
-    totals = np.exp(scores, out=scores).sum(axis=1)
+    scores, shown = block.scores(table, affinities), np.empty(len(block.rows))
+    _from_the_top(scores, block.places, shown)
+    totals = (np.exp(scores, out=scores) @ np.ones(scores.shape[1], scores.dtype)).astype(np.float64)
     logs[block.rows] = shown - np.log(totals)
     return scores, totals
+
+
+@loop
+def _from_the_top(scores: Array, places: Ints, shown: Floats) -> None:
+    """Measure each row's scores from its highest, and write the shown arm's."""
+    for row in range(len(scores)):
+        own = scores[row]
+        top = first = second = third = own[0]
+        # Four maxima at a time, as each must wait for the one before it.
+        for place in range(len(own) % 4, len(own), 4):
+            top, first = max(top, own[place]), max(first, own[place + 1])
+            second, third = max(second, own[place + 2]), max(third, own[place + 3])
+        for place in range(len(own) % 4):
+            top = max(top, own[place])
+        top = max(top, first, second, third)
+        shown[row] = own[places[row]] - top
+        for place in range(len(own)):
+            own[place] = max(own[place] - top, _LOWEST)
 
 
 class Terms:

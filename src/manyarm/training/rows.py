@@ -34,6 +34,8 @@ class Rows:
     parts: Sequence[Part]
     pools: Pools
     items: Floats  # arms x (a constant, then the item features that do not differ from row to row)
+    # That of scores for whole pools. Single halves their time, and sums over blocks are still in double.
+    precision: type[np.floating] = np.float32
 
     def __len__(self) -> int:
         return sum(len(part.arms) for part in self.parts)

@@ -42,6 +42,11 @@ class Weights(NamedTuple):
         return table
 
 
+def by_feature(by_arm: Floats, rows: Rows) -> Array:
+    """The weights as blocks take them."""
+    return np.ascontiguousarray(by_arm.T, rows.precision)
+
+
 class Block(NamedTuple):
     """Some rows, and every arm that is in any of their pools."""
 
@@ -53,10 +58,10 @@ class Block(NamedTuple):
     closed: Array | None  # rows x those arms: whether it is out of the row's pool
     affinities: Floats
 
-    def scores(self, by_feature: Floats, affinities: Floats) -> Floats:
-        """Rows x arms, from the transpose of `by_arm`."""
-        weights = by_feature[:, self.arms]
-        scores: Floats = self.x @ weights[1:]
+    def scores(self, table: Array, affinities: Floats) -> Array:
+        """Rows x arms."""
+        weights = table[:, self.arms]
+        scores: Array = self.x @ weights[1:]
         scores += weights[0]
         if len(affinities):
             scores += self.affinities @ affinities
@@ -82,7 +87,8 @@ def blocks_of(part: Part, rows: Rows) -> Iterator[Block]:
         closed = np.array([~np.isin(arms, it) for it in members])[kind_of_row] if len(kinds) > 1 else None
         x: Any = part.x[own]
         if isinstance(x, SparseRows):
-            x = scipy.sparse.csr_array((x.values.astype(np.float64), x.columns, x.starts), x.shape)
+            x = scipy.sparse.csr_array((x.values, x.columns, x.starts), x.shape)
+        x = x.astype(rows.precision, copy=False)
         columns = slice(None) if len(arms) == len(rows.items) else arms
         places = np.searchsorted(arms, part.arms[own])
         yield Block(own, x, x.T, columns, places, closed, part.affinities[own][:, columns])

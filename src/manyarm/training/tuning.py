@@ -5,9 +5,8 @@ them best, which every row can tell, and moves only where a doubly robust estima
 """
 
 import math
-from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,13 +19,13 @@ from manyarm.training.rows import Rows
 from manyarm.training.scores import Weights
 from manyarm.training.solver import solve
 
-T = TypeVar("T")
-
 TUNED = ("alpha", "lam", "l2", "landmarks")
 # How many clicks of the policy term one row of the value term counts for.
-_BALANCES = (3.0, 0.5, 0.1, 0.0)
+_BALANCES = (2.0, 0.3, 0.0)
 _LAMBDAS = (0.1, 0.5, 2.0)
 _L2_STEP, _MOST_STEPS = 4.0, 12
+# From the reward model's L2, candidates take up to so many of each step, until one loses this share of value.
+_PATHS, _SETBACK = ((1 / 6, 3), (6.0, 1)), 0.02
 _ITERATIONS, _TOLERANCE = 60, 0.2
 _MOST_LANDMARKS, _FEWEST_LANDMARKS, _REWARDS_A_LANDMARK = 512, 32, 8
 _MOST_CELLS = 2**25
@@ -42,8 +41,8 @@ class _Fit(NamedTuple):
 
 class _Candidate(NamedTuple):
     model: Trained
-    weights: Weights
     appraisal: Appraisal
+    lead: float  # over the first candidate
 
 
 def untuned(model: Trained, rows: Rows) -> Trained:
@@ -54,14 +53,14 @@ def untuned(model: Trained, rows: Rows) -> Trained:
 
 def tuned(model: Trained, rows: Rows, held: Rows) -> Trained:
     """`model` with every option set. Candidates are fitted to `rows`, and judged on `held`."""
-    report = reporter("Tuning", 4)
+    report = reporter("Tuning", 3)
     count = _landmarks_for(rows, len(held)) if model.landmarks is None else model.landmarks
-    fit = None if model.landmarks else _reward_model(rows, held, _first_l2(rows))
+    fit = None if model.landmarks else _reward_model(rows, held)
     report(1)
     if count:
         bends = Bends.learned(rows, count)
         bent = bends.added_to(rows), bends.added_to(held)
-        curved = _reward_model(*bent, _first_l2(bent[0]))
+        curved = _reward_model(*bent)
         if fit is None or curved.error < fit.error - _WORTHWHILE:
             (rows, held), fit = bent, curved
         else:
@@ -70,39 +69,47 @@ def tuned(model: Trained, rows: Rows, held: Rows) -> Trained:
     report(2)
     first = untuned(replace(model, landmarks=count, l2=fit.model.l2 if model.l2 is None else model.l2), rows)
     if any(getattr(model, name) is None for name in ("alpha", "lam", "l2")):
-        first = _searched(
-            model, first, Terms(rows, model), Judge(held, fit.weights, model.clip or math.inf), fit
-        )
-    report(4)
+        ranker = replace(_stepped(fit.model, _PATHS[0][0]), alpha=0.0, clip=model.clip)
+        ranking = solve(Loss(Terms(rows, ranker), ranker), _ITERATIONS, _TOLERANCE).weights
+        judge = Judge(held, [fit.weights, ranking], model.clip or math.inf)
+        first = _searched(model, first, Terms(rows, model), judge, fit.weights)
+    report(3)
     return first
 
 
-def _searched(model: Trained, first: Trained, terms: Terms, judge: Judge, fit: _Fit) -> Trained:
-    def tried(settings: Trained, start: Weights) -> _Candidate:
+def _searched(model: Trained, first: Trained, terms: Terms, judge: Judge, start: Weights) -> Trained:
+    """Each alpha or lambda has a best L2 of its own, so each gets a path of them."""
+
+    def tried(settings: Trained, near: Weights) -> Weights:
         # Where a loss is not convex, a warm start would find a policy that the final fit does not.
         convex = settings.alpha == 1.0 or settings.log
-        iterations = min(_ITERATIONS, settings.iterations) if convex else settings.iterations
-        weights = solve(Loss(terms, settings), iterations, _TOLERANCE, start if convex else None).weights
-        return _Candidate(settings, weights, judge.appraise(weights))
+        iterations = min(_ITERATIONS, settings.iterations)
+        weights = solve(Loss(terms, settings), iterations, _TOLERANCE, near if convex else None).weights
+        appraisal = judge.appraise(weights)
+        lead = appraisal.lead_over(found[0].appraisal) if found else 0.0
+        found.append(_Candidate(settings, appraisal, lead))
+        return weights
 
-    def beats(candidate: _Candidate, rival: _Candidate) -> bool:
-        return candidate.appraisal.lead_over(rival.appraisal) > 0.0
-
-    best = last = tried(first, fit.weights)
-    changes: list[dict[str, Any]] = []
+    found: list[_Candidate] = []
+    changes: list[dict[str, Any]] = [{}]
     if model.alpha is None:
         changes += [{"alpha": _alpha_for(balance, terms)} for balance in _BALANCES]
     if model.lam is None:
         changes += [{"lam": lam} for lam in _LAMBDAS]
     for change in changes:
-        last = tried(replace(best.model, **change), last.weights)
-        best = last if beats(last, best) else best
-    if model.l2 is None:
-        best = _climbed(best, lambda it, step: tried(_stepped(it.model, step), it.weights), beats)
-    return best.model
+        start = tried(replace(first, **change), start)
+        head = found[-1]
+        for step, most in _PATHS if model.l2 is None else ():
+            last, weights = head, start
+            for _ in range(most):
+                weights = tried(_stepped(last.model, step), weights)
+                if found[-1].lead < last.lead - _SETBACK * found[0].appraisal.direct:
+                    break
+                last = found[-1]
+    return max(found, key=lambda candidate: candidate.lead).model
 
 
-def _reward_model(rows: Rows, held: Rows, l2: float) -> _Fit:
+def _reward_model(rows: Rows, held: Rows) -> _Fit:
     """The logistic regression whose L2 predicts the held-out rewards best."""
     terms, test = Terms(rows, Trained()), ValueTerm(held, False, math.inf)
 
@@ -110,22 +117,14 @@ def _reward_model(rows: Rows, held: Rows, l2: float) -> _Fit:
         weights = solve(Loss(terms, model), _ITERATIONS, _TOLERANCE, start).weights
         return _Fit(model, weights, test(weights.by_arm(rows.items), weights.affinities)[0] * len(held))
 
-    return _climbed(
-        fitted(Trained(alpha=1.0, l2=l2), None),
-        lambda it, step: fitted(_stepped(it.model, step), it.weights),
-        lambda it, rival: it.error < rival.error - _TOLERANCE,
-    )
-
-
-def _climbed(start: T, stepped: Callable[[T, float], T], beats: Callable[[T, T], bool]) -> T:
-    """Lower L2 for as long as that helps, or else raise it."""
-    best = start
+    best = first = fitted(Trained(alpha=1.0, l2=_first_l2(rows)), None)
     for step in (1.0 / _L2_STEP, _L2_STEP):
         for _ in range(_MOST_STEPS):
-            if not beats(candidate := stepped(best, step), best):
+            fit = fitted(_stepped(best.model, step), best.weights)
+            if fit.error > best.error - _TOLERANCE:
                 break
-            best = candidate
-        if best is not start:
+            best = fit
+        if best is not first:
             break
     return best
 
