@@ -2,8 +2,8 @@
 
 On the first seed, it tries every learner at three learning rates and two encodings of the cost, and then
 changes one thing at a time in the leader. The best three get more passes, and the leader's passes and rate
-are moved until neither helps. The best three then play all seeds. The search with quadratic features starts
-from each learner's best linear setting, and goes the same way.
+are moved until neither helps. The search with quadratic features starts from each learner's best linear
+setting, and goes the same way. The best ten linear and five quadratic settings then play all seeds.
 """
 
 import itertools
@@ -32,7 +32,9 @@ LOGISTIC = "--loss_function logistic"
 CLIPS = ("", "--clip_p 0.1", "--clip_p 0.5")
 PASSES = (1, 3, 10, 30)
 QUADRATIC = "-q uu"
-CLIMBS, FINALISTS = 3, 3
+CLIMBS, LENGTHENED = 3, 3
+# How many linear settings play all seeds, and how many of the far slower quadratic ones.
+FINALISTS = (10, 5)
 
 
 class Setting(NamedTuple):
@@ -59,15 +61,16 @@ class OfflineWabbit(Wabbit):
         """The options and each seed's value: of the best of all, then of the best linear setting."""
         starts = [Setting(*each) for each in itertools.product(LEARNERS, RATES, COSTS[:2])]
         starts += [Setting(*each, COSTS[2], LOGISTIC) for each in itertools.product(CLASSIFIERS, RATES)]
-        linear = self._finalists(starts)
+        linear = self._searched(starts)
         # Ranked from worst to best, so that each learner keeps its best.
         kinds = {(each.learner, each.loss): each for each in reversed(self._ranked(starts))}
         # More features often want a lower rate.
-        quadratic = self._finalists(
+        quadratic = self._searched(
             each._replace(terms=QUADRATIC, rate=rate)
             for each in kinds.values()
             for rate in _around(each.rate, FINE_RATES)[:2]
         )
+        linear, quadratic = linear[: FINALISTS[0]], quadratic[: FINALISTS[1]]
         winners = [self._ranked(field, len(self.episodes))[0] for field in (linear + quadratic, linear)]
         return [
             (
@@ -77,10 +80,10 @@ class OfflineWabbit(Wabbit):
             for each in winners
         ]
 
-    def _finalists(self, starts: Iterable[Setting]) -> list[Setting]:
+    def _searched(self, starts: Iterable[Setting]) -> list[Setting]:
         field = self._climbed(starts, _variants)
-        longer = [each._replace(passes=PASSES[2]) for each in field[:FINALISTS]]
-        return self._climbed(field + longer, _schedules)[:FINALISTS]
+        longer = [each._replace(passes=PASSES[2]) for each in field[:LENGTHENED]]
+        return self._climbed(field + longer, _schedules)
 
     def _climbed(
         self, starts: Iterable[Setting], moves: Callable[[Setting], Iterator[Setting]]
