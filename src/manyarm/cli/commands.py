@@ -95,16 +95,23 @@ def train(
     if len(log.objectives) > 1 and chosen.objectives is None:
         chosen = with_options(chosen, objectives=log.objectives)
     with progress_bars():
-        ma.Bandit(chosen, seed=seed).fit(log.in_time_order()).save(output)
+        bandit = ma.Bandit(chosen, seed=seed).fit(log.in_time_order())
+        bandit.save(output)
+    training = bandit.training
+    notes = [*log.notes, *(training.notes if training else ())]
     document = {
         "model": output,
         "policy": chosen.spec,
         "rows": len(log),
         "arms": len(log.arm_ids),
-        "notes": log.notes,
+        "training": training,
+        "notes": notes,
     }
     summary = f"Saved {chosen.spec}, fitted to {len(log):,} rows and {len(log.arm_ids):,} arms, to {output}."
-    emit(as_json, document, [*(f"Note: {note}" for note in log.notes), summary])
+    if training and training.held_out_by:
+        options = ",".join(f"{name}={value}" for name, value in training.options.items())
+        summary += f" Rows held out by {training.held_out_by} chose {options}."
+    emit(as_json, document, [*(f"Note: {note}" for note in notes), summary])
 
 
 @app.command()

@@ -20,7 +20,9 @@ def run_comparison(
     with progress_bars():
         result = compare(log, policies, seed=seed)
         if save is not None:
-            result.fitted().save(save)
+            (bandit := result.fitted()).save(save)
+            if bandit.training and not bandit.training.converged:
+                result.notes.append(bandit.training.notes[-1])
     saved = (
         None if save is None else {"path": save, "policy": result.leader.policy, "spec": result.leader.spec}
     )

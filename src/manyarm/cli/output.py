@@ -13,6 +13,7 @@ from rich.progress import BarColumn, Progress, TaskID, TaskProgressColumn, TextC
 from rich.table import Table
 
 from manyarm import progress
+from manyarm.training.report import NOTES_LOGGER
 
 _PIPED_WIDTH = 120
 
@@ -58,8 +59,12 @@ def progress_bars() -> Iterator[None]:
         bars.update(tasks[label], completed=done, total=total, visible=done < total)
 
     token = progress.listener.set(report)
+    # Commands print a fit's notes with their results.
+    notes = logging.getLogger(NOTES_LOGGER)
+    was_disabled, notes.disabled = notes.disabled, True
     try:
         with bars:
             yield
     finally:
         progress.listener.reset(token)
+        notes.disabled = was_disabled

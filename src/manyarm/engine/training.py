@@ -27,7 +27,7 @@ from manyarm.training.tuning import TUNED, untuned
 
 # L-BFGS keeps about 35 copies of the weights.
 _MOST_WEIGHTS = 5_000_000
-_MOST_LANDMARK_CELLS = 2**28
+_MOST_LANDMARK_CELLS, _MOST_LANDMARK_WIDTH = 2**28, 4096
 _GUESSED_FROM = 100_000
 
 
@@ -98,10 +98,10 @@ def _check_size(feed: Feed, model: tr.Trained) -> None:
             f"{arms:,} arms x {width:,} features are more than the {_MOST_WEIGHTS:,} weights that "
             f"{feed.memory.policy.name} can train. Use fewer of either, or sparse-ts."
         )
-    if model.landmarks and len(feed.log) * width > _MOST_LANDMARK_CELLS:
+    if model.landmarks and (len(feed.log) * width > _MOST_LANDMARK_CELLS or width > _MOST_LANDMARK_WIDTH):
         raise InputError(
-            f"landmarks is {model.landmarks}, which takes {len(feed.log):,} rows past the limit of "
-            f"{_MOST_LANDMARK_CELLS:,} numbers. Use fewer landmarks, or fewer rows."
+            f"landmarks is {model.landmarks}, which makes {len(feed.log):,} rows x {width:,} dense features. "
+            f"The limits are {_MOST_LANDMARK_WIDTH:,} features and {_MOST_LANDMARK_CELLS:,} numbers in all."
         )
 
 

@@ -95,7 +95,7 @@ class Model(ABC):
 
     @property
     def takes_wide_rows(self) -> bool:
-        """Whether its cost follows a context's non-zeros, so that sparse rows may be of any width."""
+        """Whether it keeps no matrix over pairs of features, so that sparse rows may be wide."""
         return self.hashes_contexts
 
     @property

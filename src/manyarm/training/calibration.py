@@ -9,7 +9,7 @@ from manyarm.training.losses import Loss, Terms
 from manyarm.training.rows import Part, Rows
 from manyarm.training.scores import Weights
 from manyarm.training.solver import solve
-from manyarm.training.tables import Entries, Table, add_scores
+from manyarm.training.tables import Table
 
 _REWARDS, _ITERATIONS = 2500, 30
 # In logits for one deviation of the scores. At 0, all arms would tie.
@@ -38,8 +38,7 @@ def regressed(
 def calibrated(weights: Weights, rows: Rows) -> Weights:
     """Scaled, and with a part that all arms share. Neither changes the order of arms."""
     part, counts = rows.sample(_REWARDS)
-    scores = part.shown_affinities @ weights.affinities
-    add_scores(Entries.of(part.x), part.arms, weights.by_arm(rows.items), scores)
+    scores = weights.shown_scores(part, rows.items)
     shared, (found,) = regressed(scores[:, None], part.rewards, counts, part.x)
     slope = max(found, _LEAST_SLOPE / (scores.std() or 1.0))
     result = Weights.of(rows, slope * weights.flat)

@@ -13,6 +13,7 @@ import scipy.sparse
 from manyarm.numerics.arrays import Array, Floats, Ints
 from manyarm.numerics.sparse_rows import SparseRows
 from manyarm.training.rows import Part, Rows
+from manyarm.training.tables import Entries, add_scores
 
 # The most scores in a block, if its rows share a pool, and if most of them are thrown away.
 _CELLS, _MIXED_CELLS = 2**17, 2**15
@@ -40,6 +41,11 @@ class Weights(NamedTuple):
         table = items @ self.shared
         table[:, 1:] += self.own
         return table
+
+    def shown_scores(self, part: Part, items: Floats) -> Floats:
+        scores = part.shown_affinities @ self.affinities
+        add_scores(Entries.of(part.x), part.arms, self.by_arm(items), scores)
+        return scores
 
 
 def by_feature(by_arm: Floats, rows: Rows) -> Array:

@@ -1,6 +1,7 @@
 """SciPy's L-BFGS, on weights that are scaled by the loss's curvature."""
 
 import math
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,8 +11,9 @@ from manyarm.numerics.arrays import Floats
 from manyarm.training.losses import Loss
 from manyarm.training.scores import Weights
 
-# A fit has converged once so many iterations have gained less than its tolerance, in nats.
-_PATIENCE = 3
+# A fit stops once so many iterations have gained less than its tolerance, in nats. One that runs out of
+# iterations has still converged if they gained a negligible amount.
+_PATIENCE, _NEGLIGIBLE = 3, 0.5
 _EXTREME = 1e-9
 
 
@@ -22,7 +24,13 @@ class Solution(NamedTuple):
     converged: bool
 
 
-def solve(loss: Loss, iterations: int, tolerance: float, start: Weights | None = None) -> Solution:
+def solve(
+    loss: Loss,
+    iterations: int,
+    tolerance: float,
+    start: Weights | None = None,
+    report: Callable[[int], None] | None = None,
+) -> Solution:
     """The last iterate is the best, since every step lowers the loss."""
     if start is None:
         start, rate = Weights.of(loss.rows), min(max(loss.rows.mean_reward, _EXTREME), 1.0 - _EXTREME)
@@ -34,12 +42,14 @@ def solve(loss: Loss, iterations: int, tolerance: float, start: Weights | None =
         value, gradient = loss(position * strides)
         return value / loss.unit, gradient * strides / loss.unit
 
-    def settled() -> bool:
-        return len(history) > _PATIENCE and history[-1 - _PATIENCE] - history[-1] < tolerance
+    def settled(least: float) -> bool:
+        return len(history) > _PATIENCE and history[-1 - _PATIENCE] - history[-1] < least
 
     def watch(intermediate_result: Any) -> None:
         history.append(intermediate_result.fun)
-        if settled():
+        if report:
+            report(len(history))
+        if settled(tolerance):
             raise StopIteration
 
     options = {"maxiter": iterations, "maxfun": 20 * iterations, "ftol": 0.0, "gtol": 1e-7}
@@ -47,4 +57,4 @@ def solve(loss: Loss, iterations: int, tolerance: float, start: Weights | None =
         scaled, start.flat / strides, jac=True, method="L-BFGS-B", callback=watch, options=options
     )
     weights = Weights.of(loss.rows, result.x * strides)
-    return Solution(weights, result.fun * loss.unit, result.nit, settled() or result.nit < iterations)
+    return Solution(weights, result.fun * loss.unit, result.nit, settled(_NEGLIGIBLE) or result.nit < iterations)

@@ -6,6 +6,7 @@ import numpy as np
 
 from manyarm.models.trained import Trained
 from manyarm.numerics.arrays import Floats, spread_over
+from manyarm.progress import reporter
 from manyarm.training.bends import Bends
 from manyarm.training.calibration import calibrated
 from manyarm.training.heldout import Split
@@ -39,7 +40,9 @@ def settled(model: Trained, rows: Rows, split: Split) -> tuple[Trained, bool]:
 def trained(model: Trained, rows: Rows, bends: Bends | None) -> tuple[Scores, Solution]:
     """`model` must have every option set, and the rewards must vary."""
     rows = bends.added_to(rows) if bends else rows
-    solution = solve(Loss(Terms(rows, model), model), model.iterations, _TOLERANCE)
+    report = reporter("Training", model.iterations)
+    solution = solve(Loss(Terms(rows, model), model), model.iterations, _TOLERANCE, report=report)
+    report(model.iterations)
     weights = solution.weights if model.alpha == 1.0 else calibrated(solution.weights, rows)
     tables = [np.column_stack([np.zeros(len(weights.own)), weights.own]), weights.shared]
     own, shared = map(bends.unwhitened, tables) if bends else tables

@@ -11,17 +11,18 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from manyarm.models.trained import Trained
+from manyarm.numerics.arrays import Floats
 from manyarm.progress import reporter
 from manyarm.training.bends import Bends
 from manyarm.training.heldout import Appraisal, Judge
-from manyarm.training.losses import Loss, Terms, ValueTerm
+from manyarm.training.losses import Loss, Terms
 from manyarm.training.rows import Rows
 from manyarm.training.scores import Weights
 from manyarm.training.solver import solve
 
 TUNED = ("alpha", "lam", "l2", "landmarks")
 # How many clicks of the policy term one row of the value term counts for.
-_BALANCES = (2.0, 0.3, 0.0)
+_BALANCES = (20.0, 2.0, 0.3, 0.0)
 _LAMBDAS = (0.1, 0.5, 2.0)
 _L2_STEP, _MOST_STEPS = 4.0, 12
 # From the reward model's L2, candidates take up to so many of each step, until one loses this share of value.
@@ -29,14 +30,18 @@ _PATHS, _SETBACK = ((1 / 6, 3), (6.0, 1)), 0.02
 _ITERATIONS, _TOLERANCE = 60, 0.2
 _MOST_LANDMARKS, _FEWEST_LANDMARKS, _REWARDS_A_LANDMARK = 512, 32, 8
 _MOST_CELLS = 2**25
-# In nats of held-out likelihood, what landmarks must gain to be worth their cost.
-_WORTHWHILE = 10.0
+# In standard errors of the held-out likelihood: what a lower L2 must gain, and what landmarks must.
+_CLEAR, _WORTHWHILE = 1.0, 2.0
 
 
 class _Fit(NamedTuple):
     model: Trained
     weights: Weights
-    error: float  # the held-out loss, in nats
+    errors: Floats  # each held-out row's cross-entropy
+
+    def beats(self, rival: "_Fit", standard_errors: float) -> bool:
+        gains = rival.errors - self.errors
+        return bool(gains.sum() > standard_errors * math.sqrt(gains @ gains) + _TOLERANCE)
 
 
 class _Candidate(NamedTuple):
@@ -61,7 +66,7 @@ def tuned(model: Trained, rows: Rows, held: Rows) -> Trained:
         bends = Bends.learned(rows, count)
         bent = bends.added_to(rows), bends.added_to(held)
         curved = _reward_model(*bent)
-        if fit is None or curved.error < fit.error - _WORTHWHILE:
+        if fit is None or curved.beats(fit, _WORTHWHILE):
             (rows, held), fit = bent, curved
         else:
             count = 0
@@ -110,18 +115,19 @@ def _searched(model: Trained, first: Trained, terms: Terms, judge: Judge, start:
 
 
 def _reward_model(rows: Rows, held: Rows) -> _Fit:
-    """The logistic regression whose L2 predicts the held-out rewards best."""
-    terms, test = Terms(rows, Trained()), ValueTerm(held, False, math.inf)
+    """The logistic regression with the most L2 that is not clearly too much for the held-out rewards."""
+    terms, rewards = Terms(rows, Trained()), held.column("rewards")
 
     def fitted(model: Trained, start: Weights | None) -> _Fit:
         weights = solve(Loss(terms, model), _ITERATIONS, _TOLERANCE, start).weights
-        return _Fit(model, weights, test(weights.by_arm(rows.items), weights.affinities)[0] * len(held))
+        logits = np.concatenate([weights.shown_scores(part, rows.items) for part in held.parts])
+        return _Fit(model, weights, np.logaddexp(0.0, logits) - rewards * logits)
 
     best = first = fitted(Trained(alpha=1.0, l2=_first_l2(rows)), None)
-    for step in (1.0 / _L2_STEP, _L2_STEP):
+    for step, margin in ((1.0 / _L2_STEP, _CLEAR), (_L2_STEP, 0.0)):
         for _ in range(_MOST_STEPS):
             fit = fitted(_stepped(best.model, step), best.weights)
-            if fit.error > best.error - _TOLERANCE:
+            if not fit.beats(best, margin):
                 break
             best = fit
         if best is not first:
