@@ -11,6 +11,10 @@ from rich.console import RenderableType
 from rich.table import Table
 from rich.text import Text
 
+from manyarm.estimators.sums import Interval
+
+HOLDS, FAILS, CLOSE = "holds", "fails", "too close to call"
+
 
 def page(
     statement: str, tables: Iterable[Table], notes: Iterable[str], figures: Iterable[Path]
@@ -37,9 +41,27 @@ def titled_table(title: str, caption: str, first: str = "policy") -> Table:
     )
 
 
+def headed_table(title: str, caption: str, first: str, heads: Iterable[str]) -> Table:
+    table = titled_table(title, caption, first)
+    for head in heads:
+        table.add_column(head, justify="right", overflow="fold")
+    return table
+
+
+def cell(interval: Interval | None, style: str, margin_style: str) -> str:
+    if interval is None or math.isnan(interval.value):
+        return "-"
+    return f"{interval.value:{style}} ±{(interval.high - interval.low) / 2:{margin_style}}"
+
+
 def standing(low: float, high: float) -> str:
     """What the interval of a lead allows one to say."""
-    return "ahead" if low > 0 else "behind" if high < 0 else "too close to call"
+    return "ahead" if low > 0 else "behind" if high < 0 else CLOSE
+
+
+def verdict_on(lead: Interval) -> str:
+    """On the claim that there is a lead."""
+    return {"ahead": HOLDS, "behind": FAILS}.get(standing(lead.low, lead.high), CLOSE)
 
 
 def left_out_notes(left_out: Mapping[str, str]) -> list[str]:
@@ -57,6 +79,6 @@ def plain(value: Any) -> Any:
         value = value._asdict()
     if isinstance(value, dict):
         return {key: plain(inner) for key, inner in value.items()}
-    if isinstance(value, list):
+    if isinstance(value, list | tuple):
         return list(map(plain, value))
     return None if isinstance(value, float) and not math.isfinite(value) else value

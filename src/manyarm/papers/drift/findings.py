@@ -1,22 +1,9 @@
 """What the experiment measures. Every CTR is relative to the random policy's on the same rounds."""
 
-import math
-from collections.abc import Sequence
 from dataclasses import dataclass
 
-import numpy as np
-
 from manyarm.estimators.sums import Interval
-
-# Student's t at 97.5%, by the number of seeds.
-_T = {2: 12.706, 3: 4.303, 4: 3.182, 5: 2.776}
-
-
-def over_seeds(values: Sequence[float]) -> Interval:
-    """The mean and its 95% interval."""
-    mean = float(np.mean(values))
-    margin = _T[len(values)] * float(np.std(values, ddof=1)) / math.sqrt(len(values))
-    return Interval(mean, mean - margin, mean + margin)
+from manyarm.papers.repeats import over_seeds as over_seeds
 
 
 @dataclass(frozen=True)

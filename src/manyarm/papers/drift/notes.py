@@ -7,9 +7,7 @@ from typing import NamedTuple
 from manyarm.estimators.sums import Interval
 from manyarm.papers.drift.findings import Findings
 from manyarm.papers.drift.methods import PROPOSED
-from manyarm.papers.showing import left_out_notes, standing
-
-_VERDICTS = {"ahead": "holds", "behind": "fails"}
+from manyarm.papers.showing import CLOSE, left_out_notes, verdict_on
 
 
 class Claim(NamedTuple):
@@ -36,7 +34,7 @@ def statement(findings: Findings) -> str:
 def claims(findings: Findings) -> list[Claim]:
     """The paper claims a higher CTR than its baselines', and weights that track the truth."""
     return [
-        Claim(claim, subject, lead, _VERDICTS.get(said := standing(lead.low, lead.high), said))
+        Claim(claim, subject, lead, verdict_on(lead))
         for claim, subject, lead in _leads(findings)
         if not math.isnan(lead.value)
     ]
@@ -45,7 +43,7 @@ def claims(findings: Findings) -> list[Claim]:
 def notes(findings: Findings, quick: bool) -> list[str]:
     said = [
         f"{subject}: {lead.value:+.1%} ({lead.low:+.1%} to {lead.high:+.1%}). "
-        f"The claim of {claim} {verdict if verdict in _VERDICTS.values() else 'is ' + verdict}."
+        f"The claim of {claim} {'is ' + verdict if verdict == CLOSE else verdict}."
         for claim, subject, lead, verdict in claims(findings)
     ]
     for contest in findings.contests:
