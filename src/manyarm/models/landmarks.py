@@ -7,10 +7,6 @@ import numpy as np
 from manyarm.numerics.arrays import Floats
 from manyarm.numerics.jit import step
 
-DIRECTIONS = 32
-# What a direction counts for with no slope at all, beside a mean of 1 from slopes.
-_FLAT_SHARE = 0.2
-
 
 @step
 def soften(x: Any) -> Any:
@@ -35,10 +31,11 @@ def slopes_at(points: Floats, landmarks: Floats, heights: Floats) -> Floats:
     return pulls @ landmarks - pulls.sum(axis=1)[:, None] * points  # type: ignore[no-any-return]
 
 
-def projection_of(points: Floats, slopes: Floats) -> Floats:
+def projection_of(points: Floats, slopes: Floats, most: int, flat_share: float) -> Floats:
     """Directions x features, such that the projected points have a total variance of 1.
 
     Distances stretch where the `slopes` are steep, by the square root of their mean outer product.
+    `flat_share` is what a direction counts for with no slope at all, beside a mean of 1 from slopes.
     """
     width, varied = points.shape[1], np.flatnonzero(np.ptp(points, axis=0) > 0.0)
     points, slopes = points[:, varied] - points[:, varied].mean(axis=0), slopes[:, varied]
@@ -47,9 +44,9 @@ def projection_of(points: Floats, slopes: Floats) -> Floats:
         slopes = slopes / np.abs(slopes).max()
         squares, axes = np.linalg.eigh(slopes.T @ slopes)
         steepness = np.sqrt(np.maximum(squares, 1e-8 * squares.max()))
-        stretch = axes * np.sqrt(steepness / steepness.mean() + _FLAT_SHARE)
+        stretch = axes * np.sqrt(steepness / steepness.mean() + flat_share)
     variances, axes = np.linalg.eigh(stretch.T @ (points.T @ points) @ stretch / len(points))
-    kept = np.flatnonzero(variances > 1e-9 * variances.sum())[-DIRECTIONS:]
+    kept = np.flatnonzero(variances > 1e-9 * variances.sum())[-most:]
     projection = np.zeros((len(kept), width))
     projection[:, varied] = (stretch @ axes[:, kept]).T / np.sqrt(variances[kept].sum())
     return projection

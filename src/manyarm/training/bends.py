@@ -15,6 +15,7 @@ from manyarm.training.tables import Table
 _PILOT_ROWS, _PILOT_LANDMARKS, _POINTS = 20_000, 128, 2048
 _PILOT_L2, _PILOT_ITERATIONS = 0.02, 30
 _TRIMMED = 0.02
+_DIRECTIONS, _FLAT_SHARE, _SPREAD = 64, 0.7, 1.3
 # The new features' squared length, as a multiple of the old ones'.
 _LOUDNESS = 30.0
 _JITTER = 1e-4
@@ -37,11 +38,11 @@ class Bends(NamedTuple):
         units = _units(raw)
         points = soften((raw - units[:, 0]) * units[:, 1])
         own = _pilot_weights(pilot) / np.where(units[:, 1] > 0.0, units[:, 1], np.inf)
-        first = cls._placed(rows, min(count, _PILOT_LANDMARKS), units, projection_of(points, own), raw)
+        first = cls._placed(rows, min(count, _PILOT_LANDMARKS), units, _projection(points, own), raw)
         heights = _pilot_weights(first.added_to(pilot))[:, : first.whitening.shape[1]] @ first.whitening.T
         located, likeliest = first.located(raw), (first.closenesses(raw) @ heights.T).argmax(axis=1)
         slopes = slopes_at(located, first.landmarks, heights[likeliest]) @ first.projection
-        return cls._placed(rows, count, units, projection_of(points, slopes), raw)
+        return cls._placed(rows, count, units, _projection(points, slopes), raw)
 
     @classmethod
     def _placed(cls, rows: Rows, count: int, units: Floats, projection: Floats, raw: Floats) -> Self:
@@ -77,6 +78,10 @@ class Bends(NamedTuple):
             x = np.asarray(table[start : start + _BATCH])
             wide[start : start + _BATCH] = np.hstack([(self.closenesses(x) - self.means) @ self.whitening, x])
         return wide
+
+
+def _projection(points: Floats, slopes: Floats) -> Floats:
+    return _SPREAD * projection_of(points, slopes, _DIRECTIONS, _FLAT_SHARE)
 
 
 def _units(x: Floats) -> Floats:

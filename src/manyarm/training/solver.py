@@ -57,4 +57,6 @@ def solve(
         scaled, start.flat / strides, jac=True, method="L-BFGS-B", callback=watch, options=options
     )
     weights = Weights.of(loss.rows, result.x * strides)
-    return Solution(weights, result.fun * loss.unit, result.nit, settled(_NEGLIGIBLE) or result.nit < iterations)
+    return Solution(
+        weights, result.fun * loss.unit, result.nit, settled(_NEGLIGIBLE) or result.nit < iterations
+    )

@@ -22,13 +22,13 @@ from manyarm.training.solver import solve
 
 TUNED = ("alpha", "lam", "l2", "landmarks")
 # How many clicks of the policy term one row of the value term counts for.
-_BALANCES = (20.0, 2.0, 0.3, 0.0)
+_BALANCES, _ADVISERS = (20.0, 2.0, 0.3, 0.0), (2.0, 0.0)
 _LAMBDAS = (0.1, 0.5, 2.0)
 _L2_STEP, _MOST_STEPS = 4.0, 12
 # From the reward model's L2, candidates take up to so many of each step, until one loses this share of value.
 _PATHS, _SETBACK = ((1 / 6, 3), (6.0, 1)), 0.02
 _ITERATIONS, _TOLERANCE = 60, 0.2
-_MOST_LANDMARKS, _FEWEST_LANDMARKS, _REWARDS_A_LANDMARK = 512, 32, 8
+_MOST_LANDMARKS, _FEWEST_LANDMARKS, _REWARDS_A_LANDMARK = 512, 32, 2
 _MOST_CELLS = 2**25
 # In standard errors of the held-out likelihood: what a lower L2 must gain, and what landmarks must.
 _CLEAR, _WORTHWHILE = 1.0, 2.0
@@ -74,9 +74,7 @@ def tuned(model: Trained, rows: Rows, held: Rows) -> Trained:
     report(2)
     first = untuned(replace(model, landmarks=count, l2=fit.model.l2 if model.l2 is None else model.l2), rows)
     if any(getattr(model, name) is None for name in ("alpha", "lam", "l2")):
-        ranker = replace(_stepped(fit.model, _PATHS[0][0]), alpha=0.0, clip=model.clip)
-        ranking = solve(Loss(Terms(rows, ranker), ranker), _ITERATIONS, _TOLERANCE).weights
-        judge = Judge(held, [fit.weights, ranking], model.clip or math.inf)
+        judge = Judge(held, _advisers(fit, rows, model.clip), model.clip or math.inf)
         first = _searched(model, first, Terms(rows, model), judge, fit.weights)
     report(3)
     return first
@@ -112,6 +110,16 @@ def _searched(model: Trained, first: Trained, terms: Terms, judge: Judge, start:
                     break
                 last = found[-1]
     return max(found, key=lambda candidate: candidate.lead).model
+
+
+def _advisers(fit: _Fit, rows: Rows, clip: float | None) -> list[Weights]:
+    """The reward model, and fits that also take a click as ranking its arm above the rest of the pool."""
+    model, advisers = replace(_stepped(fit.model, _PATHS[0][0]), clip=clip), [fit.weights]
+    terms = Terms(rows, model)
+    for balance in _ADVISERS:
+        loss = Loss(terms, replace(model, alpha=_alpha_for(balance, terms)))
+        advisers.append(solve(loss, _ITERATIONS, _TOLERANCE, advisers[-1]).weights)
+    return advisers
 
 
 def _reward_model(rows: Rows, held: Rows) -> _Fit:
@@ -152,9 +160,10 @@ def _alpha_for(balance: float, terms: Terms) -> float:
 
 
 def _landmarks_for(rows: Rows, more_rows: int) -> int:
-    rarer = min(len(rows.rewarded), int(np.count_nonzero(rows.column("rewards") < 1.0)))
     count = min(
-        _MOST_LANDMARKS, rarer // _REWARDS_A_LANDMARK, _MOST_CELLS // (len(rows) + more_rows) - rows.width
+        _MOST_LANDMARKS,
+        len(rows.rewarded) // _REWARDS_A_LANDMARK,
+        _MOST_CELLS // (len(rows) + more_rows) - rows.width,
     )
     return count if count >= _FEWEST_LANDMARKS and rows.width > 1 else 0
 

@@ -14,7 +14,7 @@ from manyarm.models.landmarks import closeness_table, projection_of, slopes_at, 
 from manyarm.numerics.arrays import Floats, Ints
 from manyarm.numerics.packed import diagonal_places, unpack
 
-SLOTS = 64
+SLOTS, DIRECTIONS, _FLAT_SHARE = 64, 32, 0.2
 # The surface's variance is at most so many times the noise's, and so many times the rewards'.
 _OVER_NOISE, _OVER_REWARDS = 20.0, 1.5
 _BOLDNESS = 3.0
@@ -33,7 +33,7 @@ def rebuild_surface(learned: Learned, places: Ints, features: Floats, linear_siz
     points = soften(features[:, : fl.DENSE])
     slopes, height = _read_surface(parts, points, parts.surface.slots[homes[sampled(len(places))]] - 1)
     parts.surface.levels[:] = _levels(parts)
-    projection = projection_of(points, slopes)
+    projection = projection_of(points, slopes, DIRECTIONS, _FLAT_SHARE)
     present, first, counts = np.unique(homes[current], return_index=True, return_counts=True)
     busiest = present[np.lexsort((first, -counts))[:SLOTS]] if len(projection) else present[:0]
     learned |= sf.empty_surface(len(busiest), len(projection), len(parts.targets))
