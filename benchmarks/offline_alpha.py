@@ -35,7 +35,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--products", type=int, nargs="+", default=[10, 25, 100])
     parser.add_argument("--users", type=int, default=16_000, help="in each log")
-    parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
+    parser.add_argument("--seeds", type=int, nargs="+", default=[3, 4, 5])
     options, rows, ratios = parser.parse_args(), [], []
     logging.getLogger(NOTES_LOGGER).disabled = True
     for products, logger in itertools.product(options.products, LOGGERS):

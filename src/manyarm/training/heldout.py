@@ -14,8 +14,8 @@ from manyarm.training.scores import Weights, blocks_of, by_feature
 _HELD_SHARE = 0.25
 _RUNS = 400
 _MOST_REWARDED, _MOST_SCORES = 50_000, 2**23
-# A correction of so many standard errors counts by half.
-_CAUTION = 2.5
+# As a share of the value, and in standard errors.
+_USUAL_ERROR, _CLEAR = 0.015, 3.0
 
 
 class Split(NamedTuple):
@@ -48,8 +48,10 @@ class Appraisal(NamedTuple):
     def lead_over(self, rival: "Appraisal") -> float:
         """The difference in value. The rows overrule the model only so far as they stand out from noise."""
         gaps = self.corrections - rival.corrections
-        correction, doubt = float(gaps.sum()), _CAUTION**2 * float(gaps @ gaps)
-        return self.direct - rival.direct + (correction**3 / (correction**2 + doubt) if doubt else 0.0)
+        correction, noise = float(gaps.sum()), float(gaps @ gaps)
+        # The variance of the model's error: a little, unless the rows clearly say more.
+        error = (_USUAL_ERROR * rival.direct) ** 2 + max(correction**2 - _CLEAR**2 * noise, 0.0)
+        return self.direct - rival.direct + (correction * error / (error + noise) if noise else 0.0)
 
 
 class Judge:

@@ -22,8 +22,8 @@ from manyarm.training.solver import solve
 
 TUNED = ("alpha", "lam", "l2", "landmarks")
 # How many clicks of the policy term one row of the value term counts for.
-_BALANCES, _ADVISERS = (20.0, 2.0, 0.3, 0.0), (2.0, 0.0)
-_LAMBDAS = (0.1, 0.5, 2.0)
+_BALANCES, _ADVISERS = (60.0, 10.0, 2.0, 0.3, 0.0), (2.0, 0.0)
+_LAMBDAS = (0.0, 0.1, 0.5, 2.0)
 _L2_STEP, _MOST_STEPS = 4.0, 12
 # From the reward model's L2, candidates take up to so many of each step, until one loses this share of value.
 _PATHS, _SETBACK = ((1 / 6, 3), (6.0, 1)), 0.02
@@ -96,9 +96,9 @@ def _searched(model: Trained, first: Trained, terms: Terms, judge: Judge, start:
     found: list[_Candidate] = []
     changes: list[dict[str, Any]] = [{}]
     if model.alpha is None:
-        changes += [{"alpha": _alpha_for(balance, terms)} for balance in _BALANCES]
+        changes = [{"alpha": _alpha_for(balance, terms)} for balance in _BALANCES]
     if model.lam is None:
-        changes += [{"lam": lam} for lam in _LAMBDAS]
+        changes = [change | {"lam": lam} for change in changes for lam in _LAMBDAS]
     for change in changes:
         start = tried(replace(first, **change), start)
         head = found[-1]
