@@ -4,7 +4,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from manyarm import models, policies, rules, worlds
+    from manyarm import models, policies, rules, situations, worlds
     from manyarm.bandit import Bandit, load
     from manyarm.decision import Decision, Decisions, Score
     from manyarm.errors import InputError
@@ -36,6 +36,7 @@ __all__ = [
     "replay",
     "rules",
     "simulate",
+    "situations",
     "view_counts",
     "worlds",
 ]

@@ -22,7 +22,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 # Named one by one: blanket fastmath would remove the checks for NaN.
 _FASTMATH = {"reassoc", "contract", "nsz"}
 _OPTIONS = {"_nrt": False, "error_model": "numpy", "fastmath": _FASTMATH, "no_cfunc_wrapper": True}
-_KERNEL_PACKAGES = ("numerics", "features", "models", "rules", "worlds", "training", "engine")
+_KERNEL_PACKAGES = ("numerics", "features", "situations", "models", "rules", "worlds", "training", "engine")
 
 
 @functools.cache
