@@ -23,7 +23,6 @@ if TYPE_CHECKING:
 _DAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
 _PARTS = {"night": 0, "morning": 6, "afternoon": 12, "evening": 18}
 _DAY = 86_400
-_EPOCH = dt.datetime(1970, 1, 1, tzinfo=dt.UTC)
 # The years 1970 to 5138. Milliseconds lie beyond, so they are unknown and not a wrong hour.
 _LATEST = 1e11
 # A smaller number in a context is an hour, or a date written 20240131, and not seconds since 1970.
@@ -191,13 +190,11 @@ def _on_the_clock(zone: dt.tzinfo, seconds: Ints) -> Ints:
 
     def offsets(moments: Ints) -> Ints:
         clocks = (dt.datetime.fromtimestamp(moment, zone) for moment in moments.tolist())
-        return (
-            np.array([(it.replace(tzinfo=dt.UTC) - _EPOCH).total_seconds() for it in clocks], int) - moments
-        )
+        return np.fromiter((it.replace(tzinfo=dt.UTC).timestamp() for it in clocks), np.int64) - moments
 
     days, day_of = np.unique(seconds // _DAY, return_inverse=True)
     first, last = offsets(days * _DAY), offsets((days + 1) * _DAY - 1)
-    added = first[day_of]
+    added: Ints = first[day_of]
     changing = (first != last)[day_of]
     moments, moment_of = np.unique(seconds[changing], return_inverse=True)
     added[changing] = offsets(moments)[moment_of]

@@ -12,6 +12,7 @@ from manyarm.files import PathLike
 
 TREE_SUFFIXES = (".toml", ".json")
 LARGEST_FILE = 64 * 2**20
+_UNREAD = (".yaml", ".yml", ".owl", ".rdf", ".ttl", ".xml")
 _CHILD_COLUMNS = ("child", "concept")
 
 
@@ -69,6 +70,8 @@ def read_pairs(path: PathLike) -> list[tuple[Any, Any]]:
     from manyarm.logs.sources import load
     from manyarm.logs.table import plain
 
+    if suffix_of(path) in _UNREAD:
+        raise InputError(f"{os.fspath(path)} is in a format that is not read: give TOML, JSON or CSV.")
     _check_size(os.fspath(path))
     table = load(path)
     parent = [name for name in table.columns if plain(name) == "parent"]

@@ -55,7 +55,7 @@ def places(
     if latitude == longitude:
         raise InputError(f"latitude and longitude are both {shown(latitude)}: name two context keys.")
 
-    above = dict.fromkeys([*shapes, ROOT, OUTSIDE]) | links((parents or {}).items())
+    above = links((parents or {}).items(), [*shapes, ROOT, OUTSIDE])
     if above[ROOT] is not None:
         raise InputError(f"parents puts {ROOT!r} under {shown(above[ROOT])}, but it is the root: rename it.")
     tree = arranged({name: parent or ROOT for name, parent in above.items()} | {ROOT: None})

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 import os
+import unicodedata
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, fields
 from functools import cached_property
@@ -137,8 +138,8 @@ def concept_name(field: str, value: Any) -> str:
     return name
 
 
-def links(pairs: Iterable[tuple[Any, Any]]) -> dict[str, str | None]:
-    """Each concept's parent, or None for a top."""
+def links(pairs: Iterable[tuple[Any, Any]], others: Iterable[str] = ()) -> dict[str, str | None]:
+    """Each concept's parent, or None for a top. `others` are concepts whether or not a pair has them."""
     parents: dict[str, str | None] = {}
     for child, parent in pairs:
         name = concept_name("A concept", child)
@@ -154,7 +155,21 @@ def links(pairs: Iterable[tuple[Any, Any]]) -> dict[str, str | None]:
                 f"{shown(name)} has two parents, {shown(parents[name])} and {shown(above)}: "
                 "keep one, or give the two concepts different names."
             )
-    return {above: None for above in parents.values() if above is not None} | parents
+    parents = dict.fromkeys(others) | parents
+    tops = dict.fromkeys(above for above in parents.values() if above is not None and above not in parents)
+    # A misspelt parent would become a top of its own, and silently change every depth.
+    spellings = {_loosely(top): top for top in tops}
+    for name in (*parents, *tops):
+        if (twin := spellings.get(_loosely(name), name)) != name:
+            raise InputError(
+                f"The parent {shown(twin)} is nearly the concept {shown(name)}: spell them alike, "
+                "or if they do differ, list each as a child, with an empty parent for a top."
+            )
+    return tops | parents
+
+
+def _loosely(name: str) -> str:
+    return unicodedata.normalize("NFKC", name).casefold().strip().rstrip(".")
 
 
 def arranged(parents: Mapping[str, str | None]) -> tuple[tuple[str, ...], tuple[int, ...]]:

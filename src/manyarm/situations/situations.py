@@ -165,7 +165,7 @@ def _named_ontologies(source: Any) -> dict[str, Ontology]:
     content = source if file is None else read_tree(file)
     if not isinstance(content, Mapping) or not content:
         raise InputError(
-            f"{file or 'ontologies'} holds {shown(content)}: map context keys to ontologies, as in {_EXAMPLE}."
+            f"{file or 'ontologies'} holds {shown(content)}: map keys to ontologies, as in {_EXAMPLE}."
         )
     named = {}
     for key, entry in content.items():

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from manyarm.contexts import flattened
-from manyarm.errors import InputError, check_text, shown
+from manyarm.errors import LARGEST_VALUE, InputError, check_text, shown
 from manyarm.features.columns import level_text
 from manyarm.numerics.arrays import Array
 
@@ -41,12 +41,15 @@ def _scalar(value: Any) -> float | str | None:
         return value  # type: ignore[no-any-return]
     try:
         return flattened("value", {"value": value}).get("value")
-    except InputError:
+    except ValueError:
         return None
 
 
 def text_of(value: Any) -> str | None:
     """The name of the concept that a value spells, or None if it is neither a number nor text."""
+    # A float would merge 64-bit ids, such as those of map cells.
+    if type(value) in (int, np.int64, np.uint64):
+        return str(value) if abs(int(value)) <= LARGEST_VALUE else None
     scalar = _scalar(value)
     return None if scalar is None or scalar != scalar else level_text(scalar)
 
@@ -73,6 +76,7 @@ def column_at(frame: pl.DataFrame | None, key: str) -> pl.Series | None:
 
 def mapped(column: pl.Series, function: Callable[[Any], Any]) -> Array:
     """`function` of each row's value, called once for each distinct one and with None for a null."""
-    distinct = column.drop_nulls().unique().sort()
-    ranks = column.rank("dense").fill_null(0).to_numpy()
-    return np.asarray(np.array([function(value) for value in (None, *distinct)])[ranks])
+    distinct = column.drop_nulls().unique()
+    results = np.array([function(value) for value in (None, *distinct)])
+    codes = column.replace_strict(distinct, np.arange(1, len(results)), default=0)
+    return np.asarray(results[codes.to_numpy()])
