@@ -217,7 +217,7 @@ def test_train_says_what_it_tuned_and_where_the_log_has_gaps(run):
     planted.table(6000, np.array([[0.5, 0.5, 0.0], [0.3, 0.3, 0.4]])).write_csv("gaps.csv")
     command = "train gaps.csv --policy log-dual-bandit:floor=0 -o dual.model"
     result = run(command)
-    assert "Rows held out by row chose alpha=" in result.out
+    assert "Rows held out by lot chose alpha=" in result.out
     assert (result.out + result.err).count("In some contexts the logger never") == 1
     assert json.loads(run(command + " --json").out)["training"]["converged"]
     assert json.loads(run("choose dual.model users.csv --json").out)["arms"][:2] == ["a", "b"]

@@ -12,7 +12,7 @@ import manyarm as ma
 from manyarm.logs.log import Pools
 from manyarm.numerics.sparse_rows import SparseRows
 from manyarm.training import losses, scores
-from manyarm.training.heldout import Appraisal, Judge, split
+from manyarm.training.heldout import Appraisal, Judge, splits
 from manyarm.training.losses import Loss, Terms
 from manyarm.training.rows import Part, Rows
 from manyarm.training.scores import Weights
@@ -37,14 +37,16 @@ def problem(form, seed=0):
     if form == "sparse":
         parts = [part._replace(x=SparseRows.of(part.x)) for part in parts]
     items = np.column_stack([np.ones(ARMS), rng.normal(size=(ARMS, 2 * rich))])
-    rows = Rows(parts, pools, items, np.float64)
+    rows = Rows(parts, pools, items, np.float64, constants=rich)
     return rows, whole, rng.normal(0, 0.4, len(Weights.of(rows).flat))
 
 
 def naive(rows, whole, flat, model):
     weights, x = Weights.of(rows, flat), np.column_stack([np.ones(ROWS), whole.x])
     table = (
-        whole.x @ weights.own.T + x @ weights.shared.T @ rows.items.T + whole.affinities @ weights.affinities
+        x[:, not rows.constants :] @ weights.own.T
+        + x @ weights.shared.T @ rows.items.T
+        + whole.affinities @ weights.affinities
     )
     options = {name: getattr(model, name) for name in ("alpha", "lam", "log", "ips")}
     pools = [rows.pools[kind] for kind in whole.pools]
@@ -120,15 +122,15 @@ def test_fit_finds_the_optimum_of_the_papers_own_model(spec):
 
 def test_a_split_keeps_users_whole_and_the_future_out():
     users, times = np.random.default_rng(0).integers(50, size=2000), np.arange(2000.0)[::-1]
-    held, by = split(2000, users, times, 0)
+    held, by = next(splits(2000, users, times, 0))
     assert by == "user"
     assert not set(users[held]) & set(users[~held])
     for lone_user in (None, np.zeros(2000, int)):
-        held, by = split(2000, lone_user, times, 0)
+        held, by = next(splits(2000, lone_user, times, 0))
         assert by == "time"
         assert times[held].min() > times[~held].max()
-    held, by = split(2000, None, np.zeros(2000), 0)
-    assert by == "row"
+    held, by = next(splits(2000, None, np.zeros(2000), 0))
+    assert by == "lot"
     assert_allclose(held.reshape(4, -1).mean(axis=1), 0.25, atol=0.1)
 
 

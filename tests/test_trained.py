@@ -63,7 +63,7 @@ def test_the_chosen_options_make_the_same_policy_again_and_are_saved():
 def test_rows_are_held_out_by_user_or_else_by_time():
     rows = np.arange(len(LOG))
     logs = with_columns(users=rows // 7, times=rows), with_columns(times=rows), LOG
-    assert [fitted(log, "mle:landmarks=0").training.held_out_by for log in logs] == ["user", "time", "row"]
+    assert [fitted(log, "mle:landmarks=0").training.held_out_by for log in logs] == ["user", "time", "lot"]
 
 
 def test_tuning_lets_the_policy_term_mend_a_reward_model_that_cannot_fit():
@@ -135,7 +135,7 @@ def test_item_features_that_differ_by_row_are_used(name):
     assert (fitted(log, name).choose_many(log).arms == affinity.argmax(axis=1)).mean() > 0.85
 
 
-@pytest.mark.parametrize(("scale", "shift"), [(1024.0, 0.0), (0.5, -7.0)])
+@pytest.mark.parametrize(("scale", "shift"), [(1024.0, 0.0), (0.5, -8.0)])
 def test_the_unit_and_origin_of_rewards_change_nothing(scale, shift):
     amounts = LOG.rewards * np.random.default_rng(1).integers(1, 9, len(LOG))
     plain, moved = (fitted(with_columns(rewards=rewards)) for rewards in (amounts, scale * amounts + shift))
@@ -201,6 +201,43 @@ def test_a_later_log_adjusts_the_policy_and_says_so(caplog):
     assert "fit a new bandit" in caplog.text
 
 
+@pytest.mark.parametrize("stranger", [(5e4, 1e4), (1.7e9, 1e5), (0.0, 1e-6)])
+def test_an_arrays_columns_may_have_any_units(stranger):
+    log = uniform_log(4000, 2, lambda x, arms: 0.1 + 0.3 * (arms == (x[:, 0] > 0.5)))
+    x = np.column_stack([log.contexts, np.random.default_rng(1).normal(*stranger, 4000)])
+    bandit = reloaded(fitted(with_columns(log, contexts=x)))
+    assert (bandit.choose_many(x).arms == (x[:, 0] > 0.5)).mean() > 0.9
+    assert abs(bandit.weights()[0]["x2"].mean) * stranger[1] < 0.2
+
+
+def test_a_user_with_no_views_gets_the_arm_that_suits_such_users():
+    log = uniform_log(4000, 3, lambda x, arms: 0.1 + 0.2 * (arms == 1))
+    counts = np.random.default_rng(1).poisson(0.3, (4000, 3))
+    assert fitted(with_columns(log, contexts=counts)).probabilities([0, 0, 0])[1] > 0.9
+
+
+def test_one_refund_is_refused_by_a_policy_term_and_does_no_harm_otherwise():
+    log = with_columns(rewards=np.r_[-500.0, 50 * LOG.rewards[1:]])
+    for spec in ("cb", "log-poem", "dual-bandit:alpha=0.9"):
+        with refused("-500 to 50", "mle"):
+            fitted(log, spec)
+    assert favourites(fitted(log)) == ["a", "b"]
+
+
+def test_rewards_that_have_not_come_yet_do_not_stop_the_tuning():
+    rows = np.arange(len(LOG))
+    training = fitted(with_columns(rewards=LOG.rewards * (rows < 4400), times=rows), "mle").training
+    assert (training.held_out_by, training.notes) == ("lot", [])
+
+
+def test_a_small_segment_with_a_fixed_arm_is_named_and_a_thin_floor_is_not():
+    propensities = np.where(np.arange(len(LOG)) < 50, 1.0, LOG.propensities)
+    assert noted(fitted(with_columns(propensities=propensities), "mle"), "50 row(s) have a propensity of 1")
+    for seed in range(5):
+        thin = planted.log(2000, 0.02 / 3 + 0.98 * planted.BEST, seed=seed)
+        assert fitted(thin, "mle:l2=1,landmarks=0").training.notes == []
+
+
 def test_gaps_in_the_loggers_support_are_named():
     gaps = planted.log(6000, np.array([[0.5, 0.5, 0.0], [0.3, 0.3, 0.4]]))
     (note,) = fitted(gaps).training.notes
@@ -230,10 +267,13 @@ class TestBadLogs:
         bandit = fitted(with_columns(rewards=np.arange(len(LOG)) == 7), name)
         assert noted(bandit, "Only 1 row(s)")
         assert (beliefs(bandit, USERS)[..., 0] < 0.01).all()
+        fixed = ma.Policy(replace(bandit.policy.model, **bandit.training.options), bandit.policy.rule)
+        assert noted(fitted(with_columns(rewards=np.arange(len(LOG)) == 7), fixed), "Only 1 row(s)")
 
     def test_one_arm(self, name):
         bandit = fitted(with_columns(arms=["a"] * len(LOG), propensities=1.0), name)
         assert bandit.probabilities(USERS[0]) == {"a": pytest.approx(1)}
+        assert noted(bandit, "compares none")
         assert bandit.scores(USERS[0])["a"].mean == pytest.approx(LOG.rewards.mean(), abs=0.03)
 
     def test_a_tiny_propensity(self, name):

@@ -35,7 +35,10 @@ def weights(
     rows = table("arm", "feature", "mean", "sd")
     for row in () if as_json else found:
         rows.add_row(
-            Text(str(row["arm"])), Text(str(row["feature"])), f"{row['mean']:.4g}", f"{row['sd']:.3g}"
+            Text(str(row["arm"])),
+            Text(str(row["feature"])),
+            f"{row['mean']:.4g}",
+            f"{row['sd']:.3g}".replace("nan", ""),
         )
     document = {"policy": bandit.policy.spec, "weights": found, "plot": plot}
     emit(as_json, document, [rows, *([f"Drew {plot}."] if plot else [])])

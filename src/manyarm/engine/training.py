@@ -10,19 +10,20 @@ from manyarm.engine.loops import count_rewards
 from manyarm.errors import InputError
 from manyarm.features.encoder import Encoder
 from manyarm.features.plain import check_width
-from manyarm.logs.log import Chunk
+from manyarm.logs.log import Chunk, Log
 from manyarm.models import trained as tr
 from manyarm.models.adaptive.priors import guessed_size
 from manyarm.numerics.arrays import Floats, spread_over, writable
 from manyarm.numerics.events import BLANK
 from manyarm.numerics.sparse_rows import SparseRows
 from manyarm.training.bends import Bends
-from manyarm.training.heldout import split
+from manyarm.training.columns import gains_for, has_blank_rows, scaled
+from manyarm.training.heldout import splits
 from manyarm.training.report import Training
 from manyarm.training.rows import Part, Rows
 from manyarm.training.support import rare_rows, unshown_arms, weight_cap
 from manyarm.training.tables import compact
-from manyarm.training.trainer import FEWEST_REWARDS, Scores, settled, trained
+from manyarm.training.trainer import FEWEST_REWARDS, Scores, settled, trained, unusual
 from manyarm.training.tuning import TUNED, untuned
 
 # L-BFGS keeps about 35 copies of the weights.
@@ -34,37 +35,31 @@ _GUESSED_FROM = 100_000
 def train(feed: Feed) -> Training:
     memory, log, given = feed.memory, feed.log, feed.memory.policy.model
     assert isinstance(given, tr.Trained)
-    rewards = [feed.rewards(chunk.rewards) for chunk in log.chunks]
+    rewards = np.concatenate([feed.rewards(chunk.rewards) for chunk in log.chunks])
+    lowest, spans = rewards.min(axis=0), np.ptp(rewards, axis=0)
+    model = _for_signs(given, memory.policy.name, lowest, spans)
     _check_size(feed, given)
     for chunk in _chunks(feed):
         feed.study(chunk, every_arm=True)
     _check_size(feed, given)
-    rows, encoded = _rows(feed), isinstance(memory.contexts, Encoder)
-    lowest = np.min([part.min(axis=0, initial=np.inf) for part in rewards], axis=0)
-    spans = np.max([part.max(axis=0, initial=-np.inf) for part in rewards], axis=0) - lowest
+    rows, gains = _rows(feed), np.ones(memory.contexts.width)
+    if not isinstance(memory.contexts, Encoder):
+        model = replace(model, landmarks=model.landmarks or 0)
+        # Without L2, units do not matter, and the model is the paper's own.
+        rows, gains = (rows, gains) if model.l2 == 0 else _in_like_units(rows)
     by_objective = [
-        _with_rewards(rows, np.concatenate([(part[:, which] - low) / (span or 1.0) for part in rewards]))
-        for which, (low, span) in enumerate(zip(lowest, spans, strict=True))
+        _with_rewards(rows, (column - low) / (span or 1.0))
+        for column, low, span in zip(rewards.T, lowest, spans, strict=True)
     ]
-    # An array is the feature vector itself, unless the user asks for more.
-    landmarks = given.landmarks if encoded else given.landmarks or 0
-    model = replace(given, clip=given.clip or weight_cap(log), landmarks=landmarks)
-    notes, held_out_by, first = unshown_arms(log, memory.arms), None, by_objective[0]
-    if not spans[0]:
-        notes.insert(
-            0, f"Every reward is {lowest[0]:g}, so no arm is seen to be better. It chooses uniformly."
-        )
-    elif any(getattr(model, name) is None for name in TUNED) and rows.pools.sizes.max() > 1:
-        held = split(len(log), log.users, log.times, memory.seed)
-        model, enough = settled(model, first, held)
-        held_out_by = held.by if enough else None
-        if not enough:
-            notes.insert(0, _few_rewards(len(first.rewarded), lowest[0]))
+    model, first, held_out_by = replace(model, clip=model.clip or weight_cap(log)), by_objective[0], None
+    if any(getattr(model, name) is None for name in TUNED) and rows.pools.sizes.max() > 1:
+        model, held_out_by = settled(model, first, splits(len(log), log.users, log.times, memory.seed))
     model = untuned(model, first)
+    notes = _thin_evidence(rewards[:, 0], log) + unshown_arms(log, [arm.id for arm in memory.arms.values()])
     if model.ips or model.alpha != 1.0:
         notes += rare_rows(log, model.clip or np.inf, "the policy")
     bends = Bends.learned(first, model.landmarks) if model.landmarks and spans[0] else None
-    _start(feed, bends, first.evidence)
+    _start(feed, bends, first.evidence, gains)
     loss, iterations, converged = 0.0, 0, True
     for objective, own in enumerate(by_objective):
         _write_scales(memory.learned["shared_scales"][:, objective], own, lowest[objective], spans[objective])
@@ -78,17 +73,39 @@ def train(feed: Feed) -> Training:
             f"The fit had not converged after {iterations:,} iterations, and the policy is the best that it "
             "reached. Raise iterations, or l2, which makes the loss easier."
         )
-    for part in rewards:
-        count_rewards(memory.tally, part)
+    count_rewards(memory.tally, rewards)
     chosen = {name: getattr(model, name) for name in TUNED if getattr(given, name) is None}
     return Training(len(log), chosen, held_out_by, float(loss), iterations, converged, notes)
 
 
-def _few_rewards(count: int, lowest: float) -> str:
-    return (
-        f"Only {count:,} row(s) earned more than {lowest:g}. Tuning needs about {2 * FEWEST_REWARDS}, spread "
-        "through the log, so cautious options were used. The policy is little more than a guess."
-    )
+def _for_signs(model: tr.Trained, name: str, lowest: Floats, spans: Floats) -> tr.Trained:
+    """Measured from a rare loss, every row with no reward would count as a click in the policy term."""
+    mixed = (lowest < 0.0) & (lowest + spans > 0.0)
+    if mixed.any() and model.alpha not in (None, 1.0):
+        raise InputError(
+            f"Rewards run from {lowest[mixed][0]:g} to {(lowest + spans)[mixed][0]:g}, and the policy term "
+            f"of {name} needs one sign. Use mle or ips-mle, which take any, or raise the losses to 0."
+        )
+    return replace(model, alpha=1.0) if mixed.any() else model
+
+
+def _in_like_units(rows: Rows) -> tuple[Rows, Floats]:
+    """Arms also get constants, unless the rows are counts that are never all 0, whose sum does that job."""
+    gains = gains_for(rows)
+    measured = bool((gains != 1.0).any())
+    rows = rows.changed(x=lambda part: scaled(part.x, gains)) if measured else rows
+    return replace(rows, constants=measured or any(has_blank_rows(part.x) for part in rows.parts)), gains
+
+
+def _thin_evidence(rewards: Floats, log: Log) -> list[str]:
+    count = np.count_nonzero(unusual(rewards))
+    if log.pools.sizes.max() == 1:
+        return ["No row had more than one arm to choose from, so the log compares none."]
+    if not count:
+        return [f"Every reward is {rewards[0]:g}, so no arm is seen to be better. It chooses uniformly."]
+    if count < FEWEST_REWARDS:
+        return [f"Only {count:,} row(s) have an unusual reward, so the policy is little more than a guess."]
+    return []
 
 
 def _check_size(feed: Feed, model: tr.Trained) -> None:
@@ -114,7 +131,7 @@ def _chunks(feed: Feed) -> Iterable[Chunk]:
 
 
 def _rows(feed: Feed) -> Rows:
-    """Their rewards are still to come."""
+    """Their rewards are still to be chosen and scaled."""
     memory, log = feed.memory, feed.log
     items = memory.items.scaled(feed.item_table(memory.items))[:, : memory.layout().item_width]
     items[:, [feature for _, feature in feed.affinity_features(memory.items)]] = 0.0
@@ -137,7 +154,9 @@ def _part(feed: Feed, chunk: Chunk) -> Part:
         raw = np.tile(feed.item_table(items), (len(chunk), 1))
         raw[:, feature] = chunk.affinities[name].ravel()
         affinities[:, :, column] = items.scaled(raw)[:, feature].reshape(len(chunk), -1)
-    return Part(compact(x), writable(chunk.arms), np.empty(0), chunk.propensities, chunk.pools, affinities)
+    return Part(
+        compact(x), writable(chunk.arms), chunk.rewards[:, 0], chunk.propensities, chunk.pools, affinities
+    )
 
 
 def _with_rewards(rows: Rows, rewards: Floats) -> Rows:
@@ -145,11 +164,12 @@ def _with_rewards(rows: Rows, rewards: Floats) -> Rows:
     return rows.changed(rewards=lambda _: next(pieces))
 
 
-def _start(feed: Feed, bends: Bends | None, evidence: Floats) -> None:
+def _start(feed: Feed, bends: Bends | None, evidence: Floats, gains: Floats) -> None:
     memory = feed.memory
     if bends:
         placed = {"shared_landmarks": bends.landmarks, "shared_projection": bends.projection}
         memory.learned = memory.policy.model.grown(placed | {"shared_units": bends.units}, memory.layout())
+    memory.learned["shared_gains"][:] = gains
     marks = len(memory.learned["shared_landmarks"])
     _write_by_arm(feed, memory.learned["evidence"], np.insert(evidence, [1] * marks, 0.0, axis=1))
 

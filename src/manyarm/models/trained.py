@@ -42,6 +42,7 @@ class _TrainedFields(NamedTuple):
     landmarks: Floats  # landmarks x directions
     projection: Floats  # directions x features
     units: Floats  # features x 2: the centre and gain that come before the projection
+    gains: Floats  # what each feature is multiplied by, before all else
     objective: int
     # Scratch.
     terms: Floats
@@ -86,18 +87,18 @@ class TrainedState(_TrainedFields, Beliefs):
 @slow_step
 def _meet_context(state: TrainedState, x: Floats) -> None:
     terms, marks, count = state.terms, len(state.landmarks), 0
+    terms[0], features = 1.0, terms[1 + marks :]
+    for i in range(len(x)):
+        features[i] = x[i] * state.gains[i]
     if marks:
         for i in range(len(x)):
-            state.softened[i] = soften((x[i] - state.units[i, 0]) * state.units[i, 1])
+            state.softened[i] = soften((features[i] - state.units[i, 0]) * state.units[i, 1])
         project(state.projection, state.softened, state.z, False)
     for mark in range(marks):
         distance = 0.0
         for direction in range(len(state.z)):
             distance += (state.landmarks[mark, direction] - state.z[direction]) ** 2
         terms[1 + mark] = closeness(distance)
-    terms[0], features = 1.0, terms[1 + marks :]
-    for i in range(len(x)):
-        features[i] = x[i]
     for term in range(len(terms)):
         state.active[1 + count] = term
         count += terms[term] != 0.0
@@ -199,6 +200,7 @@ class Trained(StepwiseModel):
             "shared_landmarks": zeros(marks, directions),
             "shared_projection": zeros(directions, layout.width),
             "shared_units": zeros(layout.width, 2),
+            "shared_gains": np.ones(layout.width),
         }
 
     def bind(self, learned: Learned, seed: int, objective: int = 0) -> TrainedState:
@@ -208,6 +210,7 @@ class Trained(StepwiseModel):
         return TrainedState(*learned.values(), objective, *scratch)  # type: ignore[call-arg,arg-type]
 
     def rescale(self, learned: Learned, contexts: Floats, items: Floats) -> None:
+        """Only an encoder's scaling moves, and its features all have a gain of 1."""
         first, shared = 1 + len(learned["shared_landmarks"]), learned["shared_weights"]
         inverse, gains = np.linalg.inv(contexts), contexts.diagonal()
         for name in ("weights", "shared_weights", "adjustments"):
@@ -223,4 +226,4 @@ class Trained(StepwiseModel):
         """Those of the score, without landmarks and adjustments."""
         shared = learned["shared_weights"][objective]
         weights = learned["weights"][home, objective] + np.r_[1.0, item][: len(shared)] @ shared
-        return Posterior(weights[1 + len(learned["shared_landmarks"]) :], None)
+        return Posterior(weights[1 + len(learned["shared_landmarks"]) :] * learned["shared_gains"], None)

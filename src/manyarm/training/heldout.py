@@ -23,20 +23,18 @@ class Split(NamedTuple):
     by: str
 
 
-def split(rows: int, users: Ints | None, times: Floats | None, seed: int) -> Split:
-    """By user, or else by time. With neither, runs of rows from all over, as the log may be sorted."""
-    splits = []
+def splits(rows: int, users: Ints | None, times: Floats | None, seed: int) -> Iterator[Split]:
+    """The best first: by user, by time, and runs of rows from all over, as the log may be sorted."""
+    found = []
     if users is not None:
         distinct, user_of_row = np.unique(users, return_inverse=True)
         order = np.random.default_rng(seed).permutation(len(distinct))
-        splits.append(Split(order[user_of_row] < _HELD_SHARE * len(distinct), "user"))
+        found.append(Split(order[user_of_row] < _HELD_SHARE * len(distinct), "user"))
     if times is not None:
-        splits.append(Split(times > np.quantile(times, 1.0 - _HELD_SHARE), "time"))
-    for found in splits:
-        if 0.5 * _HELD_SHARE <= found.held.mean() <= 2.0 * _HELD_SHARE:
-            return found
+        found.append(Split(times > np.quantile(times, 1.0 - _HELD_SHARE), "time"))
+    yield from (split for split in found if 0.5 * _HELD_SHARE <= split.held.mean() <= 2.0 * _HELD_SHARE)
     runs = np.arange(rows) // max(rows // _RUNS, 1)
-    return Split(np.random.default_rng(seed).permutation(runs[-1] + 1)[runs] % 4 == 0, "row")
+    yield Split(np.random.default_rng(seed).permutation(runs[-1] + 1)[runs] % 4 == 0, "lot")
 
 
 class Appraisal(NamedTuple):

@@ -177,7 +177,7 @@ class Loss:
                 else term(by_arm, weights.affinities)
             )
             loss += share * own
-            gradient.own[:] += share * slopes.by_arm[:, 1:]
+            gradient.own[:] += share * weights.own_part(slopes.by_arm)
             gradient.shared[:] += share * items.T @ slopes.by_arm
             gradient.affinities[:] += share * slopes.affinities
         return loss, gradient.flat
@@ -187,7 +187,7 @@ class Loss:
         by_arm = np.sum([share * term.curvature for share, term in self._shares], axis=0)
         by_arm += _DAMPING * by_arm.mean(axis=0)
         diagonal = Weights.of(self.rows, self._penalties.flat.copy())
-        diagonal.own[:] += by_arm[:, 1:]
+        diagonal.own[:] += diagonal.own_part(by_arm)
         diagonal.shared[:] += np.square(self.rows.items).T @ by_arm
         diagonal.affinities[:] += by_arm[:, 0].sum()
         return np.where(diagonal.flat > 0.0, diagonal.flat, self.unit)

@@ -12,7 +12,7 @@ class Training:
 
     rows: int
     options: dict[str, Any]  # those that were left unset, as they were chosen
-    held_out_by: str | None  # user, time or row; None if nothing was tuned
+    held_out_by: str | None  # user, time or lot; None if nothing was tuned
     loss: float  # as the paper defines it, plus L2
     iterations: int
     converged: bool

@@ -36,6 +36,7 @@ class Rows:
     items: Floats  # arms x (a constant, then the item features that do not differ from row to row)
     # That of scores for whole pools. Single halves their time, and sums over blocks are still in double.
     precision: type[np.floating] = np.float32
+    constants: bool = False  # whether each arm has a constant of its own, as the paper's do not
 
     def __len__(self) -> int:
         return sum(len(part.arms) for part in self.parts)

@@ -1,7 +1,7 @@
 """The linear scores that all losses share, and how they are worked out for whole pools.
 
 An arm's score is (its own weights + the shared ones times its item features) · (a constant, the context).
-The paper's b is the shared weight of the two constants. As there, an arm has no constant of its own.
+The paper's b is the shared weight of the two constants.
 """
 
 from collections.abc import Iterator
@@ -24,23 +24,31 @@ class Weights(NamedTuple):
     """Views of one flat vector."""
 
     flat: Floats
-    own: Floats  # arms x features
+    own: Floats  # arms x (a constant if they have one, features)
     shared: Floats  # (a constant, item features) x (a constant, features)
     affinities: Floats
 
     @classmethod
     def of(cls, rows: Rows, flat: Floats | None = None) -> Self:
         (arms, traits), width = rows.items.shape, rows.width
-        ends = np.cumsum([arms * width, traits * (1 + width), rows.parts[0].affinities.shape[2]])
+        ends = np.cumsum(
+            [arms * (rows.constants + width), traits * (1 + width), rows.parts[0].affinities.shape[2]]
+        )
         flat = np.zeros(ends[-1]) if flat is None else flat
         own, shared, affinities = np.split(flat, ends[:-1])
-        return cls(flat, own.reshape(arms, width), shared.reshape(traits, 1 + width), affinities)
+        return cls(
+            flat, own.reshape(arms, rows.constants + width), shared.reshape(traits, 1 + width), affinities
+        )
 
     def by_arm(self, items: Floats) -> Floats:
         """Each arm's weights in all, with the constant's first."""
         table = items @ self.shared
-        table[:, 1:] += self.own
+        self.own_part(table)[:] += self.own
         return table
+
+    def own_part(self, table: Floats) -> Floats:
+        """The columns that `own` stands for, of a table like `by_arm`'s."""
+        return table[:, table.shape[1] - self.own.shape[1] :]
 
     def shown_scores(self, part: Part, items: Floats) -> Floats:
         scores = part.shown_affinities @ self.affinities

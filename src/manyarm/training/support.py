@@ -12,7 +12,8 @@ from manyarm.logs.log import Log
 
 _CAP_OVER_UNIFORM = 20.0
 # An arm's support is said to fall short if it is under this share by so many standard errors.
-_ENOUGH, _CAUTION = 0.9, 4.0
+_ENOUGH, _CAUTION = 0.97, 4.0
+_CERTAIN = 1.0 - 1e-9
 _NAMED = 5
 
 
@@ -33,26 +34,33 @@ def rare_rows(log: Log, cap: float, matter: str) -> list[str]:
     ]
 
 
-def unshown_arms(log: Log, others: Iterable[str] = ()) -> list[str]:
+def unshown_arms(log: Log, others: Iterable[ArmId] = ()) -> list[str]:
     """An arm's inverse propensities add up to the number of rows in which it could have been shown.
 
-    `others` are the texts of further arms that a policy will choose among.
+    `others` are further arms that a policy will choose among.
     """
-    arms, cap = len(log.arm_ids), weight_cap(log)
+    arms = len(log.arm_ids)
     (counts, totals, squares), uses = np.zeros((3, arms)), np.zeros(len(log.pools))
+    heaviest = certain = 0.0
     for chunk in log.chunks:
-        weights = np.minimum(1.0 / chunk.propensities, cap)
+        weights = np.minimum(1.0 / chunk.propensities, len(log))
+        heaviest = weights.max(initial=heaviest)
+        certain += np.count_nonzero((chunk.propensities > _CERTAIN) & (log.pools.sizes_of(chunk.pools) > 1))
         for sums, values in ((counts, None), (totals, weights), (squares, weights * weights)):
             sums += np.bincount(chunk.arms, values, arms)
         uses += np.bincount(chunk.pools, minlength=len(uses))
     offered = np.bincount(log.pools.members, np.repeat(uses, log.pools.sizes), arms)
-    # The last term is for arms with so few rows that their own scatter says nothing.
-    highest = totals + _CAUTION * np.sqrt(squares) + _CAUTION**2 * squares / np.maximum(totals, 1.0)
+    # The last term is for heavy rows that other arms had, and this one may have missed by chance.
+    highest = totals + _CAUTION * np.sqrt(squares) + 0.5 * _CAUTION**2 * min(heaviest, len(log) / 50)
     never, partly = (offered > 0) & (counts == 0), (counts > 0) & (highest < _ENOUGH * offered)
     notes = []
     logged = set(map(str, log.arm_ids))
-    if ids := [*compress(log.arm_ids, never), *(text for text in others if text not in logged)]:
+    if ids := [*compress(log.arm_ids, never), *(arm for arm in others if str(arm) not in logged)]:
         notes.append(f"The logger never showed {_listed(ids)}, so the log says nothing of their worth.")
+    if certain:
+        notes.append(
+            f"{certain:,.0f} row(s) have a propensity of 1, so the logger showed no other arm there."
+        )
     if partly.any():
         shares = totals / np.maximum(offered, 1.0)
         worst = [log.arm_ids[arm] for arm in np.flatnonzero(partly)[np.argsort(shares[partly])]]

@@ -1,11 +1,12 @@
 """From a log's rows to the scores that a `Trained` model serves."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
 
 from manyarm.models.trained import Trained
-from manyarm.numerics.arrays import Floats, spread_over
+from manyarm.numerics.arrays import Array, Floats, spread_over
 from manyarm.progress import reporter
 from manyarm.training.bends import Bends
 from manyarm.training.calibration import calibrated
@@ -15,7 +16,7 @@ from manyarm.training.rows import Rows
 from manyarm.training.solver import Solution, solve
 from manyarm.training.tuning import tuned, untuned
 
-FEWEST_REWARDS = 40
+FEWEST_REWARDS = 80
 _MOST_TUNING_ROWS = 2_000_000
 _TOLERANCE = 0.01
 
@@ -28,13 +29,20 @@ class Scores(NamedTuple):
     affinities: Floats
 
 
-def settled(model: Trained, rows: Rows, split: Split) -> tuple[Trained, bool]:
-    """`model` with every option set, and whether there were rewards enough to tune it by."""
-    used, rewards = spread_over(len(rows), _MOST_TUNING_ROWS), rows.column("rewards")
-    kept, held = used[~split.held[used]], used[split.held[used]]
-    if min(np.count_nonzero(rewards[kept]), 4 * np.count_nonzero(rewards[held])) < FEWEST_REWARDS:
-        return untuned(model, rows), False
-    return tuned(model, rows.only(kept), rows.only(held)), True
+def settled(model: Trained, rows: Rows, splits: Iterable[Split]) -> tuple[Trained, str | None]:
+    """`model` with every option set, and how rows were held out, if any split had rewards enough."""
+    used, telling = spread_over(len(rows), _MOST_TUNING_ROWS), unusual(rows.column("rewards"))
+    for split in splits:
+        kept, held = used[~split.held[used]], used[split.held[used]]
+        if min(np.count_nonzero(telling[kept]), 4 * np.count_nonzero(telling[held])) >= FEWEST_REWARDS // 2:
+            return tuned(model, rows.only(kept), rows.only(held)), split.by
+    return untuned(model, rows), None
+
+
+def unusual(rewards: Floats) -> Array:
+    """Whether each reward differs from the usual one. Only those that do tell arms apart."""
+    sample = np.sort(rewards[spread_over(len(rewards), 1001)])
+    return rewards != sample[len(sample) // 2]  # type: ignore[no-any-return]
 
 
 def trained(model: Trained, rows: Rows, bends: Bends | None) -> tuple[Scores, Solution]:
@@ -44,6 +52,7 @@ def trained(model: Trained, rows: Rows, bends: Bends | None) -> tuple[Scores, So
     solution = solve(Loss(Terms(rows, model), model), model.iterations, _TOLERANCE, report=report)
     report(model.iterations)
     weights = solution.weights if model.alpha == 1.0 else calibrated(solution.weights, rows)
-    tables = [np.column_stack([np.zeros(len(weights.own)), weights.own]), weights.shared]
+    tables = [np.zeros((len(weights.own), 1 + rows.width)), weights.shared]
+    weights.own_part(tables[0])[:] = weights.own
     own, shared = map(bends.unwhitened, tables) if bends else tables
     return Scores(own, shared, weights.affinities), solution

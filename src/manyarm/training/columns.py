@@ -1,0 +1,36 @@
+"""What one L2 means for the columns of a raw array, whose units nobody has made alike."""
+
+import numpy as np
+
+from manyarm.numerics.arrays import Floats, spread_over
+from manyarm.numerics.sparse_rows import SparseRows
+from manyarm.training.rows import Rows
+from manyarm.training.tables import Table
+
+_SAMPLE = 20_000
+_LARGEST_COUNT = 5000
+
+
+def gains_for(rows: Rows) -> Floats:
+    """1 for counts and indicators, which share a unit. Any other column is brought to a size of about 1."""
+    sample = rows.taken(spread_over(len(rows), _SAMPLE)).x
+    sample = sample if isinstance(sample, SparseRows) else SparseRows.of(sample)
+    values = sample.values.astype(np.float64)
+    odd = (values != np.round(values)) | (np.abs(values) > _LARGEST_COUNT)
+    present, measures, squares = (
+        np.bincount(sample.columns, it, rows.width) for it in (None, odd, values**2)
+    )
+    sizes = np.sqrt(squares / np.maximum(present, 1))
+    return np.divide(
+        1.0, sizes, out=np.ones(rows.width), where=((measures > 0) | (present == len(sample))) & (sizes > 0.0)
+    )
+
+
+def scaled(table: Table, gains: Floats) -> Table:
+    if isinstance(table, SparseRows):
+        return SparseRows(table.starts, table.columns, table.values * gains[table.columns], table.shape)
+    return table * gains
+
+
+def has_blank_rows(table: Table) -> bool:
+    return not (np.diff(table.starts) if isinstance(table, SparseRows) else table.any(axis=1)).all()
