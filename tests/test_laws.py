@@ -20,6 +20,7 @@ from numpy.testing import assert_allclose
 import manyarm as ma
 from manyarm import models, rules
 
+DEVICES = {"device": {"phone": "mobile", "watch": "mobile", "desk": "any", "mobile": "any"}}
 MODELS = {
     "counts": models.Counts(),
     "weighted": models.Counts(weighted=True),
@@ -37,6 +38,7 @@ MODELS = {
     "bootstrap": models.Bootstrap(replicas=3),
     "sparse": models.Sparse(bits=8, half_life=50),
     "particles": models.Particles(particles=5),
+    "cases": models.Cases(DEVICES, half_life=50),
     "kalman": models.KalmanBank(),
     "trained": models.Trained(alpha=0.5, l2=1.0, landmarks=3),
 }
@@ -47,9 +49,19 @@ RULES = {
     "optimistic": rules.Optimistic(),
     "squarecb": rules.SquareCB(1.0),
 }
+# These differ from `greedy` only in their epsilon, so one model each will do.
+SCHEDULES = {
+    "first": rules.EpsilonFirst(0.5, 6),
+    "decreasing": rules.EpsilonDecreasing(3),
+    "eg": rules.EGGreedy(horizon=1000),
+}
+GUARD = ma.policies.Guard.of(DEVICES, [{"device": "watch"}], threshold=0.6, least=0.1, grow=True)
+OTHERS = {f"counts+{name}": ma.Policy(models.Counts(), rule) for name, rule in SCHEDULES.items()}
+OTHERS["guarded"] = ma.Policy(models.NormalInverseGamma(), rules.Thompson(), guard=GUARD)
+OTHERS["contextual-epsilon"] = ma.policies.contextual_epsilon(DEVICES, [{"device": "watch"}])
 PRESETS = ["auto", "linucb", "hybrid-linucb", "lints", "thompson", "epsilon-greedy", "squarecb", "log-cb"]
 POLICIES = (
-    {f"{m}+{r}": ma.Policy(model, rule) for m, model in MODELS.items() for r, rule in RULES.items()}
+    {f"{m}+{r}": ma.Policy(model, rule) for m, model in MODELS.items() for r, rule in RULES.items()} | OTHERS
     if JIT_OFF
     else {name: ma.Bandit(name).policy for name in PRESETS}
 )
@@ -101,8 +113,8 @@ class Case:
 
 def forms(model):
     """With the JIT off, only the forms that the model tells apart."""
-    if model.only_key or model.arrays_only:
-        return ["dicts" if model.only_key else "arrays"]
+    if model.only_key or model.situations or model.arrays_only:
+        return ["arrays" if model.arrays_only else "dicts"]
     if model.reads_items:
         return ["arrays", "dicts", "arrays+items", "dicts+items"][sized(0, 1) :]
     return ["arrays", "dicts+items"] if model.reads_contexts or not JIT_OFF else ["arrays"]
@@ -131,7 +143,7 @@ def test_the_laws_hold_for_every_pair():
 
 
 def test_every_model_and_rule_is_listed():
-    for package, listed in ((models, MODELS), (rules, RULES)):
+    for package, listed in ((models, MODELS), (rules, RULES | SCHEDULES)):
         assert {type(part).__name__ for part in listed.values()} == set(package.__all__) - {"Model", "Rule"}
 
 
@@ -183,6 +195,8 @@ def test_a_batch_equals_single_calls(case, k):
 def test_one_fit_equals_many_fits_and_learning_row_by_row(case):
     if case.named and isinstance(case.policy.model, models.Particles):
         pytest.skip("a fit makes room for a category sooner, which gives the particles other draws")
+    if isinstance(case.policy.rule, rules.EGGreedy):
+        pytest.skip("a log was written by another policy, so it says nothing of which epsilon pays")
     log, pieces = case.log(), case.new()
     if isinstance(case.policy.model, models.Trained):
         # Its first log trains it, and the law holds for those that follow.
@@ -238,7 +252,13 @@ def test_choosing_changes_nothing_learned(case):
 
 def test_the_floor_mixes_in_a_uniform_choice(case):
     bare, floored = (shares(case.trained(floor=floor), case.queries) for floor in (0.0, 0.2))
-    assert_allclose(floored, 0.2 / 4 + 0.8 * bare, atol=1e-12)
+    if case.policy.guard:
+        # A guard scales the floor with all other exploration.
+        kept = np.array([[case.trained().choose(context).why.exploration] for context in case.queries])
+        safe = shares(case.trained().guarded(DEVICES, [{"device": "any"}]), case.queries)
+        assert_allclose(floored, 0.2 * (kept / 4 + (1 - kept) * safe) + 0.8 * bare, atol=1e-12)
+    else:
+        assert_allclose(floored, 0.2 / 4 + 0.8 * bare, atol=1e-12)
 
 
 def test_a_second_objective_does_not_disturb_the_first(case):

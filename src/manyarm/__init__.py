@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from manyarm import models, policies, rules, situations, worlds
     from manyarm.bandit import Bandit, load
-    from manyarm.decision import Decision, Decisions, Score
+    from manyarm.decision import Decision, Decisions, Score, Why
     from manyarm.errors import InputError
     from manyarm.evaluation.compare import compare
     from manyarm.evaluation.estimate import estimate
@@ -27,6 +27,7 @@ __all__ = [
     "Policy",
     "Score",
     "ViewCounter",
+    "Why",
     "compare",
     "estimate",
     "load",
@@ -50,6 +51,7 @@ _MODULES = {
     "Log": "logs.log",
     "Policy": "policies.policy",
     "Score": "decision",
+    "Why": "decision",
     "ViewCounter": "logs.views",
     "compare": "evaluation.compare",
     "estimate": "evaluation.estimate",

@@ -35,12 +35,14 @@ def id_texts(ids: Sequence[ArmId]) -> list[str]:
     return texts
 
 
-def listed_ids(arms: Arms) -> tuple[ArmId, ...]:
+def listed_ids(arms: Arms, field: str = "arms") -> tuple[ArmId, ...]:
     """The ids in whatever a caller gave as `arms`."""
     if isinstance(arms, np.ndarray) and arms.ndim == 1:
         return tuple(arms.tolist())
     if isinstance(arms, str | bytes | np.ndarray) or not isinstance(arms, Iterable):
-        raise InputError(f"arms is {shown(arms)}: give a list of ids, or a mapping of id to item features.")
+        raise InputError(
+            f"{field} is {shown(arms)}: give a list of ids, or a mapping of id to item features."
+        )
     # A set's order differs between processes, and a seeded run must not.
     return tuple(sorted(arms, key=str) if isinstance(arms, set | frozenset) else arms)
 

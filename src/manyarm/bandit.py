@@ -1,38 +1,36 @@
 """The public object."""
 
 import copy
-import datetime
 import logging
 import secrets
 import threading
+from collections.abc import Iterable, Mapping
 from typing import Any, Self
 
 import numpy as np
 from numpy import ndarray
 
 from manyarm.arms import ArmId, Arms, id_array, id_texts, listed_ids
-from manyarm.contexts import flattened, plain_copy
 from manyarm.decision import Decision, Decisions, Score
 from manyarm.engine.counter import FLOAT, NO_TIME, Counter
 from manyarm.engine.feed import Feed
 from manyarm.engine.fitting import fit
-from manyarm.engine.memory import CONTEXT_FIELD, Memory
+from manyarm.engine.inputs import arranged, clock_of, kept, seconds, undecided
+from manyarm.engine.memory import Memory
+from manyarm.engine.outcomes import learn_decision
 from manyarm.engine.pools import Pool
-from manyarm.engine.rewards import slot_rewards
-from manyarm.errors import InputError, number, shown, unknown_name, whole, within
-from manyarm.features.plain import is_vector
+from manyarm.engine.reasons import preferences_of, why_of
+from manyarm.errors import InputError, shown, unknown_name, whole
 from manyarm.files import PathLike
-from manyarm.logs.log import Chunk, Log, Pools, context_table
-from manyarm.numerics.arrays import floats
-from manyarm.numerics.sparse_rows import is_sparse, single_row
+from manyarm.logs.log import Log
+from manyarm.policies.guard import Guard
 from manyarm.policies.policy import Policy
 from manyarm.policies.specs import PolicyLike, as_policy
-from manyarm.rules.base import COUNT
+from manyarm.rules.base import COUNT, CRITICAL
 from manyarm.training.report import NOTES_LOGGER, Training
 from manyarm.weights import WeightHistory, present_weights, weight_history
 
 _NUMBERS = frozenset({int, bool, np.float64, np.float32, np.int64, np.int32, np.bool_})
-_SCALARS = frozenset({float, int, str, bool, type(None)})
 
 
 class Bandit:
@@ -76,10 +74,44 @@ class Bandit:
         """For a policy that is trained on a whole log, such as `dual-bandit`: how that went."""
         return copy.deepcopy(self._memory.training)
 
+    @property
+    def visibility(self) -> list[float]:
+        """How often each slot of a list is looked at, beside the first. Later slots count as the last."""
+        return [float(share) for share in self._memory.slot_shares]
+
+    @property
+    def critical(self) -> list[dict[str, str]]:
+        """The guard's critical situations, with those that it has grown."""
+        with self._lock:
+            memory, guard = self._memory, self._memory.policy.guard
+            return (
+                list(map(guard.situations.named, memory.critical[: int(memory.tally[CRITICAL])]))
+                if guard
+                else []
+            )
+
+    @property
+    def unknown_concepts(self) -> dict[str, int]:
+        """For each ontology, how many decisions fell back to its root. The counts are not saved."""
+        with self._lock:
+            return {name: count for name, count in self._memory.unknown.items() if count}
+
     def choose(
-        self, context: Any = None, arms: Arms | None = None, *, k: int = 1, time: Any = None
+        self,
+        context: Any = None,
+        arms: Arms | None = None,
+        *,
+        k: int = 1,
+        time: Any = None,
+        pin: Mapping[int, ArmId] | None = None,
+        exclude: Iterable[ArmId] | None = None,
+        situation: Mapping[str, Any] | None = None,
     ) -> Decision:
-        """Draw `k` arms from this call's pool, or the default one. Nothing learned changes."""
+        """Draw up to `k` arms from this call's pool, or the default one. Nothing learned changes.
+
+        `pin` maps slots, from 0, to the arms that must fill them. A policy with ontologies reads them from
+        `situation` if that is given, and else from the context.
+        """
         # Here and in `learn`, `with` would add 4% to a small round. Acquiring inside `try` is as safe from
         # an interrupt, since only its owner can release an RLock.
         lock = self._lock
@@ -91,9 +123,11 @@ class Bandit:
                 pool = counter.pool_of(arms)
             clock = NO_TIME
             if time is not None:
-                clock = time = _seconds(time)
-            if (k != 1 or type(k) is not int) and (k := whole("k", k, 1)) > len(pool):
-                raise InputError(f"k is {k}, but the pool has only {len(pool)} arms.")
+                clock = time = seconds(time)
+            if k != 1 or type(k) is not int:
+                k = whole("k", k, 1)
+            if pin is not None or exclude is not None or situation is not None:
+                return self._arrange(pool, arms is not None, kept(context), time, k, pin, exclude, situation)
             if (
                 type(context) is ndarray
                 and pool is counter.ready_pool
@@ -102,20 +136,23 @@ class Bandit:
             ):
                 x = context = context.copy()
             else:
-                context = _kept(context)
-                x = counter.seat(pool, context)
+                context = kept(context)
+                x = counter.seat(pool, counter.situated(context, clock, None) if self._situated else context)
             count, ids, kernel = memory.decisions, pool.ids, counter.choose_kernel
             place, propensity = kernel(counter.handle, x, clock, count, k)
             if place < 0:
                 memory.contexts.vector(context)
             memory.decisions = count + 1
-            if k == 1:
+            if k == 1 and not self._situated:
                 return Decision(
                     (ids[place],), (propensity,), context, ids, time, arms is not None, pool.given, count
                 )
-            chosen = tuple(map(ids.__getitem__, counter.bench.places[:k]))
+            chosen = tuple(map(ids.__getitem__, counter.bench.places[:k].tolist()))
+            why = why_of(counter) if self._situated else None
             propensities = tuple(counter.bench.propensities[:k].tolist())
-            return Decision(chosen, propensities, context, ids, time, arms is not None, pool.given, count)
+            return Decision(
+                chosen, propensities, context, ids, time, arms is not None, pool.given, count, why=why
+            )
         finally:
             try:  # noqa: SIM105
                 lock.release()
@@ -135,7 +172,7 @@ class Bandit:
         try:
             lock.acquire()
             if type(reward) is not float or not self._counter.learn_usual(decision, reward):
-                self._learn(decision, reward)
+                learn_decision(self._counter, decision, reward)
         finally:
             try:  # noqa: SIM105
                 lock.release()
@@ -143,28 +180,55 @@ class Bandit:
                 pass
 
     def probabilities(
-        self, context: Any = None, arms: Arms | None = None, *, time: Any = None
+        self,
+        context: Any = None,
+        arms: Arms | None = None,
+        *,
+        time: Any = None,
+        exclude: Iterable[ArmId] | None = None,
+        situation: Mapping[str, Any] | None = None,
     ) -> dict[ArmId, float]:
         """Exactly the distribution that `choose` draws its first slot from."""
         with self._lock:
-            pool = self._counter.pool_of(arms)
-            return dict(zip(pool.ids, self._counter.shares(pool, _kept(context), _clock(time)), strict=True))
+            counter, pool, clock = self._counter, self._counter.pool_of(arms), clock_of(time)
+            context, places = (
+                counter.situated(kept(context), clock, situation),
+                arranged(pool, 1, None, exclude).free,
+            )
+            return dict(zip(pool.ids, counter.shares(pool, context, clock, places), strict=True))
 
     def scores(
-        self, context: Any = None, arms: Arms | None = None, *, time: Any = None
+        self,
+        context: Any = None,
+        arms: Arms | None = None,
+        *,
+        time: Any = None,
+        situation: Mapping[str, Any] | None = None,
     ) -> dict[ArmId, Score]:
         """What the model believes of each arm's expected reward."""
         with self._lock:
-            pool = self._counter.pool_of(arms)
-            scores = self._counter.scores(pool, _kept(context), _clock(time))
+            counter, pool, clock = self._counter, self._counter.pool_of(arms), clock_of(time)
+            scores = counter.scores(pool, counter.situated(kept(context), clock, situation), clock)
             return dict(zip(pool.ids, map(Score._make, scores), strict=True))
+
+    def preferences(self, context: Any = None, *, time: Any = None) -> dict[ArmId, dict[str, float]]:
+        """In the nearest case: how often each arm was `shown`, as faded, and its mean for each objective."""
+        with self._lock:
+            return preferences_of(self._counter, kept(context), clock_of(time))
+
+    def guarded(self, ontologies: Any, critical: Any, **options: Any) -> Self:
+        """A copy that holds back near these situations. The options are `threshold`, `least` and `grow`."""
+        guard, guarded = Guard.of(ontologies, critical, **options), copy.copy(self)
+        guarded._memory.guard_with(guard)
+        guarded._attach(guarded._memory)
+        return guarded
 
     def weights(
         self, time: Any = None, *, arms: Arms | None = None, objective: str | None = None
     ) -> dict[ArmId, dict[str, Score]]:
         """Each arm's weight on each feature, in the context's units. `sd` is NaN if the model has none."""
         with self._lock:
-            return present_weights(self._memory, arms, _clock(time), objective)
+            return present_weights(self._memory, arms, clock_of(time), objective)
 
     def weight_history(self, *, arms: Arms | None = None, objective: str | None = None) -> WeightHistory:
         """How those weights have moved, for a model that follows drift."""
@@ -180,14 +244,19 @@ class Bandit:
         if isinstance(contexts, Log) and arms is not None:
             raise InputError("A Log has its own pools: give its contexts instead, or leave out arms.")
         with self._lock:
-            log = contexts if isinstance(contexts, Log) else _undecided(contexts, self._counter.pool_of(arms))
+            log = contexts if isinstance(contexts, Log) else undecided(contexts, self._counter.pool_of(arms))
             try:
-                indices, propensities = Feed(self._memory, log).choices(k)
+                feed = Feed(self._memory, log)
+                indices, propensities = feed.choices(k)
+                feed.count_unknown()
             finally:
                 if self._memory.untaught:
                     self._counter.reset()
         slots = slice(None) if k > 1 else 0
-        return Decisions(id_array(log.arm_ids).take(indices[:, slots]), propensities[:, slots])
+        ids = id_array(log.arm_ids)
+        if k > 1 and (indices < 0).any():
+            ids = np.array([*log.arm_ids, None], object)
+        return Decisions(ids.take(indices[:, slots]), propensities[:, slots])
 
     def fit(self, log: Log) -> Self:
         """Learn from every row of a log, on top of what has been learned. See also `training`."""
@@ -246,36 +315,45 @@ class Bandit:
 
     def _attach(self, memory: Memory) -> None:
         self._lock, self._memory, self._counter = threading.RLock(), memory, Counter(memory)
+        self._situated = memory.policy.situations is not None
 
-    def _learn(self, decision: Decision, reward: Any) -> None:
-        memory = self._memory
-        if not isinstance(decision.pool, tuple | list):
-            raise InputError(f"decision.pool is {shown(decision.pool)}: give the ids that were on offer.")
-        if len(decision.propensities) != len(decision.arms) or len(decision.items or decision.pool) != len(
-            decision.pool
-        ):
-            raise InputError(
-                "decision must have one of its propensities for each arm, and items for all its pool."
-            )
-        id_texts(decision.arms)
-        # Pools are recognised by identity, so they must not be lists that can change.
-        pool = self._counter.pool_with(tuple(decision.pool), decision.items and tuple(decision.items))
-        rewards = slot_rewards(memory.policy, reward, len(decision.arms))
-        slots = []
-        for arm, values, propensity in zip(decision.arms, rewards, decision.propensities, strict=True):
-            text = str(arm)
-            known = decision.offered or text in memory.arms or text in memory.homes
-            if text not in pool.places or not known:
-                raise InputError(f"Arm {shown(arm)} was never offered by this bandit, or has been removed.")
-            if values is not None:
-                slots.append(
-                    (pool.places[text], values, within("propensity", propensity, 0.0, 1.0, above=True))
-                )
-        # A pool from before an arm was removed must not bring it back.
-        count = whole("decision.number", decision.number, 0) % 2**63
-        current = decision.offered and count >= memory.last_removal
-        if slots:
-            self._counter.learn(pool, _kept(decision.context), _clock(decision.time), count, current, slots)
+    def _arrange(
+        self,
+        pool: Pool,
+        offered: bool,
+        context: Any,
+        time: float | None,
+        k: int,
+        pin: Any,
+        exclude: Any,
+        situation: Any,
+    ) -> Decision:
+        counter, clock, count = self._counter, clock_of(time), self._memory.decisions
+        free, pins, excluded = arranged(pool, k, pin, exclude)
+        x = counter.seat(pool, counter.situated(context, clock, situation))
+        slots = counter.choose_among(x, clock, k - len(pins), free)
+        why, pinned = why_of(counter) if self._situated and slots else None, []
+        for slot, place in pins:
+            # Where the pool runs out, a pin moves up.
+            pinned.append(min(slot, len(slots)))
+            slots.insert(slot, (place, 1.0))
+        self._memory.decisions += 1
+        chosen, propensities = zip(
+            *((pool.ids[place], propensity) for place, propensity in slots), strict=True
+        )
+        return Decision(
+            chosen,
+            propensities,
+            context,
+            pool.ids,
+            time,
+            offered,
+            pool.given,
+            count,
+            tuple(pinned),
+            excluded,
+            why,
+        )
 
 
 def load(path: PathLike, *, seed: int | None = None) -> Bandit:
@@ -309,46 +387,3 @@ def check_log(log: Log) -> None:
 
 def checked_seed(seed: int) -> int:
     return int(whole("seed", seed, 0) % 2**63)
-
-
-def _kept(context: Any) -> Any:
-    """A copy that the caller's later changes cannot reach."""
-    if type(context) is dict and _SCALARS.issuperset(map(type, context.values())):
-        return context.copy()
-    if context is None:
-        return None
-    if type(context) is ndarray and context.dtype is FLOAT and context.ndim == 1:
-        # Its values are checked when its features are made.
-        return context.copy()
-    if not is_vector(context):
-        flattened(CONTEXT_FIELD, context)
-        return plain_copy(context)
-    if hasattr(context, "keys") and hasattr(context, "dropna") and context.ndim == 1:
-        # A row of a pandas frame.
-        return _kept(context.dropna().to_dict())
-    if is_sparse(context):
-        return _kept(single_row(CONTEXT_FIELD, context))
-    return floats(CONTEXT_FIELD, context, 1).copy()
-
-
-def _seconds(time: Any) -> float:
-    if isinstance(time, np.datetime64):
-        time = (time - np.datetime64(0, "s")) / np.timedelta64(1, "s")
-    if isinstance(time, datetime.datetime):
-        # As in a log, a time with no zone is in UTC.
-        time = time.replace(tzinfo=time.tzinfo or datetime.UTC).timestamp()
-    return number("time", time)
-
-
-def _clock(time: Any) -> float:
-    return NO_TIME if time is None else _seconds(time)
-
-
-def _undecided(contexts: Any, pool: Pool) -> Log:
-    """Contexts as a log in which nothing has been shown yet."""
-    table = context_table(contexts)
-    if table is None:
-        raise InputError("contexts is None: give a 2-D array, a frame or a list of mappings.")
-    nothing, first = np.broadcast_to(0.0, (len(table), 1)), np.zeros(len(table), np.int64)
-    chunk = Chunk(table, arms=first, rewards=nothing, propensities=nothing[:, 0], pools=first)
-    return Log([chunk], pool.ids, Pools.of([range(len(pool))]), items=pool.given)

@@ -8,6 +8,18 @@ from numpy.typing import NDArray
 from manyarm.arms import ArmId
 
 
+class Why(msgspec.Struct, frozen=True, gc=False):
+    """How a policy with ontologies saw the situation. Similarities are shares of the greatest."""
+
+    situation: dict[str, str]  # without the concepts that were unknown or missing
+    case: dict[str, str] | None  # the nearest past situation, for a model that keeps cases
+    case_similarity: float | None
+    critical: dict[str, str] | None  # the nearest critical situation
+    similarity: float  # to that
+    exploration: float  # the share of its usual exploration that the policy kept
+    epsilon: float | None  # each slot's chance of a blind choice, for a rule that has one
+
+
 class Decision(msgspec.Struct, frozen=True, eq=False, gc=False):
     """One choice, with all that `Bandit.learn` needs, however much later it is called.
 
@@ -23,6 +35,9 @@ class Decision(msgspec.Struct, frozen=True, eq=False, gc=False):
     offered: bool = False
     items: tuple[Any, ...] | None = None
     number: int = 0  # how many decisions the bandit had made before this one
+    pinned: tuple[int, ...] = ()  # the slots, from 0, that the caller filled
+    excluded: tuple[ArmId, ...] = ()  # the arms of `pool` that were not eligible
+    why: Why | None = None
 
     @property
     def arm(self) -> ArmId:

@@ -1,6 +1,5 @@
 """The model file: safetensors, with a JSON header and no pickle. docs/model-file.md describes it."""
 
-import dataclasses
 import hashlib
 from pathlib import Path
 from typing import Any
@@ -12,6 +11,7 @@ import safetensors.numpy
 
 from manyarm import models, rules
 from manyarm.engine.memory import CONTEXT_FIELD, ITEM_FIELD, Arm, Memory
+from manyarm.engine.visibility import Visibility
 from manyarm.errors import InputError
 from manyarm.features.columns import Columns
 from manyarm.features.encoder import Encoder
@@ -20,8 +20,10 @@ from manyarm.features.plain import Features, Untouched
 from manyarm.files import PathLike, replacing
 from manyarm.models.base import is_cache
 from manyarm.numerics.arrays import Array
+from manyarm.policies.guard import Guard
 from manyarm.policies.policy import Policy
-from manyarm.rules.base import new_tally
+from manyarm.rules.base import CRITICAL, new_tally
+from manyarm.situations import Situations
 from manyarm.training.report import Training
 
 FORMAT_VERSION = 1
@@ -30,6 +32,13 @@ FORMAT_VERSION = 1
 class _Part(msgspec.Struct):
     kind: str
     options: dict[str, Any]
+
+
+class _Guard(msgspec.Struct):
+    critical: list[dict[str, str]]
+    threshold: float
+    least: float
+    grow: bool
 
 
 class _Header(msgspec.Struct):
@@ -51,6 +60,9 @@ class _Header(msgspec.Struct):
     items: Columns | int
     column_names: dict[str, str] = {}
     training: Training | None = None
+    situations: Any = None
+    guard: _Guard | None = None
+    visibility: list[float] | None = None
 
 
 def save(memory: Memory, path: PathLike) -> None:
@@ -60,7 +72,7 @@ def save(memory: Memory, path: PathLike) -> None:
             f"{policy.name} is Python code, which a model file cannot hold. Pickle the bandit instead."
         )
     header = _Header(
-        model=_Part(type(policy.model).__name__, dataclasses.asdict(policy.model)),  # type: ignore[call-overload]
+        model=_Part(type(policy.model).__name__, _without_ontologies(vars(policy.model))),
         rule=_Part(type(policy.rule).__name__, policy.rule._asdict()),  # type: ignore[attr-defined]
         floor=policy.floor,
         objectives=None if policy.objectives is None else list(policy.objectives),
@@ -77,9 +89,16 @@ def save(memory: Memory, path: PathLike) -> None:
         items=_described(memory.items),
         column_names=memory.column_names,
         training=memory.training,
+        situations=policy.situations and policy.situations.to_plain(),
+        guard=_Guard(**_without_ontologies(policy.guard.options)) if policy.guard else None,
+        visibility=None if policy.visibility is None else list(policy.visibility),
     )
     arrays = {f"model.{name}": array for name, array in memory.learned.items() if not is_cache(name)}
     arrays["tally"] = memory.tally
+    if memory.visibility.counts.size:
+        arrays |= {f"visibility.{name}": array for name, array in vars(memory.visibility).items()}
+    if policy.guard and policy.guard.grow:
+        arrays["critical"] = memory.critical[: int(memory.tally[CRITICAL])]
     for name, maker in (("contexts", memory.contexts), ("items", memory.items)):
         if isinstance(maker, Encoder):
             arrays[name] = maker.scaling.stats
@@ -113,11 +132,16 @@ def load(path: PathLike) -> Memory:
 
 
 def _restored(header: _Header, arrays: dict[str, Array]) -> Memory:
+    situated: dict[str, Any] = (
+        {"ontologies": Situations.from_plain(header.situations)} if header.situations else {}
+    )
+    kind = getattr(models, header.model.kind)
     policy = Policy(
-        getattr(models, header.model.kind)(**header.model.options),
+        kind(**header.model.options, **situated if kind is models.Cases else {}),
         getattr(rules, header.rule.kind)(**header.rule.options),
         header.floor,
         header.objectives,
+        visibility=header.visibility,
         preset=header.preset,
         options=header.options,
     )
@@ -142,7 +166,10 @@ def _restored(header: _Header, arrays: dict[str, Array]) -> Memory:
         or arrays["tally"].shape != new_tally().shape
     ):
         raise ValueError("its arms do not fit its arrays")
+    if header.guard:
+        memory.guard_with(Guard.of(**situated, **msgspec.structs.asdict(header.guard)))
     memory.tally[:] = arrays["tally"]
+    _restore_lists_and_guard(memory, arrays)
     learned = {
         name.removeprefix("model."): array for name, array in arrays.items() if name.startswith("model.")
     }
@@ -152,6 +179,25 @@ def _restored(header: _Header, arrays: dict[str, Array]) -> Memory:
         if not is_cache(name) and array.shape != learned[name].shape:
             raise ValueError(f"{name} has the wrong shape")
     return memory
+
+
+def _restore_lists_and_guard(memory: Memory, arrays: dict[str, Array]) -> None:
+    if "visibility.counts" in arrays:
+        blank = memory.visibility
+        memory.visibility = own = Visibility(*(arrays[f"visibility.{name}"].copy() for name in vars(blank)))
+        if (own.counts.shape[:2], own.sums.shape) != (blank.counts.shape[:2], blank.sums.shape):
+            raise ValueError("its counts by slot have the wrong shape")
+    if memory.policy.guard:
+        tree, critical = memory.policy.guard.situations.tree, arrays.get("critical", memory.critical)
+        memory.critical = np.array(critical, np.int64).reshape(int(memory.tally[CRITICAL]), len(tree.roots))
+        inside = (tree.roots <= memory.critical) & (memory.critical < tree.ends[tree.roots])
+        if not (inside | (memory.critical == -1)).all():
+            raise ValueError("it has a critical situation that is out of range")
+
+
+def _without_ontologies(options: dict[str, Any]) -> dict[str, Any]:
+    """The model and the guard share them, and the header has them once."""
+    return {name: value for name, value in options.items() if name != "ontologies"}
 
 
 def _described(maker: Features) -> Columns | int:

@@ -15,7 +15,7 @@ from manyarm.decision import Decisions
 from manyarm.errors import InputError, shown
 from manyarm.features.encoder import Encoder
 from manyarm.features.hashed import Hashed
-from manyarm.features.plain import Features
+from manyarm.features.plain import Features, Untouched
 from manyarm.logs.log import Log
 from manyarm.logs.read import read_contexts, read_items
 from manyarm.logs.roles import AFFINITY
@@ -29,6 +29,7 @@ def decide(
 ) -> Decisions:
     memory = copied_memory(bandit)
     numbers, categories = _names(memory.contexts)
+    situations = memory.policy.situations
     frame, pools, affinities = read_contexts(
         source, text=categories, features=numbers, pool=pool, logged_pool=memory.column_names.get("pool")
     )
@@ -40,7 +41,10 @@ def decide(
         raise InputError(f"{source} has no rows.")
     if arms is not None or pools is None:
         pools = [tuple(arms or bandit.arms)] * rows
-    contexts = _as_model_takes(memory.contexts, pl.DataFrame(height=rows) if frame is None else frame, source)
+    frame = pl.DataFrame(height=rows) if frame is None else frame
+    # Ontologies read columns that the model may not.
+    named = situations and (memory.policy.model.situations or not isinstance(memory.contexts, Untouched))
+    contexts = frame if named else _as_model_takes(memory.contexts, frame, source)
     first_arms = [offered[0] if offered else "" for offered in pools]
     log = Log.from_arrays(contexts, first_arms, np.zeros(rows), 1.0, pools=pools)
     if items is not None:
@@ -65,7 +69,8 @@ def as_csv(decisions: Decisions) -> str:
     rows, slots = (np.indices(arms.shape) + 1).reshape(2, -1).tolist()
     chosen = arms.ravel().tolist()
     cells = {arm: f"'{arm}" if _FORMULA.match(str(arm)) else arm for arm in set(chosen)}
-    writer.writerows(zip(rows, slots, map(cells.get, chosen), propensities.ravel().tolist(), strict=True))
+    lines = zip(rows, slots, map(cells.get, chosen), propensities.ravel().tolist(), strict=True)
+    writer.writerows(line for line in lines if line[2] is not None)
     return text.getvalue()
 
 

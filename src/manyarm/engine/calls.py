@@ -46,6 +46,14 @@ def choose_one(pin: Pin[Bench], x: Floats, time: float, number: int, slots: int)
 
 
 @kernel
+def choose_among(pin: Pin[Bench], x: Floats, time: float, number: int, slots: int, places: Ints) -> None:
+    """As `choose_one`, from some of the pool's places."""
+    bench = pin.parts
+    key, event = derive(bench.agent.seed, number), Event(x, places, bench.roster, time, 0, 0)
+    draw_list(bench.agent, event, key, bench.places[:slots], bench.propensities)
+
+
+@kernel
 def learn_one(
     pin: Pin[Bench], x: Floats, time: float, place: int, reward: float, propensity: float, number: int
 ) -> bool:
@@ -64,18 +72,20 @@ def usable_outcome(bench: Bench, reward: float, propensity: float) -> bool:
 
 
 @kernel
-def weigh_one(pin: Pin[Bench], x: Floats, time: float) -> None:
+def weigh_one(pin: Pin[Bench], x: Floats, time: float, places: Ints) -> None:
     bench = pin.parts
-    event = Event(x, bench.pool, bench.roster, time, 0, 0)
+    event = Event(x, places, bench.roster, time, 0, 0)
     bench.agent.model.prepare_for(event)
     weigh(bench.agent, event)
 
 
 @kernel
-def score_one(pin: Pin[Bench], x: Floats, time: float, out: Floats) -> None:
+def score_one(pin: Pin[Bench], x: Floats, time: float, places: Ints, out: Floats) -> None:
+    """Each place's mean and, if `out` has a column for it, its deviation."""
     bench = pin.parts
-    event, model = Event(x, bench.pool, bench.roster, time, 0, 0), bench.agent.model
+    event, model = Event(x, places, bench.roster, time, 0, 0), bench.agent.model
     model.prepare_for(event)
-    for place in range(len(bench.pool)):
+    for place in range(len(places)):
         out[place, 0] = model.mean_of(event, place)
-        out[place, 1] = model.sd_of(event, place, 0.0)
+        if out.shape[1] > 1:
+            out[place, 1] = model.sd_of(event, place, 0.0)

@@ -11,14 +11,22 @@ from numpy import ndarray
 
 from manyarm.arms import ArmId, Arms, listed_ids
 from manyarm.decision import Decision
-from manyarm.engine.calls import Bench, choose_one, learn_one, score_one, usable_outcome, weigh_one
+from manyarm.engine.calls import (
+    Bench,
+    choose_among,
+    choose_one,
+    learn_one,
+    score_one,
+    usable_outcome,
+    weigh_one,
+)
 from manyarm.engine.memory import CONTEXT_FIELD, Memory
 from manyarm.engine.pools import Pool, vector_width
 from manyarm.engine.steps import Agent
-from manyarm.errors import LARGEST_VALUE, InputError
+from manyarm.errors import LARGEST_VALUE, InputError, shown
 from manyarm.features.encoder import Encoder
 from manyarm.features.plain import Features, Untouched, is_vector
-from manyarm.numerics.arrays import Floats
+from manyarm.numerics.arrays import Floats, Ints
 from manyarm.numerics.pinned import Pin
 from manyarm.policies.custom import CustomState
 
@@ -36,6 +44,12 @@ class Counter:
         self.handle = self._pin.handle
         self.choose_kernel: Callable[..., tuple[int, float]] = self._entry("choose_kernel", choose_one)
         self.learn_kernel: Callable[..., bool] = self._entry("learn_kernel", learn_one)
+        self._among_kernel = self._entry("_among_kernel", choose_among)
+        self._situations = memory.policy.situations
+        # The last situation, which a guard reads, and a model that keeps cases takes for its features.
+        self.last_concepts: list[int] = []
+        self._concepts = np.zeros((1, len(self._situations.names) if self._situations else 0))
+        self._cases_x = self._concepts[0] if memory.policy.model.situations else None
         self._weigh_kernel = self._entry("_weigh_kernel", weigh_one)
         self._score_kernel = self._entry("_score_kernel", score_one)
         self.default_pool: Pool | None = None
@@ -72,11 +86,27 @@ class Counter:
         same = last is not None and last.given is given and (last.ids is ids or _same_ids(last.ids, ids))
         return last if last is not None and same else Pool(ids, given)
 
+    def situated(self, context: Any, time: float, situation: Any) -> Any:
+        """Take note of the situation, and return what the model reads. Call it before `seat`."""
+        if self._situations is None:
+            if situation is not None:
+                raise InputError(
+                    f"situation is given, but {self.memory.policy.name} has no ontologies to read it."
+                )
+            return context
+        if not (situation is None or isinstance(situation, Mapping)):
+            raise InputError(
+                f"situation is {shown(situation)}: give a mapping such as {{'place': 'office'}}."
+            )
+        self.last_concepts = self._situations.concepts(context if situation is None else situation, time)
+        self._concepts[0] = self.last_concepts
+        return context if self._cases_x is None else self._cases_x
+
     def seat(self, pool: Pool, context: Any) -> Floats:
         """Lay out the bench for this pool, and return the context's features."""
         memory = self.memory
         if pool is self._seated_pool:
-            return memory.contexts.vector(context)
+            return context if self._cases_x is not None else memory.contexts.vector(context)
         if pool is not self.pool:
             self.pool, self._item_matrix, self._homed = pool, None, {}
             self.ready_pool = self._seated_pool = None
@@ -93,15 +123,28 @@ class Counter:
             self.bench.agent.model.introduce(lambda _: context, pool.ids, memory.policy.objectives)
         return x
 
-    def shares(self, pool: Pool, context: Any, time: float) -> list[float]:
-        x = self.seat(pool, context)
-        self._weigh_kernel(self.handle, x, time)
-        return np.minimum(self.bench.agent.desk.shares[: len(pool)], 1.0).tolist()  # type: ignore[no-any-return]
+    def shares(self, pool: Pool, context: Any, time: float, places: Ints) -> list[float]:
+        """Places that are not given have none."""
+        x, shares = self.seat(pool, context), np.zeros(len(pool))
+        self._weigh_kernel(self.handle, x, time, places)
+        shares[places] = np.minimum(self.bench.agent.desk.shares[: len(places)], 1.0)
+        return shares.tolist()
+
+    def choose_among(self, x: Floats, time: float, slots: int, places: Ints) -> list[tuple[int, float]]:
+        """Each slot's place and propensity. The pool must be seated."""
+        slots = min(slots, len(places))
+        self._among_kernel(self.handle, x, time, self.memory.decisions, slots, places)
+        return list(zip(self.bench.places[:slots].tolist(), self.bench.propensities.tolist(), strict=False))
 
     def scores(self, pool: Pool, context: Any, time: float) -> list[list[float]]:
         x, out = self.seat(pool, context), np.empty((len(pool), 2))
-        self._score_kernel(self.handle, x, time, out)
+        self._score_kernel(self.handle, x, time, self.bench.pool, out)
         return out.tolist()
+
+    def means(self, pool: Pool, context: Any, time: float, places: Ints) -> Floats:
+        x, out = self.seat(pool, context), np.empty((len(places), 1))
+        self._score_kernel(self.handle, x, time, places, out)
+        return out[:, 0]
 
     def learn_usual(self, decision: Decision, reward: float) -> bool:
         """Learn one number about a known arm of the last pool, or return False having changed nothing."""
@@ -150,6 +193,8 @@ class Counter:
     ) -> None:
         """Learn each slot's (place, rewards, propensity). Whatever can fail comes before anything changes."""
         memory = self.memory
+        if memory.make_critical_room(len(slots)):
+            self.reset()
         x = self.seat(pool, context)
         features = pool.features(memory) if isinstance(memory.items, Encoder) else None
         contexts, items, arms = memory.contexts, memory.items, []
@@ -190,7 +235,7 @@ class Counter:
         self._homed.update((pool.ids[place], (place, pool.ids[place])) for place in homed)
         # With no item features to count, nothing but the context stands between a reward and the kernel.
         no_items = features is None or (memory.items.width == 1 and all(it is None for it in features))
-        single = memory.policy.compiled and len(self.bench.rewards) == 1
+        single = memory.policy.compiled and self._situations is None and len(self.bench.rewards) == 1
         if no_items and single and pool.given is None and (self._noted or pool is self.default_pool):
             self._settled_ids = pool.ids
 
@@ -203,7 +248,13 @@ class Counter:
 
     def _make_room(self, contexts: Features, items: Features, arms: list[str]) -> None:
         same_items, matrix, noted = items is self.memory.items, self._item_matrix, self._noted
+        same_contexts, learned = contexts is self.memory.contexts, self.memory.learned
         self.memory.make_room(contexts, items, arms)
+        if same_items and same_contexts and learned is self.memory.learned and self.pool:
+            # Laying out a large pool again for each new arm would take time in the square of its size.
+            for text in arms:
+                self.bench.roster.homes[self.pool.places[text]] = self.memory.homes[text]
+            return
         self.reset()
         self._item_matrix, self._noted = matrix if same_items else None, noted
 
@@ -213,7 +264,7 @@ class Counter:
             table = pool.features(memory) if memory.policy.model.reads_items else None
             self._item_matrix = memory.items.matrix(table, len(pool))
         if self._agent is None or len(self._agent.desk.shares) < len(pool):
-            self._agent = memory.agent(len(pool))
+            self._agent = memory.agent(len(pool), self._concepts)
         self.bench = Bench(
             self._agent,
             pool.roster(memory, self._item_matrix),
@@ -236,6 +287,7 @@ class Counter:
     def _mark_ready(self) -> None:
         memory = self.memory
         plain = isinstance(memory.contexts, Untouched) and not isinstance(memory.items, Encoder)
+        plain = plain and self._situations is None
         self._seated_pool = self.pool if memory.policy.compiled and not memory.untaught else None
         self.ready_pool = self._seated_pool if plain else None
 

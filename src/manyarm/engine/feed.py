@@ -48,8 +48,10 @@ class Feed:
         if self._affinities:
             stand_ins = dict.fromkeys(self._affinities, 0.0)
             self._features = [flattened(ITEM_FIELD, features) | stand_ins for features in self._features]
-        check_takes(memory.policy, first.contexts)
-        width = first.contexts.shape[1] if isinstance(first.contexts, np.ndarray | SparseRows) else None
+        self._concepts: tuple[Chunk, Floats] | None = None
+        contexts = self._contexts(first[:0] if memory.policy.model.situations else first)
+        check_takes(memory.policy, contexts)
+        width = contexts.shape[1] if isinstance(contexts, np.ndarray | SparseRows) else None
         memory.adopt(width, vector_width(self._features))
         self._raw_items: tuple[Features, Floats] | None = None
 
@@ -81,6 +83,7 @@ class Feed:
         """
         memory, rows = self.memory, len(chunk)
         counting = counting and not memory.policy.model.sets_own_units
+        memory.make_critical_room(rows)
         contexts = memory.contexts.admitting(chunk.contexts, rows)
         if counting and isinstance(contexts, Encoder):
             contexts.observe(contexts.raw(chunk.contexts, rows))
@@ -101,7 +104,7 @@ class Feed:
 
     def events(self, chunk: Chunk) -> Events:
         memory, pools = self.memory, self.log.pools
-        x = memory.contexts.matrix(chunk.contexts, len(chunk))
+        x = memory.contexts.matrix(self._contexts(chunk), len(chunk))
         times = np.empty(0) if chunk.times is None else writable(chunk.times)
         raw = self.item_table(memory.items)
         if not self._affinities:
@@ -119,6 +122,20 @@ class Feed:
         roster = Roster(np.tile(homes, len(chunk)), np.tile(keys, len(chunk)), items)
         return Events(x, times, rows, starts, members, roster)
 
+    def concepts(self, chunk: Chunk) -> Floats | None:
+        """Each row's situation, for a policy that has ontologies."""
+        if (situations := self.memory.policy.situations) is None:
+            return None
+        if self._concepts is None or self._concepts[0] is not chunk:
+            self._concepts = (
+                chunk,
+                situations.table(chunk.contexts, chunk.times, len(chunk)).astype(np.float64),
+            )
+        return self._concepts[1]
+
+    def _contexts(self, chunk: Chunk) -> Any:
+        return self.concepts(chunk) if self.memory.policy.model.situations else chunk.contexts
+
     def logged(self, chunk: Chunk) -> Logged:
         places = self.log.pools.places(chunk.pools, chunk.arms)
         return Logged(writable(places), self.rewards(chunk.rewards))
@@ -131,7 +148,7 @@ class Feed:
         return rewards
 
     def agent(self, chunk: Chunk) -> Agent:
-        agent = self.memory.agent(self.largest_pool)
+        agent = self.memory.agent(self.largest_pool, self.concepts(chunk))
         if isinstance(agent.model, CustomState):
             agent.model.introduce(
                 lambda row: _context_at(chunk, row), self.pool.ids, self.memory.policy.objectives
@@ -175,10 +192,14 @@ class Feed:
             self.memory.note_arms(arms if self.memory.declared else [arms[arm] for arm in latest])
 
     def choices(self, slots: int) -> tuple[Ints, Floats]:
-        """For each row and slot, an index into the log's arms, and its propensity."""
-        if len(self.log) and self.log.pools.sizes.min() < slots and self.log.pool_sizes.min() < slots:
-            raise InputError(f"k is {slots}, but a pool has only {self.log.pool_sizes.min()} arms.")
-        entries, propensities = np.empty((len(self.log), slots), np.int64), np.empty((len(self.log), slots))
+        """For each row and slot, an index into the log's arms, and its propensity.
+
+        Slots past the end of a row's pool have -1 and NaN.
+        """
+        shape = len(self.log), min(slots, self.largest_pool)
+        entries, propensities = np.empty(shape, np.int64), np.empty(shape)
+        if shape[1] > 1:
+            entries[:], propensities[:] = -1, np.nan
         done = 0
         for chunk in self.batches():
             rows = slice(done, done + len(chunk))
@@ -188,7 +209,13 @@ class Feed:
             )
             done += len(chunk)
         self.memory.decisions += done
-        return entries % len(self.pool) if self._affinities else entries, propensities
+        return np.fmod(entries, len(self.pool)) if self._affinities else entries, propensities
+
+    def count_unknown(self) -> None:
+        for chunk in self.batches():
+            if (concepts := self.concepts(chunk)) is None:
+                return
+            self.memory.count_unknown(np.count_nonzero(concepts < 0.0, axis=0))
 
     def shares(self, chunk: Chunk) -> Floats:
         """Each row's probabilities, by place in its pool."""
@@ -235,7 +262,7 @@ class Feed:
 
     def _raw(self, chunk: Chunk) -> tuple[Floats, Floats]:
         """The contexts and the items that were shown, before scaling."""
-        return self.memory.contexts.raw(chunk.contexts, len(chunk)), self._shown_items(
+        return self.memory.contexts.raw(self._contexts(chunk), len(chunk)), self._shown_items(
             self.memory.items, chunk
         )
 

@@ -11,7 +11,7 @@ from manyarm.numerics.events import Events, event_at
 from manyarm.numerics.jit import loop
 from manyarm.numerics.random import ACCEPTANCE, DEPLOYMENT, LEARNING, derive, uniform
 from manyarm.rules.base import count_reward
-from manyarm.rules.greedy import picks_best
+from manyarm.rules.best import picks_best
 
 
 class Logged(NamedTuple):

@@ -1,23 +1,26 @@
 """All that a bandit knows, which is what is copied and saved, and how it makes room for more."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from manyarm.arms import ArmId
 from manyarm.engine.steps import Agent
+from manyarm.engine.visibility import Visibility
 from manyarm.errors import InputError
 from manyarm.features.columns import CONTEXT_LIMITS, ITEM_LIMITS, Columns, Limits
 from manyarm.features.encoder import Encoder
 from manyarm.features.hashed import Hashed
 from manyarm.features.plain import Features, Untouched
 from manyarm.models.base import Layout, Learned, forget
-from manyarm.numerics.arrays import Floats
+from manyarm.numerics.arrays import Floats, Ints, padded
 from manyarm.numerics.events import BLANK
+from manyarm.policies.guard import Guard
 from manyarm.policies.policy import Policy
-from manyarm.rules.base import COUNT, desk_for, new_tally
+from manyarm.rules.base import COUNT, CRITICAL, desk_for, new_tally
+from manyarm.rules.guarded import EPSILON, Guarded, Watch
 from manyarm.training.report import Training
 
 CONTEXT_FIELD, ITEM_FIELD = "context", "item features"
@@ -45,12 +48,27 @@ class Memory:
     last_removal: int = 0  # how many decisions had been made by then
     column_names: dict[str, str] = field(default_factory=dict)  # those of the logs that it was fitted to
     training: Training | None = None
+    visibility: Visibility = field(default_factory=Visibility)
+    # The guard's critical situations, with room for more. The tally has how many there are.
+    critical: Ints = field(default_factory=lambda: np.empty((0, 0), np.int64))
+    unknown: dict[str, int] = field(default_factory=dict)  # for each ontology; it is not saved
 
     @classmethod
     def new(cls, policy: Policy, seed: int, declared: bool) -> Self:
         memory = cls(policy, seed, declared)
         memory.learned = policy.model.start(memory.layout(), {})
+        memory.guard_with(policy.guard)
         return memory
+
+    def guard_with(self, guard: Guard | None) -> None:
+        self.policy = replace(self.policy, guard=guard)
+        if guard:
+            self.critical = np.array(guard.critical, np.int64).reshape(-1, len(guard.situations.names))
+            self.tally[CRITICAL] = len(guard.critical)
+
+    @property
+    def slot_shares(self) -> Sequence[float] | Floats:
+        return self.policy.visibility or self.visibility.shares
 
     @property
     def untaught(self) -> bool:
@@ -73,10 +91,33 @@ class Memory:
             item_numbers=items.unscaled,
         )
 
-    def agent(self, pool_size: int) -> Agent:
-        """The policy as kernels take it, for one thread."""
-        state = self.policy.model.bind(self.learned, self.seed)
-        return Agent(state, self.policy.rule, desk_for(pool_size, self.tally), self.policy.floor, self.seed)
+    def agent(self, pool_size: int, concepts: Floats | None) -> Agent:
+        """The policy as kernels take it, for one thread. A guard needs the `concepts` of each event."""
+        policy, desk = self.policy, desk_for(pool_size, self.tally)
+        state = policy.model.bind(self.learned, self.seed)
+        if policy.guard is None:
+            return Agent(state, policy.rule, desk, policy.floor, self.seed)
+        guarded = Guarded(policy.rule, policy.floor, self.watch(concepts), np.zeros(pool_size))
+        return Agent(state, guarded, desk, 0.0, self.seed)
+
+    def watch(self, concepts: Floats | None) -> Watch:
+        guard = self.policy.guard
+        assert guard is not None
+        assert concepts is not None
+        options = guard.threshold, guard.least, guard.grow
+        return Watch(guard.situations.tree, self.critical, concepts, *options, np.zeros(EPSILON + 1))
+
+    def make_critical_room(self, rows: int) -> bool:
+        """Let each of so many rows become a critical situation. Returns whether the table has moved."""
+        needed = int(self.tally[CRITICAL]) + rows
+        if moved := bool(self.policy.guard and self.policy.guard.grow and needed > len(self.critical)):
+            self.critical = padded(self.critical, 2 * needed, self.critical.shape[1])
+        return moved
+
+    def count_unknown(self, counts: Iterable[int]) -> None:
+        assert self.policy.situations is not None
+        for name, count in zip(self.policy.situations.names, counts, strict=True):
+            self.unknown[name] = self.unknown.get(name, 0) + int(count)
 
     def adopt(self, context_width: int | None, item_width: int | None) -> bool:
         """Until something is learned, take contexts and items as they come: arrays of these widths, or not.

@@ -1,7 +1,9 @@
 """One step, written once: beliefs, then a distribution, then the one sampler."""
 
+import math
 from typing import NamedTuple
 
+from manyarm.engine.greedy_lists import draw_slots, score_pool
 from manyarm.numerics.arrays import Floats, Ints
 from manyarm.numerics.beliefs import Beliefs
 from manyarm.numerics.events import Event
@@ -43,15 +45,27 @@ def sample(shares: Floats, draw: float) -> int:
 
 @pasted
 def draw_list(agent: Agent, event: Event, key: int, entries: Ints, propensities: Floats) -> None:
-    """Fill each slot from the arms that the slots before it left. Arms are given as entries of the roster."""
+    """Fill each slot from the arms that the slots before it left, while any are.
+
+    Arms are given as entries of the roster.
+    """
     agent.model.prepare_for(event)
-    pool = event.pool
-    for slot in range(len(entries)):
+    pool, slots = event.pool, min(len(entries), len(event.pool))
+    blind = agent.rule.blind_share(event, agent.desk) if slots > 1 else math.nan
+    if not math.isnan(blind):
+        wanted, blind = min(slots + 1, len(pool)), agent.floor + (1.0 - agent.floor) * blind
+        score_pool(agent.model, event, agent.desk, wanted)
+        means, leaders = agent.desk.shares[: len(pool)], agent.desk.spots[:wanted]
+        draw_slots(means, leaders, blind, key, entries[:slots], propensities)
+        for slot in range(slots):
+            entries[slot] = pool[entries[slot]]
+        slots = 0
+    for slot in range(slots):
         weigh(agent, Event(event.x, pool, event.roster, event.time, event.row, 0))
         shares = agent.desk.shares[: len(pool)]
         place = sample(shares, uniform(key, slot))
         entries[slot], propensities[slot] = pool[place], min(shares[place], 1.0)
-        if slot + 1 < len(entries):
+        if slot + 1 < slots:
             left = agent.desk.unused[: len(pool) - 1]
             for other in range(len(left)):
                 left[other] = pool[other + (other >= place)]
@@ -67,5 +81,6 @@ def picks(agent: Agent, event: Event, place: int, key: int) -> bool:
 
 @pasted
 def teach(agent: Agent, event: Event, place: int, rewards: Floats, propensity: float) -> None:
+    agent.rule.learn_from(agent.model, event, agent.desk, place, rewards[0], propensity)
     agent.model.update_on(event, place, rewards, propensity)
     count_reward(agent.desk.tally, rewards[0])

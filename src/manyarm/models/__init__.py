@@ -3,6 +3,7 @@
 from manyarm.models.adaptive import Adaptive
 from manyarm.models.base import Model
 from manyarm.models.bootstrap import Bootstrap
+from manyarm.models.cases import Cases
 from manyarm.models.counts import BetaBernoulli, Counts
 from manyarm.models.hybrid import Hybrid
 from manyarm.models.kalman import KalmanBank
@@ -17,6 +18,7 @@ __all__ = [
     "Adaptive",
     "BetaBernoulli",
     "Bootstrap",
+    "Cases",
     "Counts",
     "Hybrid",
     "KalmanBank",

@@ -16,6 +16,7 @@ from manyarm.errors import LARGEST_VALUE, InputError
 from manyarm.numerics.arrays import Array, Floats, Ints, aligned_zeros
 from manyarm.numerics.beliefs import Beliefs, Spread
 from manyarm.numerics.events import BLANK, Events
+from manyarm.situations import Situations
 
 Learned: TypeAlias = dict[str, Array]
 # Cuts rows `start` to `stop` into blocks, each with beliefs worked out for all its rows at once.
@@ -82,6 +83,11 @@ class Model(ABC):
     @property
     def only_key(self) -> str | None:
         """The one key of the context that the model reads, as a category."""
+        return None
+
+    @property
+    def situations(self) -> Situations | None:
+        """If it has these, its features are the numbers of a context's concepts, or -1 if unknown."""
         return None
 
     @property

@@ -13,7 +13,7 @@ from manyarm.numerics.arrays import Floats
 from manyarm.numerics.jit import kernel, slow_step, step
 
 # Streams: the separate uses of one event's key. Slot i of a list draws from stream i.
-ACCEPTANCE, LEARNING, DEPLOYMENT, WEIGHT_DRAWS, FLOOR = -1, -2, -3, -4, -5
+ACCEPTANCE, LEARNING, DEPLOYMENT, WEIGHT_DRAWS, FLOOR, SEEN = -1, -2, -3, -4, -5, -6
 
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 _FIRST = np.uint64(0xBF58476D1CE4E5B9)

@@ -1,10 +1,15 @@
 """Policies: `Policy`, and the named presets."""
 
+from manyarm.policies.guard import Guard
 from manyarm.policies.policy import Policy
 from manyarm.policies.presets import (
     auto,
     best_fixed,
     bootstrap,
+    contextual_epsilon,
+    eg_greedy,
+    epsilon_decreasing,
+    epsilon_first,
     epsilon_greedy,
     hybrid_epsilon_greedy,
     hybrid_linucb,
@@ -41,12 +46,17 @@ from manyarm.policies.trained_presets import (
 )
 
 __all__ = [
+    "Guard",
     "Policy",
     "auto",
     "best_fixed",
     "bootstrap",
     "cb",
+    "contextual_epsilon",
     "dual_bandit",
+    "eg_greedy",
+    "epsilon_decreasing",
+    "epsilon_first",
     "epsilon_greedy",
     "hybrid_epsilon_greedy",
     "hybrid_linucb",

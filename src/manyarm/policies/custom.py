@@ -77,3 +77,10 @@ class AsGiven(Rule):
                 f"{field} gave {shown(shares.tolist())}: give {len(arms)} probabilities that sum to 1."
             )
         desk.shares[: len(arms)] = shares / shares.sum()
+
+    def weigh_safely(self, model: Beliefs, event: Event, desk: Desk) -> None:
+        """With no scores to go by, the likeliest arms."""
+        self.weigh_pool(model, event, desk)
+        shares = desk.shares[: len(event.pool)]
+        likeliest = shares == shares.max()
+        shares[:] = likeliest / likeliest.sum()

@@ -4,9 +4,15 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
+
 from manyarm.errors import InputError, shown, within
 from manyarm.models import BetaBernoulli, Model
+from manyarm.numerics.arrays import floats
+from manyarm.policies.custom import CustomModel
+from manyarm.policies.guard import Guard
 from manyarm.rules import Rule, Thompson
+from manyarm.situations import Situations
 
 
 @dataclass(frozen=True, repr=False)
@@ -14,13 +20,16 @@ class Policy:
     """`floor` is the share of decisions that are made uniformly at random, whatever the rule says.
 
     With `objectives`, a reward is a mapping with those keys. The model learns them all, and the rule pursues
-    the first.
+    the first. A `guard` scales exploration down near critical situations. `visibility` is the chance that
+    each slot of a list is looked at; without it, that is learned.
     """
 
     model: Model
     rule: Rule
     floor: float = 0.0
     objectives: Sequence[str] | None = None
+    guard: Guard | None = field(default=None, kw_only=True)
+    visibility: Sequence[float] | None = field(default=None, kw_only=True)
     # For a preset: its name, and the options that its user set.
     preset: str | None = field(default=None, compare=False, kw_only=True)
     options: Mapping[str, Any] = field(default_factory=dict, compare=False, kw_only=True)
@@ -53,6 +62,22 @@ class Policy:
             ):
                 raise InputError(f"objectives is {shown(self.objectives)}: give a list of distinct names.")
             object.__setattr__(self, "objectives", names)
+        if not isinstance(self.guard, Guard | None):
+            raise InputError(f"guard is {shown(self.guard)}: make one with manyarm.policies.Guard.of.")
+        if self.guard and self.model.situations not in (None, self.guard.situations):
+            raise InputError("The guard and the model have different ontologies: give both the same.")
+        if self.visibility is not None:
+            shares = np.atleast_1d(floats("visibility", self.visibility, 0, 1)).tolist() or [0.0]
+            checked = [within("visibility", share, 0.0, 1.0, above=True) for share in shares]
+            object.__setattr__(self, "visibility", tuple(checked))
+
+    @property
+    def situations(self) -> Situations | None:
+        return self.guard.situations if self.guard else self.model.situations
+
+    @property
+    def allows_for_slots(self) -> bool:
+        return not isinstance(self.model, CustomModel) and self.visibility != (1.0,)
 
     @property
     def compiled(self) -> bool:
@@ -68,7 +93,7 @@ class Policy:
     def spec(self) -> str:
         """For a preset, the text that makes this policy again."""
         options = ",".join(
-            f"{name}={'+'.join(value) if isinstance(value, list | tuple) else value}"
+            f"{name}={'+'.join(map(str, value)) if isinstance(value, list | tuple) else value}"
             for name, value in self.options.items()
         )
         return f"{self.name}:{options}" if options else self.name

@@ -1,12 +1,14 @@
-"""The named policies. Each is a model and a rule, and also takes `floor` and `objectives`."""
+"""The named policies. Each is a model and a rule, and also takes the `Shared` options."""
 
-from collections.abc import Sequence
-from typing import TypedDict, Unpack
+from collections.abc import Mapping, Sequence
+from typing import Any, TypedDict, Unpack
 
+from manyarm.errors import within
 from manyarm.models import (
     Adaptive,
     BetaBernoulli,
     Bootstrap,
+    Cases,
     Counts,
     Hybrid,
     KalmanBank,
@@ -17,9 +19,19 @@ from manyarm.models import (
     Sparse,
     Warm,
 )
+from manyarm.policies.guard import THRESHOLD, Guard
 from manyarm.policies.policy import Policy
 from manyarm.policies.specs import preset
-from manyarm.rules import UCB, EpsilonGreedy, Optimistic, SquareCB, Thompson
+from manyarm.rules import (
+    UCB,
+    EGGreedy,
+    EpsilonDecreasing,
+    EpsilonFirst,
+    EpsilonGreedy,
+    Optimistic,
+    SquareCB,
+    Thompson,
+)
 
 DEFAULT_FLOOR = 0.02
 _AUTO_FLOOR = 0.001
@@ -32,6 +44,7 @@ _PRECISIONS = (0.1, 1.0, 10.0)
 class Shared(TypedDict, total=False):
     floor: float
     objectives: Sequence[str] | None
+    visibility: Sequence[float] | None
 
 
 @preset()
@@ -57,6 +70,49 @@ def best_fixed(**shared: Unpack[Shared]) -> Policy:
 def epsilon_greedy(epsilon: float = 0.1, **shared: Unpack[Shared]) -> Policy:
     """Context-free epsilon-greedy."""
     return Policy(Counts(), EpsilonGreedy(epsilon), **shared)
+
+
+@preset()
+def epsilon_first(epsilon: float = 0.1, horizon: int = 10_000, **shared: Unpack[Shared]) -> Policy:
+    """Context-free: any arm for the first `epsilon` of `horizon` rewards, and then the best."""
+    return Policy(Counts(), EpsilonFirst(epsilon, horizon), **shared)
+
+
+@preset()
+def epsilon_decreasing(epsilon0: float = 1000.0, **shared: Unpack[Shared]) -> Policy:
+    """Context-free epsilon-greedy, with an epsilon of `epsilon0` over the number of rewards."""
+    return Policy(Counts(), EpsilonDecreasing(epsilon0), **shared)
+
+
+@preset()
+def eg_greedy(
+    lowest: float = 0.06, highest: float = 0.51, horizon: int = 10_000, **shared: Unpack[Shared]
+) -> Policy:
+    """Context-free epsilon-greedy, which learns its epsilon by exponentiated gradient."""
+    return Policy(Counts(), EGGreedy(lowest, highest, horizon), **shared)
+
+
+@preset()
+def contextual_epsilon(
+    ontologies: Any = None,
+    critical: Sequence[Mapping[str, Any]] | str = (),
+    threshold: float = THRESHOLD,
+    min_epsilon: float = 0.0,
+    max_epsilon: float = 0.5,
+    grow: bool = False,
+    neighbours: int = Cases.neighbours,
+    half_life: float | None = Cases.half_life,
+    prior: float = Cases.prior,
+    signals: tuple[float, ...] | None = None,
+    **shared: Unpack[Shared],
+) -> Policy:
+    """Bouneffouf et al. 2012: the best arms of the most similar past situations, and less exploration the
+    nearer a situation is to a critical one."""
+    most = within("max_epsilon", max_epsilon, 0.0, 1.0)
+    least = within("min_epsilon", min_epsilon, 0.0, most) / (most or 1.0)
+    guard = Guard.of(ontologies, critical, threshold, least, grow)
+    model = Cases(guard.situations, neighbours, half_life, prior, signals)
+    return Policy(model, EpsilonGreedy(most), guard=guard, **shared)
 
 
 @preset(alpha=_ALPHAS)

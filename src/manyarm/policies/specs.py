@@ -3,18 +3,21 @@
 import copy
 import functools
 import inspect
+import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple, ParamSpec, TypeAlias
 
 from manyarm.errors import InputError, shown, unknown_name
+from manyarm.policies import guard as guards
 from manyarm.policies.custom import AsGiven, CustomModel, CustomPolicy
+from manyarm.policies.guard import Guard
 from manyarm.policies.policy import Policy
 
 P = ParamSpec("P")
 PolicyLike: TypeAlias = str | Policy | CustomPolicy | Callable[[], Any]
-_SHARED_OPTIONS = ("floor", "objectives")
-_TEXT_OPTIONS = ("by", "objectives")
+_SHARED_OPTIONS = ("floor", "objectives", "visibility", *guards.OPTIONS)
+_TEXT_OPTIONS, _LIST_OPTIONS = ("by", "objectives", "ontologies", "critical"), ("visibility", "signals")
 
 
 class Preset(NamedTuple):
@@ -38,7 +41,13 @@ def preset(*also: str, **grids: Sequence[float]) -> Callable[[Callable[P, Policy
             for option in named.keys() - {*own, *also, *_SHARED_OPTIONS}:
                 raise unknown_name(f"{name} option", option, [*own, *also, *_SHARED_OPTIONS])
             options = dict(zip(own, values, strict=False)) | named
-            return replace(function(*values, **named), preset=name, options=options)
+            guarding: dict[str, Any] = {
+                key: named.pop(key) for key in guards.OPTIONS if key in named and key not in own
+            }
+            if guarding and "ontologies" in own:
+                raise InputError(f"{name} has a guard of its own: set min_epsilon in place of least.")
+            policy = replace(function(*values, **named), preset=name, options=_printable(options))
+            return replace(policy, guard=Guard.of(**guarding)) if guarding else policy
 
         PRESETS[name] = Preset(make, grids)
         return make
@@ -46,9 +55,20 @@ def preset(*also: str, **grids: Sequence[float]) -> Callable[[Callable[P, Policy
     return register
 
 
+def _printable(options: dict[str, Any]) -> dict[str, Any]:
+    """Ontologies and situations that were given as objects have no text. The policy's guard keeps them."""
+    return {
+        name: os.fspath(value) if isinstance(value, os.PathLike) else value
+        for name, value in options.items()
+        if name not in ("ontologies", "critical") or isinstance(value, str | os.PathLike)
+    }
+
+
 def with_options(policy: Policy, **options: Any) -> Policy:
     if policy.preset in PRESETS:
-        return PRESETS[policy.preset].make(**{**policy.options, **options})
+        situated = {"ontologies": policy.situations, "critical": ()} if policy.guard else {}
+        made = PRESETS[policy.preset].make(**{**policy.options, **situated, **options})
+        return replace(made, guard=policy.guard, options={**policy.options, **options})
     return replace(policy, **options, options={**policy.options, **options})
 
 
@@ -83,7 +103,10 @@ def _parsed(spec: str) -> Policy:
             raise InputError(
                 f"In policy {shown(spec)}, write each option once, as name=value: {shown(setting)}."
             )
-        options[option] = value if option in _TEXT_OPTIONS else _number(value)
+        if option in _LIST_OPTIONS:
+            options[option] = list(map(_number, value.split("+")))
+        else:
+            options[option] = value if option in _TEXT_OPTIONS else _number(value)
     return PRESETS[name].make(**options)
 
 

@@ -23,9 +23,11 @@ _trained_preset = preset("l2", "clip", "landmarks", "iterations", "width")
 
 def _policy(options: Options, **loss: Any) -> Policy:
     own: dict[str, Any] = dict(options)
-    floor, objectives = own.pop("floor", DEFAULT_FLOOR), own.pop("objectives", None)
+    shared: dict[str, Any] = {"floor": DEFAULT_FLOOR} | {
+        name: own.pop(name) for name in Shared.__annotations__ if name in own
+    }
     width = within("width", own.pop("width", 0.0), 0.0)
-    return Policy(Trained(**loss, **own), Thompson(width) if width else EpsilonGreedy(0.0), floor, objectives)
+    return Policy(Trained(**loss, **own), Thompson(width) if width else EpsilonGreedy(0.0), **shared)
 
 
 @_trained_preset

@@ -3,7 +3,18 @@
 from manyarm.rules.base import Rule
 from manyarm.rules.greedy import UCB, EpsilonGreedy
 from manyarm.rules.optimistic import Optimistic
+from manyarm.rules.schedules import EGGreedy, EpsilonDecreasing, EpsilonFirst
 from manyarm.rules.squarecb import SquareCB
 from manyarm.rules.thompson import Thompson
 
-__all__ = ["UCB", "EpsilonGreedy", "Optimistic", "Rule", "SquareCB", "Thompson"]
+__all__ = [
+    "UCB",
+    "EGGreedy",
+    "EpsilonDecreasing",
+    "EpsilonFirst",
+    "EpsilonGreedy",
+    "Optimistic",
+    "Rule",
+    "SquareCB",
+    "Thompson",
+]

@@ -1,5 +1,6 @@
 """What every rule provides. A rule is a named tuple of floats, so that kernels can take it."""
 
+import math
 from typing import ClassVar, NamedTuple
 
 import numpy as np
@@ -9,9 +10,12 @@ from manyarm.numerics.beliefs import MOST_DRAWS, Beliefs, Spread
 from manyarm.numerics.events import Event
 from manyarm.numerics.jit import method, step
 from manyarm.numerics.random import uniform
+from manyarm.rules.best import weigh_best
 
 # What `Desk.tally` holds: sums of the first objective's rewards, measured from the first of them.
-COUNT, _ORIGIN, _SUM, _SQUARES = range(4)
+# Then come the number of critical situations, and EG-greedy's weight for each of its candidates.
+COUNT, _ORIGIN, _SUM, _SQUARES, CRITICAL, LOG_WEIGHTS = range(6)
+CANDIDATES = 10
 _WORK_ROWS = 32
 
 
@@ -26,7 +30,7 @@ class Desk(NamedTuple):
 
 
 def new_tally() -> Floats:
-    return np.zeros(_SQUARES + 1)
+    return np.zeros(LOG_WEIGHTS + CANDIDATES)
 
 
 @step
@@ -62,6 +66,22 @@ class Rule:
     def weigh_pool(self, model: Beliefs, event: Event, desk: Desk) -> None:
         """Write each place's probability into `desk.shares`."""
         raise NotImplementedError
+
+    @method
+    def weigh_safely(self, model: Beliefs, event: Event, desk: Desk) -> None:
+        """The same, where nothing may be explored."""
+        weigh_best(model, event, desk.shares, 0.0, 0.0)
+
+    @method
+    def blind_share(self, event: Event, desk: Desk) -> float:
+        """For a rule that plays the highest mean or else any arm, the chance of the latter. Else NaN."""
+        return math.nan
+
+    @method
+    def learn_from(
+        self, model: Beliefs, event: Event, desk: Desk, place: int, reward: float, propensity: float
+    ) -> None:
+        """Take note of an outcome, before the model does."""
 
     @method
     def picks_place(self, model: Beliefs, event: Event, desk: Desk, place: int, key: int) -> bool:

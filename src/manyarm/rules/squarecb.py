@@ -10,7 +10,7 @@ from manyarm.errors import within
 from manyarm.numerics.beliefs import Beliefs, Spread
 from manyarm.numerics.events import Event
 from manyarm.rules.base import COUNT, Desk, Rule, reward_variance
-from manyarm.rules.greedy import weigh_best
+from manyarm.rules.best import weigh_best
 
 
 class _SquareCBFields(NamedTuple):
@@ -28,7 +28,7 @@ class SquareCB(_SquareCBFields, Rule):
 
     def weigh_pool(self, model: Beliefs, event: Event, desk: Desk) -> None:
         size = len(event.pool)
-        weigh_best(model, event, desk, 0.0, 0.0)
+        weigh_best(model, event, desk.shares, 0.0, 0.0)
         means = desk.work[0]
         best = -math.inf
         for place in range(size):

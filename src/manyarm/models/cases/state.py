@@ -1,0 +1,224 @@
+"""What the case base believes, and how it learns one row.
+
+An arm's mean in the nearest case is drawn towards its mean in the next nearest, that towards its mean in all
+situations, and that towards the mean of all arms. The paper uses the nearest case's raw rate alone.
+
+Nothing is faded in place. New rows count for ever more, and sums are scaled back as they are read.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from manyarm.models.cases.index import Index, concept_of, file_case, find_nearest
+from manyarm.models.clock import advance, present_tick, ticks_at
+from manyarm.numerics.arrays import Floats, Ints
+from manyarm.numerics.beliefs import Beliefs
+from manyarm.numerics.events import Event, home_of
+from manyarm.numerics.jit import slow_step, step
+from manyarm.numerics.packed import dot, rescale
+
+# A pair's row, and an arm's own. SERIAL tells an arm from a removed one that had its home. Totals come last.
+HOME, SERIAL, SHOWN, TOTALS = range(4)
+# A case's pairs stand together, with room for more.
+START, LENGTH, ROOM = range(3)
+# What `counts` holds. END is the first free pair, and LONGEST the most room that a case has.
+CASES, END, LONGEST, ARMS, UNSWEPT = range(5)
+# Rows of `levels`, with a column for each objective: sums over rows, then what the last sweep made of them.
+_WEIGHT, _SUM, _SQUARES, USUAL, _VARIANCE, PULL = range(6)
+# What `found` holds, before the nearest case's concepts.
+SIMILARITY = 0
+# The columns of `sums`.
+_OWN_SHOWN, _OWN_TOTAL, _NEAR_SHOWN, _NEAR_TOTAL = range(4)
+
+FIRST_ROOM = 4
+# A case that is less similar than the nearest by this much counts for 1 / e of it.
+_REACH = 0.1
+# Neighbours count as at most so many times the prior, so that a case with data enough speaks for itself.
+_MOST_BORROWED = 10.0
+_LEAST_PULL, _MOST_PULL = 2.0, 1000.0
+_HALVINGS = 200.0
+_ARMS_A_ROW = 16
+
+
+class _CasesFields(NamedTuple):
+    finder: Index
+    cases: Ints  # cases x ontologies
+    segments: Ints
+    pairs: Floats
+    arms: Floats  # each one's row over all cases
+    standings: Floats  # arms x objectives: each one's mean over all cases, less the usual one
+    levels: Floats
+    counts: Ints
+    clock: Floats
+    origin: Floats  # the tick at which a row counts for 1
+    signals: Floats
+    rate: float  # in halvings a tick
+    prior: float
+    objective: int
+    # Scratch.
+    concepts: Ints
+    nearest: Ints
+    similarities: Floats
+    sums: Floats  # arms x 4
+    lifts: Floats  # each arm's mean in this situation, less that in all
+    touched: Ints  # how many arms have either, then which
+    found: Floats
+
+
+class CasesState(_CasesFields, Beliefs):
+    __slots__ = ()
+
+    def prepare_for(self, event: Event) -> None:
+        retrieve(self, event.x, event.time)
+
+    def mean_of(self, event: Event, place: int) -> float:
+        home = np.uint64(event.roster.homes[np.uint64(event.pool[place])])
+        return self.levels[USUAL, self.objective] + self.standings[home, self.objective] + self.lifts[home]  # type: ignore[no-any-return]
+
+    def sd_of(self, event: Event, place: int, needed: float) -> float:
+        levels, sums = self.levels[:, self.objective], self.sums[home_of(event, place)]
+        pull = max(levels[PULL], _LEAST_PULL)
+        return math.sqrt((levels[_VARIANCE] or 1.0) / (sums[_OWN_SHOWN] + _borrowed(sums, pull)))
+
+    def update_on(self, event: Event, place: int, rewards: Floats, propensity: float) -> None:
+        _record(self, event.x, event.time, home_of(event, place), rewards)
+
+    def wants_review(self) -> bool:
+        counts = self.counts
+        return counts[CASES] == len(self.cases) or counts[END] + 2 * counts[LONGEST] > len(self.pairs)
+
+
+@step
+def _read_concepts(state: CasesState, x: Floats) -> None:
+    for ontology in range(len(state.concepts)):
+        state.concepts[ontology] = max(int(x[ontology]), state.finder.tree.roots[ontology])
+
+
+@step
+def fading(state: CasesState, tick: float) -> float:
+    """What takes stored sums to their worth at this tick."""
+    return 0.5 ** min(state.rate * (tick - state.origin[0]), 4.0 * _HALVINGS)  # type: ignore[no-any-return]
+
+
+@step
+def _borrowed(sums: Floats, pull: float) -> float:
+    return min(sums[_NEAR_SHOWN] + pull, _MOST_BORROWED * pull)  # type: ignore[no-any-return]
+
+
+@slow_step
+def retrieve(state: CasesState, x: Floats, time: float) -> None:
+    touched, count, objective = state.touched[1:], 0, state.objective
+    for home in touched[: state.touched[0]]:
+        sums = state.sums[home]
+        state.lifts[home] = sums[0] = sums[1] = sums[2] = sums[3] = 0.0
+    state.touched[0], state.found[SIMILARITY] = 0, math.nan
+    if state.counts[CASES] == 0:
+        return
+    _read_concepts(state, x)
+    found = find_nearest(state.finder, state.concepts, state.nearest, state.similarities)
+    state.found[SIMILARITY], fade = state.similarities[0], fading(state, ticks_at(state.clock, time))
+    for ontology in range(len(state.concepts)):
+        state.found[1 + ontology] = concept_of(state.finder, state.nearest[0], ontology)
+    for rank in range(found):
+        weight = fade * math.exp((state.similarities[rank] - state.similarities[0]) / _REACH)
+        segment, shown = state.segments[state.nearest[rank]], _NEAR_SHOWN if rank else _OWN_SHOWN
+        for number in range(segment[START], segment[START] + segment[LENGTH]):
+            pair = state.pairs[number]
+            home = int(pair[HOME])
+            if pair[SERIAL] == state.arms[home, SERIAL]:
+                if state.lifts[home] == 0.0:
+                    state.lifts[home], touched[count], count = 1.0, home, count + 1
+                state.sums[home, shown] += weight * pair[SHOWN]
+                state.sums[home, shown + 1] += weight * pair[TOTALS + objective]
+    state.touched[0], pull = count, state.levels[PULL, objective]
+    for home in touched[:count]:
+        sums, overall = state.sums[home], state.levels[USUAL, objective] + state.standings[home, objective]
+        near = (sums[_NEAR_TOTAL] - sums[_NEAR_SHOWN] * overall) / (sums[_NEAR_SHOWN] + pull)
+        borrowed = _borrowed(sums, pull)
+        own = sums[_OWN_TOTAL] - sums[_OWN_SHOWN] * overall
+        state.lifts[home] = (own + borrowed * near) / (sums[_OWN_SHOWN] + borrowed)
+
+
+@slow_step
+def _record(state: CasesState, x: Floats, time: float, home: int, rewards: Floats) -> None:
+    counts, arm, fade = state.counts, state.arms[home], fading(state, advance(state.clock, time))
+    if fade < 0.5**_HALVINGS:
+        _start_again(state, fade)
+        fade = 1.0
+    if arm[SERIAL] == 0.0:
+        counts[ARMS] += 1
+        arm[HOME], arm[SERIAL] = home, counts[ARMS]
+    _read_concepts(state, x)
+    case = file_case(state.finder, state.concepts, counts[CASES])
+    if case == counts[CASES]:
+        counts[CASES] += 1
+        for ontology in range(len(state.concepts)):
+            state.cases[case, ontology] = state.concepts[ontology]
+    pair = state.pairs[_pair_for(state, state.segments[case], home, arm[SERIAL])]
+    # An arm's first rows count most towards the usual mean, which is that of an arm not yet tried.
+    weight = 1.0 / (1.0 + fade * arm[SHOWN]) / fade
+    pair[SHOWN], arm[SHOWN] = pair[SHOWN] + 1.0 / fade, arm[SHOWN] + 1.0 / fade
+    for objective in range(len(rewards)):
+        reward = rewards[objective] if objective else dot(state.signals, rewards)
+        pair[TOTALS + objective] += reward / fade
+        arm[TOTALS + objective] += reward / fade
+        state.levels[_WEIGHT, objective] += weight
+        state.levels[_SUM, objective] += weight * reward
+        state.levels[_SQUARES, objective] += weight * reward * reward
+    counts[UNSWEPT] += _ARMS_A_ROW
+    if counts[UNSWEPT] >= counts[ARMS]:
+        _sweep(state, fade)
+    _restate(state, home, fade)
+
+
+@step
+def _pair_for(state: CasesState, segment: Ints, home: int, serial: float) -> int:
+    pairs, counts = state.pairs, state.counts
+    for number in range(segment[START], segment[START] + segment[LENGTH]):
+        if pairs[number, SERIAL] == serial:
+            return number
+    if segment[LENGTH] == segment[ROOM]:
+        for turn in range(segment[LENGTH]):
+            for column in range(pairs.shape[1]):
+                pairs[counts[END] + turn, column] = pairs[segment[START] + turn, column]
+        segment[START], segment[ROOM] = counts[END], max(2 * segment[ROOM], FIRST_ROOM)
+        counts[END], counts[LONGEST] = counts[END] + segment[ROOM], max(counts[LONGEST], segment[ROOM])
+    number = segment[START] + segment[LENGTH]
+    pairs[number, HOME], pairs[number, SERIAL], segment[LENGTH] = home, serial, segment[LENGTH] + 1
+    return int(number)
+
+
+@slow_step
+def _sweep(state: CasesState, fade: float) -> None:
+    """Bring the usual mean up to date, and with it every arm's standing."""
+    for objective in range(state.levels.shape[1]):
+        levels = state.levels[:, objective]
+        usual = levels[USUAL] = levels[_SUM] / levels[_WEIGHT]
+        variance = levels[_VARIANCE] = max(levels[_SQUARES] / levels[_WEIGHT] - usual * usual, 0.0)
+        # For rare clicks, these are the rows in which a usual arm earns `prior` of them.
+        rows = state.prior * variance / (usual * usual) if usual * usual > 0.0 else 0.0
+        levels[PULL] = min(_LEAST_PULL + rows, _MOST_PULL)
+    for home in range(len(state.arms)):
+        _restate(state, home, fade)
+    state.counts[UNSWEPT] = 0
+
+
+@step
+def _restate(state: CasesState, home: int, fade: float) -> None:
+    shown = fade * state.arms[home, SHOWN]
+    for objective in range(state.levels.shape[1]):
+        excess = fade * state.arms[home, TOTALS + objective] - shown * state.levels[USUAL, objective]
+        state.standings[home, objective] = excess / (shown + state.levels[PULL, objective])
+
+
+@slow_step
+def _start_again(state: CasesState, fade: float) -> None:
+    """Fade all sums in place, before new rows come to count for more than a float holds."""
+    for table in (state.pairs, state.arms):
+        for row in range(len(table)):
+            rescale(table[row, SHOWN:], fade)
+    for row in range(USUAL):
+        rescale(state.levels[row], fade)
+    state.origin[0] = present_tick(state.clock)
