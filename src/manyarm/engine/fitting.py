@@ -8,7 +8,7 @@ import numpy as np
 from manyarm.engine.feed import Feed
 from manyarm.engine.loops import count_rewards
 from manyarm.engine.memory import Memory
-from manyarm.engine.visibility import Visibility, groups_of, shares_at
+from manyarm.engine.visibility import Shown, groups_of, shares_at
 from manyarm.logs.log import Chunk, Log, Pools
 from manyarm.models import Trained
 from manyarm.numerics.arrays import Floats
@@ -59,17 +59,17 @@ def _fit(memory: Memory, log: Log) -> list[str]:
 
 def _seen_rows(memory: Memory, log: Log) -> Log:
     """Learn each slot's visibility, and drop unrewarded rows by the chance that they were not seen."""
-    visibility: Visibility = memory.visibility
+    visibility = memory.visibility
     assert log.positions is not None
     slots, means = log.positions - min(log.positions.min(), 1), _expected(memory, log)
     rewards = Feed(memory, log).rewards(log.rewards.reshape(len(log), -1))
     groups = groups_of(list(map(str, log.arm_ids)))[np.concatenate([chunk.arms for chunk in log.chunks])]
-    visibility.observe(groups, slots, rewards[:, 0], means)
+    visibility.observe(rows := Shown(groups, slots, rewards[:, 0], means))
     shares = shares_at(memory.slot_shares, slots)
     if shares.min() == 1.0:
         return log
     draws = np.random.default_rng([memory.seed, int(memory.tally[COUNT])]).random(len(log))
-    seen = rewards.any(axis=1) | (draws < visibility.seen(shares, rewards[:, 0], means))
+    seen = rewards.any(axis=1) | (draws < visibility.seen(rows, memory.slot_shares))
     whole = Chunk.joined(log.chunks)
     # A row is there if its arm was chosen and its slot was looked at.
     return replace(

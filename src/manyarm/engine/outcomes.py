@@ -9,7 +9,7 @@ from manyarm.decision import Decision
 from manyarm.engine.counter import Counter
 from manyarm.engine.inputs import clock_of, kept
 from manyarm.engine.rewards import slot_rewards
-from manyarm.engine.visibility import groups_of, shares_at
+from manyarm.engine.visibility import Shown, groups_of
 from manyarm.errors import InputError, shown, whole, within
 from manyarm.numerics.random import SEEN, derive, uniform
 from manyarm.rules.base import count_reward
@@ -50,16 +50,17 @@ def learn_decision(counter: Counter, decision: Decision, reward: Any) -> None:
         return
     slots, places = np.array(list(outcomes)), np.array([place for place, _, _ in outcomes.values()])
     firsts = np.array([values[0] for _, values, _ in outcomes.values()])
-    means = counter.means(pool, context, time, places)
-    chances = memory.visibility.seen(shares_at(memory.slot_shares, slots), firsts, means)
+    groups = groups_of([texts[slot] for slot in outcomes])
+    rows = Shown(groups, slots, firsts, counter.means(pool, context, time, places))
+    chances = memory.visibility.seen(rows, memory.slot_shares)
     key = derive(derive(memory.seed, count), SEEN)
     seen = [
         outcome
         for (slot, outcome), chance in zip(outcomes.items(), chances.tolist(), strict=True)
-        if chance >= 1.0 or outcome[1].any() or uniform(key, slot) < chance
+        if chance >= 1.0 or any(outcome[1].tolist()) or uniform(key, slot) < chance
     ]
     if seen:
         counter.learn(pool, context, time, count, current, seen)
     for _ in range(len(outcomes) - len(seen) if not memory.untaught else 0):
         count_reward(memory.tally, 0.0)
-    memory.visibility.observe(groups_of([texts[slot] for slot in outcomes]), slots, firsts, means)
+    memory.visibility.observe(rows)

@@ -9,6 +9,7 @@ best arms first, so plain rates by slot would overstate the bias.
 import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
@@ -24,7 +25,17 @@ _GROWTH, _FIRST_DUE = 1.1, 20.0
 # The prior deviation of the step in log visibility from slot to slot. No bias is assumed until one shows by
 # so many standard errors.
 _STEP, _CAUTION = 0.5, 3.0
-_LEAST, _LIKELIEST = 0.02, 0.95
+_LEAST, _LIKELIEST, _MODEL_ROWS = 0.02, 0.95, 50.0
+_BATCH = 2**16
+
+
+class Shown(NamedTuple):
+    """Rows of lists."""
+
+    groups: Ints  # of their arms
+    slots: Ints
+    rewards: Floats
+    means: Floats  # what the model expected of them
 
 
 @dataclass
@@ -33,29 +44,40 @@ class Visibility:
     sums: Floats = field(default_factory=lambda: np.array([0.0, 0.0, _FIRST_DUE]))
     shares: Floats = field(default_factory=lambda: np.ones(1))  # of the first slot's, for each slot
 
-    def observe(self, groups: Ints, slots: Ints, rewards: Floats, means: Floats) -> None:
-        """Count rows. `groups` are those of their arms, and `means` what the model expected of them."""
-        slots = np.minimum(slots, MOST_SLOTS - 1)
+    def observe(self, rows: Shown) -> None:
+        slots = np.minimum(rows.slots, MOST_SLOTS - 1)
         if (needed := int(slots.max()) + 1) > self.counts.shape[2]:
             self.counts = padded(self.counts, *self.counts.shape[:2], needed)
-        self.sums[_TOTAL] += rewards.sum()
-        self.sums[_REWARDED] += np.count_nonzero(rewards)
-        levels = -_LEVELS_A_HALVING * np.log2(np.maximum(self._chances(means), 1e-9))
-        strata = groups * _LEVELS + np.minimum(levels.astype(np.int64), _LEVELS - 1)
-        np.add.at(self.counts[_SHOWN], (strata, slots), 1.0)
-        np.add.at(self.counts[_EARNED], (strata, slots), rewards != 0.0)
+        self.sums[_TOTAL] += rows.rewards.sum()
+        self.sums[_REWARDED] += np.count_nonzero(rows.rewards)
+        cells = self._strata(rows)[0], slots
+        np.add.at(self.counts[_SHOWN], cells, 1.0)
+        np.add.at(self.counts[_EARNED], cells, np.abs(np.sign(rows.rewards)))
         if self.sums[_REWARDED] >= self.sums[_DUE]:
             self.sums[_DUE], self.shares = _GROWTH * self.sums[_REWARDED], _estimate(*self.counts)
 
-    def seen(self, shares: Floats, rewards: Floats, means: Floats) -> Floats:
-        """The chance that each row was looked at, given its slot's share."""
-        chances = self._chances(means)
-        return np.where(rewards != 0.0, 1.0, shares * (1.0 - chances) / (1.0 - shares * chances))
+    def seen(self, rows: Shown, shares: Sequence[float] | Floats) -> Floats:
+        """The chance that each row was looked at, if slots have these shares."""
+        strata, chances = self._strata(rows)
+        # The model may have learned from biased rows, so the stratum's own rate counts as its rows grow.
+        looks, earned = np.zeros((2, len(strata)))
+        for start in range(0, len(strata), _BATCH):
+            batch = slice(start, start + _BATCH)
+            shown, rewarded = self.counts[:, strata[batch]]
+            looks[batch], earned[batch] = (
+                shown @ shares_at(shares, np.arange(shown.shape[1])),
+                rewarded.sum(1),
+            )
+        chances = np.minimum((earned + _MODEL_ROWS * chances) / (looks + _MODEL_ROWS), _LIKELIEST)
+        own = shares_at(shares, rows.slots)
+        return np.where(rows.rewards != 0.0, 1.0, own * (1.0 - chances) / (1.0 - own * chances))
 
-    def _chances(self, means: Floats) -> Floats:
-        """Of a reward, from its expected size."""
+    def _strata(self, rows: Shown) -> tuple[Ints, Floats]:
+        """Each row's stratum, and its chance of a reward, from the expected size of that."""
         usual = self.sums[_TOTAL] / max(self.sums[_REWARDED], 1.0)
-        return np.clip(means / (usual or 1.0), 0.0, _LIKELIEST)
+        chances = np.minimum(np.maximum(rows.means / (usual or 1.0), 1e-9), _LIKELIEST)
+        levels = np.minimum((-_LEVELS_A_HALVING * np.log2(chances)).astype(np.int64), _LEVELS - 1)
+        return rows.groups * _LEVELS + levels, chances
 
 
 def groups_of(texts: Sequence[str]) -> Ints:
