@@ -87,7 +87,7 @@ class CasesState(_CasesFields, Beliefs):
 
     def wants_review(self) -> bool:
         counts = self.counts
-        return counts[CASES] == len(self.cases) or counts[END] + 2 * counts[LONGEST] > len(self.pairs)
+        return counts[CASES] == len(self.cases) or counts[END] + 2 * counts[LONGEST] > len(self.pairs)  # type: ignore[no-any-return]
 
 
 @step
@@ -104,7 +104,7 @@ def fading(state: CasesState, tick: float) -> float:
 
 @step
 def _borrowed(sums: Floats, pull: float) -> float:
-    return min(sums[_NEAR_SHOWN] + pull, _MOST_BORROWED * pull)  # type: ignore[no-any-return]
+    return min(sums[_NEAR_SHOWN] + pull, _MOST_BORROWED * pull)
 
 
 @slow_step
