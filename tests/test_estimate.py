@@ -4,7 +4,7 @@ import pytest
 
 import manyarm as ma
 from manyarm.estimators.sums import Sums
-from manyarm.evaluation import estimate as estimate_module
+from manyarm.evaluation import weighing
 
 METHODS = ["ips", "snips", "dm", "dr"]
 
@@ -72,7 +72,7 @@ def test_batches_merge_to_the_same_result(monkeypatch):
     log = planted.log(1001, planted.SKEWED)
     target = planted.shares(planted.BEST, log)
     whole = [ma.estimate(target, log, method) for method in METHODS]
-    monkeypatch.setattr(estimate_module, "_BATCH_CELLS", 3 * 77)
+    monkeypatch.setattr(weighing, "_BATCH_CELLS", 3 * 77)
     for one in whole:
         merged = ma.estimate(target, log, one.method)
         assert (merged.value, merged.low, merged.ess) == pytest.approx((one.value, one.low, one.ess))

@@ -9,6 +9,8 @@ from rich.text import Text
 
 from manyarm.cli.output import emit, progress_bars, table
 from manyarm.evaluation.compare import Comparison, compare
+from manyarm.evaluation.weighing import ASSUMPTIONS
+from manyarm.logs.lists import MEANINGS
 from manyarm.logs.log import Log
 
 _COLOURS = {"ship": "bold green", "keep": "bold red", "inconclusive": "bold yellow"}
@@ -38,6 +40,12 @@ def _described(result: Comparison, saved: Path | None) -> Iterator[RenderableTyp
         f"Judged on the last {result.judged_rows:,} rows, "
         f"where the logging policy earned {result.judged_logged_value:.{places}f}."
     )
+    if result.assumption and result.propensity_kind:
+        yield (
+            f"Judged as lists of {result.list_length}, with values per slot. "
+            f"Propensities are {result.propensity_kind}: {MEANINGS[result.propensity_kind]}. "
+            f"The click assumption is {result.assumption}: {ASSUMPTIONS[result.assumption]}."
+        )
     replayed = any(one.replay for one in result.policies)
     rows = table("policy", "value", "95% interval", "lift", "95% interval", "ESS", *["replay"] * replayed)
     for one in sorted(result.policies, key=lambda one: -one.value):

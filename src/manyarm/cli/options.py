@@ -38,6 +38,10 @@ class LogOptions:
     time: Annotated[str | None, _log_option("COLUMN", "When.")] = None
     pool: Annotated[str | None, _log_option("COLUMN", "The arms on offer, as a|b|c.")] = None
     position: Annotated[str | None, _log_option("COLUMN", "The slot on the page.")] = None
+    page: Annotated[str | None, _log_option("COLUMN", "The id that the slots of one list share.")] = None
+    propensity_kind: Annotated[
+        str | None, _log_option("KIND", "For lists: conditional on the slots above, or marginal.")
+    ] = None
     user: Annotated[str | None, _log_option("COLUMN", "Who saw it. Not a feature.")] = None
     features: Annotated[list[str] | None, _log_option("A,B", "Use only these columns as context.")] = None
     ignore: Annotated[list[str] | None, _log_option("A,B", "Leave these out, as you must any outcome.")] = (

@@ -1,5 +1,6 @@
 """A target policy's value from logged rows: IPS, SNIPS, the direct method and the doubly robust estimate."""
 
+import itertools
 import math
 from dataclasses import dataclass
 from typing import NamedTuple, Self
@@ -7,13 +8,14 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from manyarm.estimators.sums import Interval, Sums, around
-from manyarm.numerics.arrays import Floats
+from manyarm.numerics.arrays import Floats, Ints
 
 METHODS = ("ips", "snips", "dm", "dr")
 MODELLED_METHODS = ("dm", "dr")
 _WEIGHT, _WEIGHTED_REWARD, _DIRECT, _ROBUST = range(4)
 # Missing weight is believed at 99%, as if it were one of so many comparisons.
 _SHORTFALL_CAUTION = 5
+_NO_WEIGHTS = Sums.of(np.empty(0))
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,10 @@ class Estimate:
     # Near 1, unless the propensities are wrong or the logger never went where the target does.
     mean_weight: float
     method: str
+    # For a log of lists: what is assumed of clicks, and what its propensities were taken to be.
+    assumption: str | None = None
+    propensity_kind: str | None = None
+    drawn: bool = False  # whether the target's chances in lower slots came from seeded draws
 
 
 class RewardScale(NamedTuple):
@@ -56,6 +62,10 @@ class RewardScale(NamedTuple):
         )
 
 
+def _under_one(sums: Sums, weight: Floats) -> bool:
+    return sums.interval(weight, comparisons=_SHORTFALL_CAUTION).high < 1 - 1e-9
+
+
 def robust_terms(weights: Floats, rewards: Floats, direct: Floats, predicted: Floats) -> Floats:
     """`direct` is what the model expects of the target in each row, and `predicted` of the logged arm."""
     return direct + weights * (rewards - predicted)
@@ -67,21 +77,35 @@ class Evidence:
 
     sums: Sums
     top_weight: float
+    squared_weights: float
     cubed_weights: float
+    slot_weights: tuple[Sums, ...] = ()  # for lists, the weights of each slot apart
     cut_weight: float = 0.0  # what capping is taken to have removed
 
     @classmethod
-    def of(cls, weights: Floats, rewards: Floats, modelled: tuple[Floats, Floats] | None = None) -> Self:
+    def of(
+        cls,
+        weights: Floats,
+        rewards: Floats,
+        modelled: tuple[Floats, Floats] | None = None,
+        starts: Ints | None = None,
+        slots: Ints | None = None,
+    ) -> Self:
+        """For lists, `starts` are the rows at which pages begin, and `slots` has each row's, from 0."""
         columns = [weights, weights * rewards]
         if modelled is not None:
             columns += [modelled[0], robust_terms(weights, rewards, *modelled)]
         cubes = float(np.einsum("r,r,r", weights, weights, weights))
-        return cls(Sums.of(*columns), float(weights.max(initial=0.0)), cubes)
+        by_slot = () if slots is None else (Sums.of(weights[slots == it]) for it in range(slots.max() + 1))
+        top, squares = float(weights.max(initial=0.0)), float(weights @ weights)
+        return cls(Sums.of(*columns, starts=starts), top, squares, cubes, tuple(by_slot))
 
     def __add__(self, other: "Evidence") -> "Evidence":
         top_weight = max(self.top_weight, other.top_weight)
         cubed, cut = self.cubed_weights + other.cubed_weights, self.cut_weight + other.cut_weight
-        return Evidence(self.sums + other.sums, top_weight, cubed, cut)
+        pairs = itertools.zip_longest(self.slot_weights, other.slot_weights, fillvalue=_NO_WEIGHTS)
+        by_slot, squared = tuple(a + b for a, b in pairs), self.squared_weights + other.squared_weights
+        return Evidence(self.sums + other.sums, top_weight, squared, cubed, by_slot, cut)
 
     @property
     def mean_weight(self) -> Interval:
@@ -89,7 +113,7 @@ class Evidence:
 
     @property
     def ess(self) -> float:
-        squares = self.sums.square_sum(_WEIGHT)
+        squares = self.squared_weights
         return float(self.sums.rows * self.sums.means[_WEIGHT]) ** 2 / squares if squares else 0.0
 
     @property
@@ -101,7 +125,13 @@ class Evidence:
     @property
     def falls_short(self) -> bool:
         """Whether the weights clearly average under 1: some of the target's choices were never logged."""
-        return self.sums.interval(self._only(_WEIGHT), comparisons=_SHORTFALL_CAUTION).high < 1 - 1e-9
+        return _under_one(self.sums, self._only(_WEIGHT))
+
+    @property
+    def unreached_share(self) -> float:
+        """What single slots clearly miss. The scatter of the other slots can hide that in the mean of all."""
+        short = [slot for slot in self.slot_weights if _under_one(slot, np.ones(1))]
+        return sum(slot.rows * (1 - float(slot.means[0])) for slot in short) / self.sums.rows
 
     def estimate(self, method: str, scale: RewardScale) -> Estimate:
         interval = scale.clipped(self._interval(method, scale))
@@ -133,7 +163,7 @@ class Evidence:
             return 0.0
         alone = self.top_weight * math.sqrt(self.top_weight / self.cubed_weights)
         total = self.sums.rows * float(self.sums.means[_WEIGHT])
-        return min((alone * self.top_weight + self.cut_weight) / total, 1.0)
+        return min(max((alone * self.top_weight + self.cut_weight) / total, self.unreached_share), 1.0)
 
     def _interval(self, method: str, scale: RewardScale) -> Interval:
         if method == "snips" and not self.sums.means[_WEIGHT]:

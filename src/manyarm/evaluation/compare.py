@@ -14,7 +14,10 @@ from manyarm.evaluation.outcome_model import OutcomeModel
 from manyarm.evaluation.replay import Bucket, acceptance_rates, replay
 from manyarm.evaluation.trial import Trial, tuned, walk_forward
 from manyarm.evaluation.verdict import BEST_FIXED, Judgement, Verdict, doubt_about, leader, verdict_on
+from manyarm.evaluation.weighing import Scales, row_cuts
+from manyarm.logs.lists import open_arms
 from manyarm.logs.log import Chunk, Log
+from manyarm.logs.pages import page_starts
 from manyarm.models import Trained
 from manyarm.numerics.arrays import Array
 from manyarm.numerics.sparse_rows import is_wide
@@ -22,7 +25,7 @@ from manyarm.policies.policy import Policy
 from manyarm.policies.presets import DEFAULT_FLOOR
 from manyarm.policies.specs import PolicyLike, as_policy, with_options
 from manyarm.progress import reporter
-from manyarm.training.support import rare_rows, unshown_arms, weight_cap
+from manyarm.training.support import rare_rows, unshown_arms
 
 _BASELINES = ("uniform", BEST_FIXED)
 # The first rows tune the candidates. The rest judge them, in so many steps with a refit between.
@@ -43,6 +46,10 @@ class Comparison:
     policies: list[Judgement]
     verdict: Verdict
     notes: list[str]
+    # For a log of lists, whose values are per slot. With single decisions nothing is assumed.
+    list_length: int
+    assumption: str | None
+    propensity_kind: str | None
     log: Log = field(repr=False)
     seed: int = field(repr=False)
 
@@ -69,14 +76,16 @@ def compare(
     """Judge each candidate against the policy that wrote the log, beside `uniform` and `best-fixed`.
 
     A candidate gets an exploration floor unless it sets one, and is tuned and fitted only on rows earlier
-    than those that judge it.
+    than those that judge it. On a log of lists it fills the same slots, with the same pins.
     """
     check_log(log)
     seed = checked_seed(seed)
-    if len(log) < _FEWEST_ROWS:
-        raise InputError(f"The log has {len(log)} rows, and a comparison needs at least {_FEWEST_ROWS}.")
+    count, unit = (len(log), "rows") if log.pages is None else (len(page_starts(log.pages)), "pages")
+    if count < _FEWEST_ROWS:
+        raise InputError(f"The log has {count} {unit}, and a comparison needs at least {_FEWEST_ROWS}.")
     candidates, notes = _candidates(policies, log), list(log.notes)
-    notes += rare_rows(log, weight_cap(log), "the verdict")
+    scales = Scales(log)
+    notes += rare_rows(log, scales.cap, "the verdict")
     if any(isinstance(policy.model, Trained) for policy in candidates.values()):
         notes += unshown_arms(log)
     if len(log.objectives) > 1:
@@ -85,13 +94,17 @@ def compare(
         log = replace(log, chunks=chunks, objectives=log.objectives[:1])
     log = _in_fair_order(log, seed, notes)
 
-    cuts = sorted({round(len(log) * share) for share in np.linspace(_TUNING_SHARE, 1, _STEPS + 1).tolist()})
+    cuts = row_cuts(log, np.linspace(_TUNING_SHARE, 1, _STEPS + 1).tolist())
     early, report = log[: cuts[0]], reporter("Tuning and judging", len(log))
     ridge = OutcomeModel(early).ridge
     judged = tuned(list(candidates.values()), early, ridge, seed, report)
     trial = walk_forward(log, judged, cuts, ridge, seed, report)
-    judgements = _judgements(dict(zip(candidates, judged, strict=True)), trial, log, seed)
+    judgements = _judgements(dict(zip(candidates, judged, strict=True)), trial, log, seed, scales)
     notes += _uncovered(judgements, trial)
+    if trial.drawn:
+        notes.append("Chances in lower slots come from seeded draws, whose noise is in the intervals.")
+    if scales.assumption and log.pages is None:
+        notes.append("With no page ids, the intervals take the slots of a page as independent.")
     return Comparison(
         rows=len(log),
         arms=len(log.arm_ids),
@@ -101,6 +114,9 @@ def compare(
         policies=judgements,
         verdict=verdict_on(judgements),
         notes=notes,
+        list_length=scales.length,
+        assumption=scales.assumption,
+        propensity_kind=log.propensity_kind,
         log=log,
         seed=seed,
     )
@@ -111,7 +127,7 @@ def _usual_policies(log: Log) -> list[str]:
         return [_TRAINED]
     has_items = log.items is not None or log.chunks[0].affinities
     # Where the logger chose uniformly, a counterfactual loss has no bias to undo.
-    skewed = np.abs(log.propensities * log.pool_sizes - 1.0).max() > _UNIFORM_WITHIN
+    skewed = np.abs(log.propensities * open_arms(log) - 1.0).max() > _UNIFORM_WITHIN
     return ["linucb", *(["hybrid-linucb"] if has_items else []), "auto", *([_TRAINED] if skewed else [])]
 
 
@@ -140,23 +156,26 @@ def _uncovered(judgements: list[Judgement], trial: Trial) -> list[str]:
         "so its intervals allow for any reward from the rest."
         for one, evidence in zip(judgements, trial.evidence, strict=True)
         # Any more would be printed as 100%.
-        if evidence.falls_short and one.doubt is None and one.mean_weight < 0.995
+        if (evidence.falls_short or evidence.unreached_share)
+        and one.doubt is None
+        and one.mean_weight < 0.995
     ]
 
 
 def _in_fair_order(log: Log, seed: int, notes: list[str]) -> Log:
     """Time order. Rows whose order says nothing of time, and may say much of their outcome, are shuffled."""
     log = log.in_time_order()
-    times, keys = log.times, np.random.default_rng(seed).random(len(log))
+    times, keys = log.times, log.by_page(np.random.default_rng(seed).random(len(log)))
     if times is None:
         whole_log = Chunk.joined(log.chunks)
-        shares = np.unique(log.rewards, return_counts=True)[1] / len(log)
-        if not (
-            _grouped(log.rewards, float(shares @ shares)) or _grouped(whole_log.arms, log.propensities.mean())
-        ):
+        tops = slice(None) if log.pages is None else page_starts(log.pages)
+        rewards, arms = log.rewards[tops], whole_log.arms[tops]
+        shares = np.unique(rewards, return_counts=True)[1] / len(rewards)
+        if not (_grouped(rewards, float(shares @ shares)) or _grouped(arms, log.propensities[tops].mean())):
             return log
         notes.append("The log has no times and is sorted by arm or by reward, so its rows were shuffled.")
-        return replace(log, chunks=[whole_log[np.argsort(keys)]])
+        return replace(log, chunks=[whole_log[np.argsort(keys, kind="stable")]])
+    times = log.by_page(times)
     if np.unique(times, return_counts=True)[1].max() <= max(len(log) // 100, 10):
         return log
     return replace(log, chunks=[Chunk.joined(log.chunks)[np.lexsort((keys, times))]])
@@ -170,10 +189,14 @@ def _grouped(column: Array, repeat_chance: float) -> bool:
     return bool(expected_changes > 10 and rarely < expected_changes / 10)
 
 
-def _judgements(policies: dict[str, Policy], trial: Trial, log: Log, seed: int) -> list[Judgement]:
+def _judgements(
+    policies: dict[str, Policy], trial: Trial, log: Log, seed: int, scales: Scales
+) -> list[Judgement]:
     scale, count = RewardScale.of(log.rewards), len(policies)
     column, fixed = np.eye(count + 1), list(policies).index(BEST_FIXED)
-    replayable = (acceptance_rates(log) / log.pool_sizes).sum() >= _FEWEST_REPLAY_MATCHES
+    # A replay of top slots would not be comparable with values over all slots.
+    matches = 0 if scales.assumption else (acceptance_rates(log) / log.pool_sizes).sum()
+    replayable = matches >= _FEWEST_REPLAY_MATCHES
     leeways = [evidence.leeway("dr", scale) for evidence in trial.evidence]
     judgements = []
     for index, ((name, policy), evidence) in enumerate(zip(policies.items(), trial.evidence, strict=True)):

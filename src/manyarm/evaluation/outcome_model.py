@@ -9,13 +9,45 @@ from manyarm.engine.fitting import fit
 from manyarm.engine.memory import Memory
 from manyarm.features.columns import CONTEXT_LIMITS
 from manyarm.logs.log import Chunk, Log, Pools
+from manyarm.logs.pages import page_starts
 from manyarm.models import Counts, Hybrid
-from manyarm.numerics.arrays import Floats
+from manyarm.numerics.arrays import Floats, Ints
 from manyarm.policies.policy import Policy
 from manyarm.rules import EpsilonGreedy
 
 _RIDGES = (10.0, 300.0, 10_000.0)
 _TUNING_ROWS = 20_000
+# Each slot's factor starts from so many average rewards, so that a few rows cannot make it extreme.
+_PRIOR_REWARDS = 5.0
+_SLOT_SWEEPS = 20
+
+
+class _SlotFactors:
+    """Reward as an arm's worth times its slot's factor, fitted jointly, as good arms get good slots."""
+
+    def __init__(self, log: Log, positions: Ints) -> None:
+        self._positions, slots = np.unique(positions, return_inverse=True)
+        rows = Chunk.joined([replace(chunk, contexts=None, affinities={}) for chunk in log.chunks])
+        self._base = min(float(rows.rewards[:, 0].min()), 0.0)
+        gains, self._factors = rows.rewards[:, 0] - self._base, np.ones(len(self._positions))
+        if not gains.any():
+            return
+        prior = _PRIOR_REWARDS * float(gains @ gains / gains.sum())
+        by_arm, by_slot = np.bincount(rows.arms, gains)[rows.arms], np.bincount(slots, gains)
+        for _ in range(_SLOT_SWEEPS):
+            worth = by_arm / np.bincount(rows.arms, self._factors[slots])[rows.arms]
+            self._factors = (by_slot + prior) / (np.bincount(slots, worth) + prior)
+
+    def removed(self, chunk: Chunk) -> Chunk:
+        rewards = self._base + (chunk.rewards - self._base) / self._of(chunk)
+        return replace(chunk, rewards=rewards, positions=None)
+
+    def applied(self, chunk: Chunk, means: Floats) -> Floats:
+        return self._base + (means - self._base) * self._of(chunk)
+
+    def _of(self, chunk: Chunk) -> Floats:
+        assert chunk.positions is not None
+        return np.interp(chunk.positions, self._positions, self._factors)[:, None]
 
 
 class OutcomeModel:
@@ -30,45 +62,61 @@ class OutcomeModel:
         self._memory = Memory.new(
             Policy(model, EpsilonGreedy(), objectives=sample.objectives), 0, declared=True
         )
+        self._slots: _SlotFactors | None = None
 
     def fit(self, log: Log) -> None:
+        """The first rows that it is given settle what each position is worth."""
+        if len(log) and log.positions is not None:
+            self._slots = self._slots or _SlotFactors(log, log.positions)
+            log = replace(log, chunks=list(map(self._slots.removed, log.chunks)))
         fit(self._memory, log)
 
     def predict(self, log: Log, chunk: Chunk) -> Floats:
         """The expected reward of each place in each row's pool."""
-        return Feed(self._memory, log).means(chunk)
+        means = Feed(self._memory, log).means(replace(chunk, positions=None))
+        return means if self._slots is None else self._slots.applied(chunk, means)
 
 
 class CrossFitted:
-    """Two models, each fitted to every other row and asked about the rest."""
+    """Two models, each fitted to every other row, or page, and asked about the rest."""
 
     def __init__(self, log: Log) -> None:
         first = OutcomeModel(log)
         self._log, self._models = log, (first, OutcomeModel(log, first.ridge))
-        for parity, model in enumerate(self._models):
-            model.fit(_alternate_rows(log, parity))
+        self._folds = _folds(log)
+        for model, half in zip(self._models, _halves(log, self._folds), strict=True):
+            model.fit(half)
 
     def predict(self, chunk: Chunk, start: int) -> Floats:
         """For a chunk that begins at row `start` of the log."""
         predictions = np.empty((len(chunk), self._log.pools.sizes.max()))
         for parity, model in enumerate(self._models):
-            rows = np.arange((start + parity + 1) % 2, len(chunk), 2)
+            rows = np.flatnonzero(self._folds[start : start + len(chunk)] != parity)
             predictions[rows] = model.predict(self._log, chunk[rows])
         return predictions
 
 
-def _alternate_rows(log: Log, parity: int) -> Log:
-    starts = np.cumsum([0, *map(len, log.chunks)]).tolist()
-    chunks = [
-        chunk[np.arange((parity - start) % 2, len(chunk), 2)]
-        for start, chunk in zip(starts, log.chunks, strict=False)
+def _folds(log: Log) -> Ints:
+    pages, positions = log.pages, log.positions
+    if pages is not None:
+        return np.searchsorted(page_starts(pages), np.arange(len(pages)), side="right") % 2
+    folds = np.arange(len(log)) % 2
+    if positions is not None:
+        # Taking turns within each position, or lists of two would leave each model one slot.
+        folds[np.argsort(positions, kind="stable")] = folds.copy()
+    return folds
+
+
+def _halves(log: Log, folds: Ints) -> list[Log]:
+    parts = list(zip(log.chunks, np.split(folds, np.cumsum(list(map(len, log.chunks)))[:-1]), strict=True))
+    return [
+        replace(log, chunks=[chunk[np.flatnonzero(own == fold)] for chunk, own in parts]) for fold in (0, 1)
     ]
-    return replace(log, chunks=chunks)
 
 
 def _best_ridge(log: Log) -> float:
     sample = log[:_TUNING_ROWS]
-    training, held_out = _alternate_rows(sample, 0), _alternate_rows(sample, 1)
+    training, held_out = _halves(sample, _folds(sample))
     singles = Pools(np.arange(len(log.arm_ids) + 1), np.arange(len(log.arm_ids)))
 
     def squared_error(ridge: float) -> float:

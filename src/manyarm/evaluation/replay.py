@@ -1,5 +1,6 @@
 """The replay evaluator of Li et al. 2010, with changing pools and non-uniform logs."""
 
+import logging
 import math
 from dataclasses import dataclass, field, replace
 
@@ -10,10 +11,18 @@ from manyarm.engine.feed import Feed, as_served
 from manyarm.engine.loops import replay_rows
 from manyarm.errors import within
 from manyarm.estimators.values import Evidence, RewardScale
-from manyarm.logs.log import Log
+from manyarm.logs.lists import top_position
+from manyarm.logs.log import Chunk, Log
+from manyarm.logs.pages import page_totals
 from manyarm.numerics.arrays import Floats, writable
 from manyarm.policies.specs import PolicyLike
 from manyarm.progress import reporter
+from manyarm.training.report import NOTES_LOGGER
+
+_TOP_SLOTS_ONLY = (
+    "The log has lists, so only the top slots of pages without pins were replayed. "
+    "To judge whole lists, use estimate or compare."
+)
 
 
 @dataclass(frozen=True)
@@ -32,6 +41,7 @@ class Replay(Bucket):
 
     deployment: Bucket | None
     bandit: Bandit = field(repr=False, compare=False)
+    top_slots_only: bool = False  # true for a log of lists
 
 
 def replay(
@@ -40,11 +50,14 @@ def replay(
     """What the bandit would have earned, learning as it went. It works on a copy, in time order.
 
     It learns from a random `learn_fraction` of the rows that match. With `deployment`, a second bucket
-    plays the highest mean of the same model, and learns nothing.
+    plays the highest mean of the same model, and learns nothing. Of lists, only top slots are replayed.
     """
     check_log(log)
     learn_fraction = within("learn_fraction", learn_fraction, 0.0, 1.0)
     memory, log = copied_memory(bandit), log.in_time_order()
+    whole, log = log, _top_slots(log)
+    if top_slots_only := len(log) < len(whole):
+        logging.getLogger(NOTES_LOGGER).warning(_TOP_SLOTS_ONLY)
     if (own := as_served(memory, log)) is not log:
         usable = [chunk[np.flatnonzero(np.isin(chunk.arms, own.pools[0]))] for chunk in own.chunks]
         log = replace(own, chunks=[chunk for chunk in usable if len(chunk)] or usable[:1])
@@ -83,7 +96,24 @@ def replay(
         return Bucket(estimate.value, estimate.low, estimate.high, len(rows))
 
     deployed_bucket = bucket(deployed) if deployment else None
-    return Replay(**vars(bucket(kept)), deployment=deployed_bucket, bandit=bandit_with(memory))
+    return Replay(
+        **vars(bucket(kept)),
+        deployment=deployed_bucket,
+        bandit=bandit_with(memory),
+        top_slots_only=top_slots_only,
+    )
+
+
+def _top_slots(log: Log) -> Log:
+    """Either kind of propensity is that of a single decision there, unless pins kept arms out of it."""
+    if log.positions is None or not len(log):
+        return log
+    rows = Chunk.joined(log.chunks)
+    kept = log.positions == top_position(log.positions)
+    if rows.pages is not None and rows.pinned is not None:
+        kept &= page_totals(rows.pages, rows.pinned) == 0
+    singles = replace(rows[np.flatnonzero(kept)], positions=None, pages=None, pinned=None)
+    return replace(log, chunks=[singles], conditional=False)
 
 
 def acceptance_rates(log: Log) -> Floats:

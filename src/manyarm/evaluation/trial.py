@@ -9,23 +9,23 @@ from typing import NamedTuple
 
 import numpy as np
 
-from manyarm.engine.feed import Feed
 from manyarm.engine.fitting import fit
 from manyarm.engine.memory import Memory
 from manyarm.estimators.sums import Sums
 from manyarm.estimators.values import Evidence, robust_terms
-from manyarm.evaluation.estimate import numbered_batches, weighed
 from manyarm.evaluation.outcome_model import OutcomeModel
+from manyarm.evaluation.targets import Served
+from manyarm.evaluation.weighing import Scales, row_cuts
 from manyarm.logs.log import Log
 from manyarm.models import Trained
 from manyarm.policies.policy import Policy
 from manyarm.policies.specs import PRESETS, with_options
-from manyarm.training.support import weight_cap
 
 
 class Trial(NamedTuple):
     evidence: list[Evidence]
     terms: Sums  # each candidate's doubly robust terms, then the logged rewards
+    drawn: bool  # whether any candidate's chances in lower slots came from draws
 
 
 def walk_forward(
@@ -38,7 +38,8 @@ def walk_forward(
 ) -> Trial:
     """Judge the rows between each two `cuts`, having fitted all rows before the first of them."""
     memories = [Memory.new(policy, seed, declared=True) for policy in policies]
-    model, cap = OutcomeModel(log, ridge), weight_cap(log)
+    model, scales = OutcomeModel(log, ridge), Scales(log, seed)
+    cap = scales.cap
     evidence: list[list[Evidence]] = [[] for _ in policies]
     terms = []
     for fitted, start, stop in zip([0, *cuts], cuts, cuts[1:], strict=False):
@@ -49,22 +50,20 @@ def walk_forward(
             if afresh := isinstance(policy.model, Trained):
                 memories[index] = Memory.new(policy, seed, declared=True)
             fit(memories[index], log[:start] if afresh else earlier)
-        for _, chunk in numbered_batches(later):
+        for row, chunk in scales.batches(later):
             predictions, columns = model.predict(later, chunk), []
             for memory, parts in zip(memories, evidence, strict=True):
-                weights, rewards, modelled = weighed(
-                    later, chunk, Feed(memory, later).shares(chunk), predictions
-                )
-                assert modelled is not None
+                rows = scales.weighed(Served(memory, later), chunk, row, predictions)
+                assert rows.modelled is not None
                 # Where weights have a tail like 1/w², those over a cap average twice the cap.
-                cut = cap * np.count_nonzero(weights > cap)
-                weights = np.minimum(weights, cap)
-                parts.append(replace(Evidence.of(weights, rewards, modelled), cut_weight=float(cut)))
-                columns.append(robust_terms(weights, rewards, *modelled))
-            terms.append(Sums.of(*columns, chunk.rewards[:, 0]))
+                cut = cap * np.count_nonzero(rows.weights > cap)
+                weights = np.minimum(rows.weights, cap)
+                parts.append(replace(rows._replace(weights=weights).evidence(), cut_weight=float(cut)))
+                columns.append(robust_terms(weights, rows.rewards, *rows.modelled))
+            terms.append(Sums.of(*columns, rows.rewards, starts=rows.starts))
         report(stop)
     total = functools.partial(functools.reduce, operator.add)
-    return Trial([total(parts) for parts in evidence], total(terms))
+    return Trial([total(parts) for parts in evidence], total(terms), scales.drawn)
 
 
 def tuned(
@@ -74,7 +73,7 @@ def tuned(
     spread = float(log.rewards.std()) or 1.0
     settings = [_settings(_self_tuned(policy, log, seed), spread) for policy in policies]
     rivals = [setting for options in settings if len(options) > 1 for setting in options]
-    cuts = sorted({round(len(log) * share) for share in (0.5, 0.75, 1.0)})
+    cuts = row_cuts(log, [0.5, 0.75, 1.0])
     values = iter(walk_forward(log, rivals, cuts, ridge, seed, report).terms.means if rivals else ())
     return [
         options[int(np.argmax([next(values) for _ in options]))] if len(options) > 1 else options[0]

@@ -11,11 +11,24 @@ import numpy as np
 
 from manyarm.arms import ArmId, id_array, id_texts, listed_ids, sorted_ids
 from manyarm.errors import InputError, shown
+from manyarm.logs.columns import (
+    as_seconds,
+    checked_pins,
+    checked_positions,
+    checked_propensities,
+    distinct_ids,
+    id_numbers,
+    reward_columns,
+)
+from manyarm.logs.lists import CONDITIONAL, MARGINAL, as_lists
+from manyarm.logs.pages import first_rows, page_break
 from manyarm.numerics.arrays import Array, Floats, Ints, floats
 from manyarm.numerics.sparse_rows import SparseRows, checked_rows, is_sparse
 
 if TYPE_CHECKING:
     import polars as pl
+
+    from manyarm.decision import Decision
 
 
 @dataclass(frozen=True)
@@ -87,6 +100,9 @@ class Chunk:
     # Item features that differ from row to row, such as a user's affinity: rows x arms for each name.
     affinities: Mapping[str, Floats] = field(default_factory=dict)
     users: Ints | None = None  # a number for each distinct user, the same in all of a log's chunks
+    # A number for each page. Its rows stand together in one of the log's chunks, top slot first.
+    pages: Ints | None = None
+    pinned: Array | None = None  # true where the caller fixed the slot's arm
 
     def __len__(self) -> int:
         return len(self.arms)
@@ -132,6 +148,7 @@ class Log:
     items: tuple[Any, ...] | None = None  # each arm's features: a mapping, a vector or None
     notes: tuple[str, ...] = ()  # what the reader assumed, for the output to repeat
     column_names: Mapping[str, str] = field(default_factory=dict)  # its source's, for the arm and the pool
+    conditional: bool = False  # whether each propensity is given the slots above it on its page
 
     @classmethod
     def from_arrays(
@@ -145,6 +162,10 @@ class Log:
         pools: Iterable[Iterable[ArmId]] | None = None,
         items: Mapping[Any, Any] | None = None,
         users: Any = None,
+        positions: Any = None,
+        pages: Any = None,
+        pinned: Any = None,
+        propensity_kind: str | None = None,
     ) -> Log:
         """A log from one entry per row. The log reads float arrays in place, so leave them unchanged.
 
@@ -152,14 +173,16 @@ class Log:
         map each objective to its column. `propensities` may be one number for all rows. `pools` lists each
         row's candidates; the default is every arm that the log shows. `items` maps ids to item features.
         `users` has the id of each row's user.
+
+        In a log of lists, `positions` has each row's slot, `pages` the id of its page, and `pinned` whether
+        its arm was fixed. Unless `propensity_kind` says, it is "conditional" with pages and else "marginal".
         """
-        logged, arm_index = _distinct_ids(arms)
+        logged, arm_index = distinct_ids(arms)
         rows = len(arm_index)
         distinct_pools: dict[tuple[ArmId, ...], int] = {tuple(logged): 0} if pools is None else {}
         pool_index = np.zeros(rows, np.int64)
         if pools is not None:
-            numbers = [distinct_pools.setdefault(listed_ids(pool), len(distinct_pools)) for pool in pools]
-            pool_index = np.array(numbers, np.int64)
+            pool_index = np.fromiter(_pool_numbers(pools, distinct_pools), np.int64)
         by_text = {
             text: arm for pool in distinct_pools for text, arm in zip(id_texts(pool), pool, strict=True)
         }
@@ -171,15 +194,18 @@ class Log:
         if pools is None:
             table = Pools.of([range(len(arm_ids))])
 
-        objectives, reward_table = _reward_table(rewards)
+        objectives, reward_table = reward_columns(rewards)
         chunk = Chunk(
             contexts=context_table(contexts),
             arms=arm_index,
             rewards=reward_table,
-            propensities=_checked_propensities(propensities, rows),
+            propensities=checked_propensities(propensities, rows),
             pools=pool_index,
-            times=None if times is None else _seconds(times),
-            users=None if users is None else _user_numbers(users),
+            times=None if times is None else as_seconds(times),
+            users=None if users is None else id_numbers("user", users),
+            positions=None if positions is None else checked_positions(positions),
+            pages=None if pages is None else id_numbers("page", pages),
+            pinned=None if pinned is None else checked_pins(pinned),
         )
         for name, column in vars(chunk).items():
             if name != "affinities" and column is not None and len(column) != rows:
@@ -192,7 +218,22 @@ class Log:
                     f"arms[{row}] is {shown(arm_ids[arm_index[row]])}, which is not in its pool."
                 )
         log = cls([chunk], arm_ids, table, objectives)
+        log = as_lists(log, propensity_kind, log._refusal)
         return log if items is None else log.with_items(items)
+
+    @classmethod
+    def from_decisions(cls, decisions: Iterable[Decision], rewards: Iterable[Any]) -> Log:
+        """A row for each slot of what `choose` returned. Each decision has a reward, or one for each slot."""
+        from manyarm.logs.decisions import decision_log
+
+        return decision_log(decisions, rewards)
+
+    def _refusal(self, row: int, role: str, remedy: str) -> InputError:
+        name = "propensities" if role == "propensity" else f"{role}s"
+        value = self._column(name)[row].item()
+        if role in ("arm", "pool"):
+            value = self.arm_ids[value] if role == "arm" else [self.arm_ids[arm] for arm in self.pools[value]]
+        return InputError(f"{name}[{row}] is {shown(value)}: {remedy}")
 
     def with_items(self, items: Mapping[Any, Any]) -> Log:
         """This log with item features. An arm that `items` leaves out has all its features missing."""
@@ -209,14 +250,15 @@ class Log:
         return sum(map(len, self.chunks))
 
     def __getitem__(self, rows: slice) -> Log:
-        """A range of rows, over the same arms."""
+        """A range of rows, over the same arms. A page goes whole to the range that has its first row."""
         if not isinstance(rows, slice) or rows.step not in (None, 1):
             raise TypeError("A Log is cut by a range of rows, such as log[:1000].")
         start, stop, _ = rows.indices(len(self))
         kept = []
         for chunk in self.chunks:
-            if max(start, 0) < min(stop, len(chunk)):
-                kept.append(chunk[max(start, 0) : stop])
+            low, high = (page_break(chunk.pages, max(row, 0)) for row in (start, stop))
+            if low < min(high, len(chunk)):
+                kept.append(chunk[low:high])
             start, stop = start - len(chunk), stop - len(chunk)
         return replace(self, chunks=kept or [self.chunks[0][:0]])
 
@@ -224,13 +266,22 @@ class Log:
         return f"Log({len(self):,} rows, {len(self.arm_ids):,} arms, objectives={list(self.objectives)})"
 
     def batches(self, most_rows: int) -> Iterator[Chunk]:
+        """A batch runs over `most_rows` only to finish a page."""
         for chunk in self.chunks:
-            for start in range(0, len(chunk), most_rows):
-                yield chunk[start : start + most_rows]
+            start = 0
+            while start < len(chunk):
+                stop = page_break(chunk.pages, start + most_rows)
+                yield chunk[start:stop]
+                start = stop
+
+    def by_page(self, column: Array) -> Array:
+        """Each row's entry replaced by its page's first, so that a stable sort keeps pages whole."""
+        pages = self.pages
+        return column if pages is None else column[first_rows(pages)]
 
     def in_time_order(self) -> Log:
         """Earliest row first. Rows keep their order where times are equal or absent."""
-        times = self.times
+        times = None if self.times is None else self.by_page(self.times)
         if times is None or (times[1:] >= times[:-1]).all():
             return self
         return replace(self, chunks=[Chunk.joined(self.chunks)[np.argsort(times, kind="stable")]])
@@ -270,9 +321,31 @@ class Log:
     def users(self) -> Ints | None:
         return None if self.chunks[0].users is None else self._column("users")
 
+    @property
+    def pages(self) -> Ints | None:
+        return None if self.chunks[0].pages is None else self._column("pages")
+
+    @property
+    def pinned(self) -> Array | None:
+        return None if self.chunks[0].pinned is None else self._column("pinned")
+
+    @property
+    def propensity_kind(self) -> str | None:
+        """For a log with positions, "conditional" or "marginal"."""
+        return None if self.chunks[0].positions is None else CONDITIONAL if self.conditional else MARGINAL
+
     def _column(self, name: str) -> Array:
         columns = [getattr(chunk, name) for chunk in self.chunks]
         return columns[0] if len(columns) == 1 else np.concatenate(columns)
+
+
+def _pool_numbers(pools: Iterable[Iterable[ArmId]], known: dict[tuple[ArmId, ...], int]) -> Iterator[int]:
+    last, number = None, 0
+    for pool in pools:
+        # The slots of a page, and often all pages, share one tuple.
+        if pool is not last or type(pool) is not tuple:
+            last, number = pool, known.setdefault(listed_ids(pool), len(known))
+        yield number
 
 
 def context_table(contexts: Any) -> Floats | SparseRows | pl.DataFrame | None:
@@ -288,76 +361,3 @@ def context_table(contexts: Any) -> Floats | SparseRows | pl.DataFrame | None:
     from manyarm.logs.frames import context_frame
 
     return context_frame(contexts)
-
-
-def _distinct_ids(arms: Any) -> tuple[list[ArmId], Ints]:
-    """The distinct ids in a column, and each row's index among them."""
-    column = np.asarray(arms, dtype=object if isinstance(arms, list | tuple) else None)
-    if column.ndim != 1 or not len(column):
-        raise InputError(
-            f"arms has shape {column.shape}: a log needs one arm id per row, and at least one row."
-        )
-    if column.dtype.kind in "iu" and column.min() >= 0 and column.max() < 2**20:
-        column = column.astype(np.int64, copy=False)
-        seen = np.bincount(column) > 0
-        present: list[ArmId] = list(np.flatnonzero(seen).tolist())
-        return present, column if seen.all() else (np.cumsum(seen) - 1)[column]
-    values = column.tolist()
-    for example in dict(zip(map(type, values), values, strict=True)).values():
-        id_texts([example])
-    by_text = {str(arm): arm for arm in dict.fromkeys(values)}
-    numbers = {text: number for number, text in enumerate(by_text)}
-    return list(by_text.values()), np.fromiter(
-        map(numbers.__getitem__, map(str, values)), np.int64, len(values)
-    )
-
-
-def _user_numbers(users: Any) -> Ints:
-    """Users numbered in order of first appearance. Two ids are one user when their text is the same."""
-    column = np.asarray(users, dtype=object if isinstance(users, list | tuple) else None)
-    if column.ndim != 1:
-        raise InputError(f"users has shape {column.shape}: give one id per row.")
-    if column.dtype.kind in "iu":
-        _, firsts, found = np.unique(column, return_index=True, return_inverse=True)
-        return np.argsort(np.argsort(firsts))[found]
-    texts = [
-        str(int(user) if isinstance(user, float) and user.is_integer() else user) for user in column.tolist()
-    ]
-    numbers = {text: number for number, text in enumerate(dict.fromkeys(texts))}
-    # How Python, NumPy and pandas print a missing value.
-    for text in ("", "None", "nan", "<NA>", "NaT"):
-        if text in numbers:
-            raise InputError(
-                f"users[{texts.index(text)}] is {text or 'empty'}: every row needs a user's id. "
-                "Give an unknown visitor an id of its own."
-            )
-    return np.fromiter(map(numbers.__getitem__, texts), np.int64, len(texts))
-
-
-def _reward_table(rewards: Any) -> tuple[tuple[str, ...], Floats]:
-    if not isinstance(rewards, Mapping):
-        return ("reward",), floats("rewards", rewards, 1)[:, None]
-    columns = [floats(f"rewards[{name!r}]", column, 1) for name, column in rewards.items()]
-    if len(set(map(len, columns))) != 1:
-        raise InputError("rewards must map at least one objective to a column, all of the same length.")
-    return tuple(map(str, rewards)), np.column_stack(columns)
-
-
-def _checked_propensities(propensities: Any, rows: int) -> Floats:
-    if propensities is None:
-        raise InputError(
-            "propensities is None. Give the probability with which each row's arm was chosen; "
-            "if the arms were drawn uniformly at random, that is 1 / the number of arms."
-        )
-    column = floats("propensities", propensities, 0, 1)
-    if column.size and not (column.min() > 0 and column.max() <= 1):
-        row = int(np.argmax((column <= 0) | (column > 1)))
-        raise InputError(f"propensities[{row}] is {column.flat[row]}: a propensity must lie in (0, 1].")
-    return column if column.ndim else np.broadcast_to(column, rows)
-
-
-def _seconds(times: Any) -> Floats:
-    column = np.asarray(times)
-    if column.dtype.kind == "M":
-        column = (column - np.datetime64(0, "s")) / np.timedelta64(1, "s")
-    return floats("times", column, 1)

@@ -10,8 +10,11 @@ import polars as pl
 
 from manyarm.arms import ArmId, ids_from_text, sorted_ids
 from manyarm.errors import InputError, shown
+from manyarm.logs.columns import bad_positions
 from manyarm.logs.features import affinity_values, feature_frame, item_features, known_frame, typed
+from manyarm.logs.lists import as_lists, open_arms
 from manyarm.logs.log import Chunk, Log, Pools
+from manyarm.logs.pages import page_break
 from manyarm.logs.pools import indices, read_pools
 from manyarm.logs.roles import (
     AFFINITY,
@@ -28,7 +31,7 @@ from manyarm.logs.sources import load
 from manyarm.logs.table import Table, option, plain
 from manyarm.logs.times import seconds
 from manyarm.logs.values import ids, numbers
-from manyarm.numerics.arrays import Floats, Ints
+from manyarm.numerics.arrays import Array, Floats, Ints
 
 
 def read_log(
@@ -43,14 +46,18 @@ def read_log(
     items: Any = None,
     pool: str | None = None,
     position: str | None = None,
+    page: str | None = None,
+    propensity_kind: str | None = None,
     user: str | None = None,
     categorical: Names = None,
 ) -> Log:
-    """A log from a path, a glob, or a pandas, Polars or Arrow frame, with one row per decision.
+    """A log from a path, a glob, or a pandas, Polars or Arrow frame, with one row per arm shown.
 
     `arm`, `reward`, `propensity`, `time`, `pool` and `position` name columns, and usual names are found
     unasked. `reward` may name several objectives. `propensity="uniform"` means 1 / the size of the pool.
     `user` names a column of users' ids, which is never looked for unasked.
+    In a log of lists, `page` names the id that a page's rows share. Unless `propensity_kind` says, it is
+    "conditional" (on the slots above) if there are pages, and else "marginal".
     The other columns are features: only those in `features` if it is given, and none in `ignore`.
     `categorical` names features whose numbers are codes. `items` is a file, a frame or a mapping of id to
     item features. `Log.notes` says what was assumed or left out.
@@ -64,17 +71,18 @@ def read_log(
     )
     ignored, chosen = resolved(table, "ignore", ignore), resolved(table, "features", features)
     given = {"arm": arm, "reward": reward, "propensity": propensity, "time": time, "position": position}
-    roles = find_roles(table, given | {"pool": pool, "user": user}, ignored, chosen)
+    roles = find_roles(table, given | {"pool": pool, "user": user, "page": page}, ignored, chosen)
 
     affinity_arms = affinity_columns(table)
     arm_ids, arms, pools, pool_rows = _arms(table, roles, affinity_arms.values())
     rewards = np.column_stack([numbers(table, name, "reward") for name in roles.columns["reward"]])
     propensities = 1 / pools.sizes[pool_rows] if roles.uniform else _propensities(table, roles)
     time, position, user = roles.get("time"), roles.get("position"), roles.get("user")
+    page, pins = roles.get("page"), roles.get("pinned")
 
     left_out = {name for names in roles.columns.values() for name in names if name not in text}
     left_out.update(
-        *(roles.columns.get(role, ()) for role in ("arm", "reward", "propensity", "pool", "user"))
+        *(roles.columns.get(role, ()) for role in ("arm", "reward", "propensity", "pool", "user", "page"))
     )
     used = [name for name in table.columns if name not in left_out] if features is None else chosen
     used = [name for name in used if name not in ignored]
@@ -89,16 +97,21 @@ def read_log(
         times=None if time is None else seconds(table, time),
         positions=None if position is None else _positions(table, position),
         affinities=_affinities(table, used, arm_ids),
-        users=None if user is None else _users(table, user),
+        users=None if user is None else _numbered(table, user, "a user"),
+        pages=None if page is None else _numbered(table, page, "a page"),
+        pinned=None if pins is None else _pins(table, pins),
     )
-    bounds = np.unique(np.cumsum([0, *table.sizes])).tolist()
     log = Log(
-        [whole[start:stop] for start, stop in pairwise(bounds)],
+        [whole],
         arm_ids,
         pools,
         tuple(roles.columns["reward"]),
         column_names={role: name for role in ("arm", "pool") for name in roles.columns[role]},
     )
+    log = _with_lists(log, table, roles, propensity_kind)
+    (whole,) = log.chunks
+    bounds = sorted({page_break(whole.pages, row) for row in np.cumsum([0, *table.sizes]).tolist()})
+    log = replace(log, chunks=[whole[start:stop] for start, stop in pairwise(bounds)])
     if item_table is not None:
         codes = [column for name in item_text for column in item_table.matches(name)]
         items = item_features(
@@ -175,6 +188,27 @@ def read_contexts(
     return frame, pools, {AFFINITY: values} if values else {}
 
 
+def _with_lists(log: Log, table: Table, roles: Roles, kind: str | None) -> Log:
+    (whole,) = log.chunks
+    order = None
+    if whole.pages is not None and whole.positions is not None:
+        order = np.lexsort((whole.positions, whole.pages))
+        if (np.diff(order) < 0).any():
+            whole = whole[order]
+            table.notes.append("Moved rows so that those of a page stand together, top slot first.")
+    if roles.uniform and whole.pinned is not None:
+        whole = replace(whole, propensities=np.where(whole.pinned, 1.0, whole.propensities))
+
+    def refusal(row: int, role: str, remedy: str) -> InputError:
+        return table.refusal(row if order is None else int(order[row]), roles.columns[role][0], remedy)
+
+    log = as_lists(replace(log, chunks=[whole]), kind, refusal)
+    table.notes += log.notes
+    if roles.uniform and log.conditional:
+        return replace(log, chunks=[replace(log.chunks[0], propensities=1 / open_arms(log))])
+    return log
+
+
 def _arms(table: Table, roles: Roles, others: Iterable[str]) -> tuple[tuple[ArmId, ...], Ints, Pools, Ints]:
     """The sorted ids, each row's arm, the distinct pools and each row's pool."""
     name, pool_name = roles.columns["arm"][0], roles.get("pool")
@@ -208,14 +242,22 @@ def _propensities(table: Table, roles: Roles) -> Floats:
 
 def _positions(table: Table, name: str) -> Ints:
     values = numbers(table, name, "position")
-    for row in np.flatnonzero((values != np.floor(values)) | (values < 0) | (values > 2**31))[:1].tolist():
+    for row in bad_positions(values)[:1].tolist():
         remedy = f"If this column is not the slot on the page, name it in {option('features')}."
         raise table.refusal(row, name, f"a position is a whole number, from 0 or 1. {remedy}")
     return values.astype(np.int64)
 
 
-def _users(table: Table, name: str) -> Ints:
-    texts = ids(table, name, "a user")
+def _pins(table: Table, name: str) -> Array | None:
+    values = numbers(table, name, "pin")
+    for row in np.flatnonzero((values != 0) & (values != 1))[:1].tolist():
+        remedy = f"If this column does not mark fixed slots, name it in {option('features')}."
+        raise table.refusal(row, name, f"a slot is pinned or not: write true or false. {remedy}")
+    return values == 1 if values.any() else None
+
+
+def _numbered(table: Table, name: str, owner: str) -> Ints:
+    texts = ids(table, name, owner)
     return indices(texts, texts.unique(maintain_order=True))
 
 

@@ -24,6 +24,9 @@ USUAL_NAMES = {
     "pool": "pool candidates available_arms",
 }
 
+# Looked for only beside a position. The first that exists is taken.
+_PAGE_NAMES = "page_id decision_id slate_id list_id request_id impression_id id"
+
 _USUAL = {role: set(map(plain, names.split())) for role, names in USUAL_NAMES.items()}
 # As in the Open Bandit Dataset.
 _AFFINITY_COLUMN = re.compile(r"user[-_ ]item[-_ ]affinity[-_ ](.+)", re.IGNORECASE)
@@ -129,7 +132,23 @@ def find_roles(table: Table, given: Mapping[str, Names], ignored: list[str], fea
                 f"{table.source} has no column with a usual name for the {role}: "
                 f"name it with {option(role)}. {_column_list(table)}"
             )
+    if roles.get("position"):
+        _find_pages(table, roles, taken)
     return roles
+
+
+def _find_pages(table: Table, roles: Roles, taken: Iterable[str]) -> None:
+    free = {plain(name): name for name in table.columns if name not in taken}
+    if "page" not in roles.columns:
+        slots = table.columns[roles.columns["position"][0]].n_unique()
+        found = [free[name] for name in map(plain, _PAGE_NAMES.split()) if name in free]
+        # Ids that never repeat, though slots differ, are those of rows.
+        for name in [it for it in found if slots == 1 or table.columns[it].n_unique() < table.height][:1]:
+            roles.columns["page"] = [name]
+            table.notes.append(f"Took column {shown(name)} as the page.")
+    if "page" in roles.columns and "pinned" in free:
+        roles.columns["pinned"] = [free["pinned"]]
+        table.notes.append(f"Took column {shown(free['pinned'])} as marking the slots that were fixed.")
 
 
 def _no_propensities(table: Table, cause: str) -> InputError:

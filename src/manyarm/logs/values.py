@@ -81,12 +81,13 @@ def numbers(table: Table, name: str, role: str) -> Floats:
         column = text.cast(pl.Float64, strict=False)
         if column.has_nulls():
             text = text.str.strip_chars().str.to_lowercase()
-            truth = _TRUTH | {"yes": 1.0, "no": 0.0} if role == "reward" else {}
+            truth = _TRUTH | {"yes": 1.0, "no": 0.0} if role in ("reward", "pin") else {}
             spelt = text.replace_strict(truth, default=None, return_dtype=pl.Float64) if truth else column
             column = text.cast(pl.Float64, strict=False).fill_null(spelt)
     elif not (column.dtype.is_numeric() or column.dtype in (pl.Boolean, pl.Null)):
         raise table.refusal(0, name, f"a {role} is one number. Name another column with {option(role)}.")
-    remedy = f"Correct or remove the row, or name another column with {option(role)}."
+    other = f"leave the column out with {option('ignore')}" if role == "pin" else None
+    remedy = f"Correct or remove the row, or {other or f'name another column with {option(role)}'}."
     if (row := first(column.is_null())) is not None:
         hint = "" if table.columns[name][row] is None else f" ({_PLAINLY})"
         raise table.refusal(row, name, f"every row needs a number as its {role}{hint}. {remedy}")
