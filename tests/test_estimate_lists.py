@@ -209,7 +209,9 @@ def test_compare_pairs_by_page():
     rng, lists, widths = np.random.default_rng(1), uniform(2, 2), []
     shown, clicks = rng.permutation(list(lists) * 1_000), np.repeat(rng.integers(2, size=2_000), 2)
     for paged in (True, False):
-        fixed = ma.compare(pages.log_of(shown, clicks, lists, "marginal", paged), []).policies[1]
+        fixed = ma.compare(
+            pages.log_of(shown, clicks + 0.2 * shown.ravel(), lists, "marginal", paged), []
+        ).policies[1]
         widths.append(fixed.lift_high - fixed.lift_low)
     # With two arms, the second slot says nothing that the first did not.
     assert widths[0] / widths[1] == pytest.approx(2**0.5, rel=0.05)
