@@ -105,6 +105,22 @@ def test_the_logger_has_weights_of_one_on_its_own_lists(policy, monkeypatch):
     assert (result.top_weight, result.ess, result.value) == pytest.approx((1, len(log), log.rewards.mean()))
 
 
+def test_a_guarded_logger_has_weights_of_one_around_pins_and_exclusions():
+    rng, places = np.random.default_rng(0), {"office": "work", "client": "work", "home": "private"}
+    policy = ma.policies.contextual_epsilon({"place": places}, critical=[{"place": "client"}])
+    bandit = ma.Bandit(policy, arms=range(7), seed=0)
+    contexts = [{"place": place} for place in list(places) * 60]
+    for context in contexts:
+        bandit.learn(bandit.choose(context, k=3), rng.random(3).tolist())
+    made = [
+        bandit.choose(context, k=3, pin={page % 4: 5} if page % 4 < 3 else None, exclude=[page % 5])
+        for page, context in enumerate(contexts)
+    ]
+    log = ma.Log.from_decisions(made, rng.random((180, 3)))
+    result = ma.estimate(bandit, log, "ips")
+    assert (result.top_weight, result.ess) == pytest.approx((1, 540))
+
+
 def test_drawn_marginals_are_unbiased():
     weights = np.array([8.0, 4, 2, 1, 1])
     exact = pages.marginals(pages.every_list(pages.in_proportion(weights), 5, 3), 5)
