@@ -12,11 +12,10 @@ from statistics import fmean, geometric_mean
 from typing import NamedTuple
 
 from machine import DATA, HERE, print_table
-from manyarm import Bandit, InputError
-from manyarm.policies.specs import as_policy
+from manyarm import Bandit
 from offline_logs import SEEDS, TABLES, Split, splits_of
 from offline_vw import OfflineWabbit
-from regret import with_error
+from regret import checked_spec, with_error
 
 RIVALS = ("VW", "Linear VW")
 
@@ -55,17 +54,18 @@ def print_summary(rival: str, matches: dict[str, Match]) -> None:
 def parsed_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
-    add("--policy", default="log-dual-bandit:floor=0", metavar="SPEC", help="one that does not explore")
+    add(
+        "--policy",
+        default="log-dual-bandit:floor=0",
+        type=checked_spec,
+        metavar="SPEC",
+        help="one that does not explore",
+    )
     add("--only", nargs="+", choices=TABLES, default=TABLES, metavar="NAME", help=", ".join(TABLES))
     add("--seeds", type=int, choices=[seed + 1 for seed in SEEDS], default=len(SEEDS), help="for the policy")
     add("--data", type=Path, default=DATA, help="the folder of public data sets")
     add("--cache", type=Path, default=HERE / ".regret-cache", help="the folder of VW's results")
-    options = parser.parse_args()
-    try:
-        as_policy(options.policy)
-    except InputError as error:
-        parser.error(f"--policy: {error}")
-    return options
+    return parser.parse_args()
 
 
 def main() -> None:

@@ -84,22 +84,25 @@ def check_driver(cache: Path) -> None:
     print_table(["VW's native driver", "A Python loop", "Difference"], [figures])
 
 
+def checked_spec(spec: str) -> str:
+    try:
+        as_policy(spec)
+    except InputError as error:
+        raise argparse.ArgumentTypeError(error) from None
+    return spec
+
+
 def parsed_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     add, names = parser.add_argument, [*GROUPS, *PROBLEMS]
-    add("--policy", default="auto", metavar="SPEC")
+    add("--policy", default="auto", type=checked_spec, metavar="SPEC")
     add("--only", nargs="+", choices=names, default=GROUPS, metavar="NAME", help=", ".join(names))
     add("--parts", nargs="+", choices=PARTS, default=PARTS, help="the last two need a drift world")
     add("--seeds", type=int, choices=[seed + 1 for seed in SEEDS], default=len(SEEDS), help="for the policy")
     add("--data", type=Path, default=DATA, help="the folder of public data sets")
     add("--cache", type=Path, default=HERE / ".regret-cache", help="the folder of the rivals' results")
     add("--check-driver", action="store_true", help="only compare VW's native driver with a Python loop")
-    options = parser.parse_args()
-    try:
-        as_policy(options.policy)
-    except InputError as error:
-        parser.error(f"--policy: {error}")
-    return options
+    return parser.parse_args()
 
 
 def main() -> None:

@@ -155,3 +155,17 @@ def test_making_room_changes_no_belief():
         assert found.keys() == arms.keys()
         expected = [[len(rewards), np.mean(rewards)] for rewards in arms.values()]
         assert_allclose([list(found[arm].values()) for arm in arms], expected)
+
+
+@pytest.mark.parametrize("rewards", ["smooth", "tied"])
+def test_a_list_from_a_long_pool_has_the_propensities_of_a_full_scan(rewards):
+    rng, bandit = np.random.default_rng(0), bandit_of(range(400), half_life=None)
+    values = rng.random(900) ** 4 if rewards == "smooth" else rng.random(900) < 0.1
+    bandit.fit(ma.Log.from_arrays([OFFICE, HOME, CLIENT] * 300, rng.integers(350, size=900), values, 0.1))
+    leader = best(bandit, HOME)
+    for context, barred in itertools.product((OFFICE, HOME), ([], [leader], [])):
+        for _ in range(5):
+            decision = bandit.choose(context, k=4, exclude=barred)
+            for slot, (arm, propensity) in enumerate(zip(decision.arms, decision.propensities, strict=True)):
+                left = bandit.probabilities(context, exclude=[*barred, *decision.arms[:slot]])
+                assert propensity == pytest.approx(left[arm])

@@ -43,7 +43,8 @@ def learn_decision(counter: Counter, decision: Decision, reward: Any) -> None:
     current = decision.offered and count >= memory.last_removal
     if not outcomes:
         return
-    time, situation = clock_of(decision.time), decision.why and decision.why.situation
+    time = clock_of(decision.time)
+    situation = decision.why.situation if decision.why and memory.policy.situations else None
     context = counter.situated(kept(decision.context), time, situation)
     if len(texts) == 1 or not memory.policy.allows_for_slots:
         counter.learn(pool, context, time, count, current, list(outcomes.values()))

@@ -20,10 +20,8 @@ def why_of(counter: Counter) -> Why:
         memory.count_unknown([concept < 0 for concept in concepts])
     case = critical = case_similarity = epsilon = None
     similarity, boldness = 0.0, 1.0
-    if type(agent.model) is CasesState:
-        found, *own = agent.model.found.tolist()
-        if not math.isnan(found):
-            case, case_similarity = situations.named(list(map(int, own))), found
+    if type(agent.model) is CasesState and not math.isnan(found := agent.model.similarities.item(0)):
+        case, case_similarity = situations.named(agent.model.concepts), found
     if type(agent.rule) is Guarded:
         nearest, similarity, boldness, share = agent.rule.watch.account.tolist()
         critical = situations.named(memory.critical[int(nearest)]) if nearest >= 0 else None

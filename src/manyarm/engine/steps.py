@@ -54,9 +54,9 @@ def draw_list(agent: Agent, event: Event, key: int, entries: Ints, propensities:
     blind = agent.rule.blind_share(event, agent.desk) if slots > 1 else math.nan
     if not math.isnan(blind):
         wanted, blind = min(slots + 1, len(pool)), agent.floor + (1.0 - agent.floor) * blind
-        score_pool(agent.model, event, agent.desk, wanted)
         means, leaders = agent.desk.shares[: len(pool)], agent.desk.spots[:wanted]
-        draw_slots(means, leaders, blind, key, entries[:slots], propensities)
+        whole = score_pool(agent.model, event, means, leaders)
+        draw_slots(means, whole, leaders, blind, key, entries[:slots], propensities)
         for slot in range(slots):
             entries[slot] = pool[entries[slot]]
         slots = 0

@@ -3,7 +3,7 @@
 import enum
 import math
 
-from manyarm.numerics.arrays import Floats
+from manyarm.numerics.arrays import Floats, Ints
 from manyarm.numerics.events import Event
 from manyarm.numerics.jit import method
 
@@ -47,6 +47,11 @@ class Beliefs:
     def ranking_of(self, event: Event, place: int) -> tuple[float, float]:
         """The mean and deviation of a score, such as a logit, that orders arms as their rewards do."""
         return self.mean_of(event, place), self.sd_of(event, place, 0.0)
+
+    @method
+    def leaders_of(self, event: Event, places: Ints) -> bool:
+        """Fill `places` with those of the highest means, if the model can tell without scoring the pool."""
+        return False
 
     @method
     def ceiling_of(self, event: Event, place: int) -> float:

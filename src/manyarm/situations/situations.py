@@ -126,6 +126,8 @@ class Situations:
         """The concepts' names by ontology, without those that are -1."""
         labels = self._labels
         numbers = concepts.tolist() if isinstance(concepts, np.ndarray) else concepts
+        if -1 not in numbers:
+            return dict(zip(self.names, map(labels.__getitem__, numbers)))  # noqa: B905
         return {name: labels[number] for name, number in zip(self.names, numbers, strict=True) if number >= 0}
 
     def similarity(self, a: Mapping[str, Any], b: Mapping[str, Any]) -> float:

@@ -10,14 +10,15 @@ from typing import NamedTuple
 import numpy as np
 
 from manyarm.numerics.arrays import Array, Floats, Ints
+from manyarm.numerics.instructions import prefetch
 from manyarm.numerics.jit import loop, slow_step, step
 from manyarm.situations.tree import Tree
 
-# A node's row: its two children and the rank of the bit that parts them, then a box for each ontology.
-# Case c is node 2c + 1, and the fork that came with it is node 2c. Node 0 has the top as its first child.
-_FIRST, _SECOND, _RANK, _BOX = range(4)
+# A node's row: the rank of the bit that parts its two children, which stand together, and the first of them.
+# A case has a rank of -1, and its own number. Then comes a box for each ontology. Node 1 is the top.
+_RANK, _BELOW, _BOX = range(3)
 _LOW, _HIGH, _SHALLOWEST = range(3)
-_BITS = 31
+_TOP, _BITS = 1, 31
 # Similarities this close differ by rounding alone.
 _SAME = 1e-12
 
@@ -29,6 +30,7 @@ class Index(NamedTuple):
     # Scratch.
     stack: Ints
     bounds: Floats
+    ancestors: Ints  # ontologies x depth x 2: the range of each ancestor of the situation's concepts
 
 
 def empty_nodes(cases: int, ontologies: int) -> Array:
@@ -38,13 +40,8 @@ def empty_nodes(cases: int, ontologies: int) -> Array:
 def bind_index(tree: Tree, nodes: Array) -> Index:
     sizes = (tree.ends[tree.roots] - tree.roots).tolist()
     shifts = np.array([_BITS - (size - 1).bit_length() for size in sizes], np.int64)
-    deepest = _BITS * len(sizes) + 2
-    return Index(tree, nodes, shifts, np.zeros(deepest, np.int64), np.zeros(deepest))
-
-
-@step
-def concept_of(index: Index, case: int, ontology: int) -> int:
-    return index.nodes[2 * case + 1, _BOX + 3 * ontology + _LOW]  # type: ignore[no-any-return]
+    deepest, ancestors = _BITS * len(sizes) + 2, np.zeros((len(sizes), tree.depths.max(), 2), np.int64)
+    return Index(tree, nodes, shifts, np.zeros(deepest, np.int64), np.zeros(deepest), ancestors)
 
 
 @step
@@ -82,28 +79,25 @@ def _widen(index: Index, node: int, concepts: Ints) -> None:
 @slow_step
 def file_case(index: Index, concepts: Ints, count: int) -> int:
     """The number of the case with these concepts. A new one gets `count`, which is how many there are."""
-    nodes, parent, side, rank = index.nodes, 0, _FIRST, -1
+    nodes, node, leaf = index.nodes, _TOP, _TOP
     while count:
-        node = nodes[parent, side]
         rank = _parting(index, node, concepts)
         if rank > nodes[node, _RANK]:
+            # A fork takes this node's place.
+            leaf = 2 * count + _side(index, concepts, rank)
+            for column in range(nodes.shape[1]):
+                nodes[leaf ^ 1, column] = nodes[node, column]
+            nodes[node, _RANK], nodes[node, _BELOW] = rank, 2 * count
+            _widen(index, node, concepts)
             break
-        if node % 2:
-            return node // 2  # type: ignore[no-any-return]
+        if nodes[node, _RANK] < 0:
+            return nodes[node, _BELOW]  # type: ignore[no-any-return]
         _widen(index, node, concepts)
-        parent, side = node, _side(index, concepts, nodes[node, _RANK])
-    fork, leaf = 2 * count, 2 * count + 1
-    nodes[leaf, _RANK] = -1
+        node = nodes[node, _BELOW] + _side(index, concepts, nodes[node, _RANK])
+    nodes[leaf, _RANK], nodes[leaf, _BELOW] = -1, count
     for ontology in range(len(concepts)):
         box, concept = nodes[leaf, _BOX + 3 * ontology :], concepts[ontology]
         box[_LOW], box[_HIGH], box[_SHALLOWEST] = concept, concept, index.tree.depths[concept]
-    if count:
-        below, own = nodes[parent, side], _side(index, concepts, rank)
-        for column in range(_BOX, nodes.shape[1]):
-            nodes[fork, column] = nodes[below, column]
-        nodes[fork, own], nodes[fork, 1 - own], nodes[fork, _RANK] = leaf, below, rank
-        _widen(index, fork, concepts)
-    nodes[parent, side] = fork if count else leaf
     return count
 
 
@@ -119,41 +113,46 @@ def file_cases(index: Index, cases: Ints) -> bool:
 @step
 def _bound(index: Index, node: int, concepts: Ints) -> float:
     """The most similar that a case under this node can be. For a case, that is its similarity."""
-    tree, total, row = index.tree, 0.0, index.nodes[node]
+    tree, total, row = index.tree, 0.0, index.nodes[np.uint64(node)]
     for ontology in range(len(concepts)):
-        box, concept = _BOX + 3 * ontology, concepts[ontology]
-        common = concept
-        while common > row[box + _HIGH] or tree.ends[common] <= row[box + _LOW]:
-            common = tree.parents[common]
-        shared = tree.depths[common]
-        shallowest = max(shared, row[box + _SHALLOWEST])
-        total += tree.weights[ontology] * 2.0 * shared / (tree.depths[concept] + shallowest)
+        box, depth = row[_BOX + 3 * ontology :], tree.depths[np.uint64(concepts[ontology])]
+        shared, ancestors = 1, index.ancestors[ontology]
+        for level in range(depth - 1):
+            shared += (ancestors[level, 0] <= box[_HIGH]) & (ancestors[level, 1] > box[_LOW])
+        total += tree.weights[ontology] * 2.0 * shared / (depth + max(shared, box[_SHALLOWEST]))
     return total
 
 
 @slow_step
 def find_nearest(index: Index, concepts: Ints, cases: Ints, similarities: Floats) -> int:
     """Fill `cases` with the most similar, best first, and return how many there are. There must be one."""
-    stack, bounds, found, bar = index.stack, index.bounds, 0, 0.0
-    stack[0], size = index.nodes[0, _FIRST], 1
-    bounds[0] = _bound(index, stack[0], concepts)
+    for ontology in range(len(concepts)):
+        ancestor = concepts[ontology]
+        for level in range(index.tree.depths[ancestor] - 1):
+            own = index.ancestors[ontology, level]
+            own[0], own[1], ancestor = ancestor, index.tree.ends[ancestor], index.tree.parents[ancestor]
+    nodes, stack, bounds, found, bar, size = index.nodes, index.stack, index.bounds, 0, 0.0, 1
+    stack[0], bounds[0] = _TOP, _bound(index, _TOP, concepts)
     while size:
         size -= 1
         node, bound = stack[size], bounds[size]
         if bound <= bar:
             continue
-        if node % 2:
+        if nodes[node, _RANK] < 0:
             found = min(found + 1, len(cases))
             place = found - 1
             while place and similarities[place - 1] + _SAME < bound:
                 cases[place], similarities[place] = cases[place - 1], similarities[place - 1]
                 place -= 1
-            cases[place], similarities[place] = node // 2, bound
+            cases[place], similarities[place] = nodes[node, _BELOW], bound
             bar = similarities[found - 1] + _SAME if found == len(cases) else 0.0
             continue
         # Where both sides promise as much, the situation's own side goes first.
-        own = _side(index, concepts, index.nodes[node, _RANK])
-        near, far = index.nodes[node, own], index.nodes[node, 1 - own]
+        near = nodes[node, _BELOW] + _side(index, concepts, nodes[node, _RANK])
+        far = near ^ 1
+        for child in (near, far):
+            prefetch(nodes[nodes[child, _BELOW]], 0)
+            prefetch(nodes[nodes[child, _BELOW]], 16)
         near_bound, far_bound = _bound(index, near, concepts), _bound(index, far, concepts)
         if far_bound > near_bound + _SAME:
             near, far, near_bound, far_bound = far, near, far_bound, near_bound

@@ -83,6 +83,7 @@ class Cases(StepwiseModel):
             bind_index(self.ontologies.tree, nodes),
             *arrays,
             *options,
+            flat_standings=learned["standings"].reshape(-1),
             prior=float(self.prior),
             objective=objective,
             concepts=np.zeros(width, np.int64),
@@ -91,7 +92,8 @@ class Cases(StepwiseModel):
             sums=np.zeros((homes, 4)),
             lifts=np.zeros(homes),
             touched=np.zeros(homes + 1, np.int64),
-            found=np.zeros(1 + width),
+            means=np.zeros(homes),
+            places=np.zeros(homes, np.int64),
         )
 
     def review(self, learned: Learned) -> None:

@@ -11,12 +11,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from manyarm.models.cases.index import Index, concept_of, file_case, find_nearest
+from manyarm.models.cases.index import Index, file_case, find_nearest
 from manyarm.models.clock import advance, present_tick, ticks_at
 from manyarm.numerics.arrays import Floats, Ints
 from manyarm.numerics.beliefs import Beliefs
 from manyarm.numerics.events import Event, home_of
+from manyarm.numerics.instructions import prefetch
 from manyarm.numerics.jit import slow_step, step
+from manyarm.numerics.leaders import highest_sums
 from manyarm.numerics.packed import dot, rescale
 
 # A pair's row, and an arm's own. SERIAL tells an arm from a removed one that had its home. Totals come last.
@@ -27,8 +29,6 @@ START, LENGTH, ROOM = range(3)
 CASES, END, LONGEST, ARMS, UNSWEPT = range(5)
 # Rows of `levels`, with a column for each objective: sums over rows, then what the last sweep made of them.
 _WEIGHT, _SUM, _SQUARES, USUAL, _VARIANCE, PULL = range(6)
-# What `found` holds, before the nearest case's concepts.
-SIMILARITY = 0
 # The columns of `sums`.
 _OWN_SHOWN, _OWN_TOTAL, _NEAR_SHOWN, _NEAR_TOTAL = range(4)
 
@@ -40,6 +40,9 @@ _MOST_BORROWED = 10.0
 _LEAST_PULL, _MOST_PULL = 2.0, 1000.0
 _HALVINGS = 200.0
 _ARMS_A_ROW = 16
+# A list is short if its pool is so many times as long.
+_SHORT = 8
+_PREFETCHED = 16
 
 
 class _CasesFields(NamedTuple):
@@ -55,16 +58,18 @@ class _CasesFields(NamedTuple):
     origin: Floats  # the tick at which a row counts for 1
     signals: Floats
     rate: float  # in halvings a tick
+    flat_standings: Floats
     prior: float
     objective: int
     # Scratch.
-    concepts: Ints
+    concepts: Ints  # after `prepare_for`, those of the nearest case
     nearest: Ints
     similarities: Floats
     sums: Floats  # arms x 4
     lifts: Floats  # each arm's mean in this situation, less that in all
     touched: Ints  # how many arms have either, then which
-    found: Floats
+    means: Floats
+    places: Ints  # where each arm stood in the last pool that was searched
 
 
 class CasesState(_CasesFields, Beliefs):
@@ -76,6 +81,9 @@ class CasesState(_CasesFields, Beliefs):
     def mean_of(self, event: Event, place: int) -> float:
         home = np.uint64(event.roster.homes[np.uint64(event.pool[place])])
         return self.levels[USUAL, self.objective] + self.standings[home, self.objective] + self.lifts[home]  # type: ignore[no-any-return]
+
+    def leaders_of(self, event: Event, places: Ints) -> bool:
+        return _find_leaders(self, event, places)
 
     def sd_of(self, event: Event, place: int, needed: float) -> float:
         levels, sums = self.levels[:, self.objective], self.sums[home_of(event, place)]
@@ -113,14 +121,19 @@ def retrieve(state: CasesState, x: Floats, time: float) -> None:
     for home in touched[: state.touched[0]]:
         sums = state.sums[home]
         state.lifts[home] = sums[0] = sums[1] = sums[2] = sums[3] = 0.0
-    state.touched[0], state.found[SIMILARITY] = 0, math.nan
+    state.touched[0], state.similarities[0] = 0, math.nan
     if state.counts[CASES] == 0:
         return
     _read_concepts(state, x)
     found = find_nearest(state.finder, state.concepts, state.nearest, state.similarities)
-    state.found[SIMILARITY], fade = state.similarities[0], fading(state, ticks_at(state.clock, time))
+    fade = fading(state, ticks_at(state.clock, time))
+    for rank in range(found):
+        # Asking for all their pairs at once lets the reads from memory overlap.
+        segment = state.segments[state.nearest[rank]]
+        for number in range(segment[START], segment[START] + min(segment[LENGTH], _PREFETCHED), 2):
+            prefetch(state.pairs[number], 0)
     for ontology in range(len(state.concepts)):
-        state.found[1 + ontology] = concept_of(state.finder, state.nearest[0], ontology)
+        state.concepts[ontology] = state.cases[state.nearest[0], ontology]
     for rank in range(found):
         weight = fade * math.exp((state.similarities[rank] - state.similarities[0]) / _REACH)
         segment, shown = state.segments[state.nearest[rank]], _NEAR_SHOWN if rank else _OWN_SHOWN
@@ -139,6 +152,31 @@ def retrieve(state: CasesState, x: Floats, time: float) -> None:
         borrowed = _borrowed(sums, pull)
         own = sums[_OWN_TOTAL] - sums[_OWN_SHOWN] * overall
         state.lifts[home] = (own + borrowed * near) / (sums[_OWN_SHOWN] + borrowed)
+
+
+@slow_step
+def _find_leaders(state: CasesState, event: Event, places: Ints) -> bool:
+    """The best of all arms are the best of the pool, if they are in it and above an arm with no data."""
+    size, homes = len(event.pool), len(state.lifts)
+    if state.standings.shape[1] > 1 or _SHORT * len(places) > min(size, homes) or homes > _SHORT * size:
+        return False
+    if highest_sums(state.flat_standings, state.lifts, state.means, places) <= 0.0:
+        return False
+    for home in places:
+        if not _stands_there(state, event, home):
+            for place in range(size):
+                state.places[home_of(event, place)] = place
+            break
+    for rank in range(len(places)):
+        if not _stands_there(state, event, places[rank]):
+            return False
+        places[rank] = state.places[places[rank]]
+    return True
+
+
+@step
+def _stands_there(state: CasesState, event: Event, home: int) -> bool:
+    return bool(state.places[home] < len(event.pool) and home_of(event, state.places[home]) == home)
 
 
 @slow_step
