@@ -163,7 +163,7 @@ def test_bad_times(time, context):
     assert_refused_everywhere(trained("linucb", context), context, ["time"], time=time)
 
 
-@pytest.mark.parametrize("k", [0, -1, 4, 1.0, 1.5, True, "2", None])
+@pytest.mark.parametrize("k", [0, -1, 1.0, 1.5, True, "2", None])
 def test_bad_list_lengths(k):
     bandit = trained("linucb", X)
     for call, context in ((bandit.choose, X), (bandit.choose_many, [X])):

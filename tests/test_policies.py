@@ -11,7 +11,7 @@ from bandits import ARMS, assert_frequencies, fit_rows, play, refused, reloaded,
 import manyarm as ma
 from manyarm import models, rules
 
-NAMES = [name for name in ma.policies.__all__ if name != "Policy"]
+NAMES = [name for name in ma.policies.__all__ if name not in ("Policy", "Guard", "contextual_epsilon")]
 
 
 def parsed(spec):

@@ -11,6 +11,7 @@ from bandits import beliefs, refused, reloaded, shares, teach
 from numpy.testing import assert_allclose
 
 import manyarm as ma
+from manyarm.engine import training
 
 NAMES = ["mle", "ips-mle", "cb", "log-cb", "poem", "log-poem", "dual-bandit", "log-dual-bandit"]
 USERS = [{"device": "phone", "age": 30}, {"device": "desk", "age": 60}]
@@ -248,11 +249,27 @@ def test_gaps_in_the_loggers_support_are_named():
         assert not noted(fitted(ma.worlds.RecoWorld(50).logged(users), "mle:l2=1000"), "In some contexts")
 
 
-def test_compare_judges_and_saves_the_same_tuned_policy():
+def test_compare_tunes_again_as_the_rows_grow_and_says_when_rewards_are_few(monkeypatch):
+    sizes, real = [], training.settled
+    monkeypatch.setattr(
+        training, "settled", lambda model, rows, splits: sizes.append(len(rows)) or real(model, rows, splits)
+    )
+    result = ma.compare(LOG[:300], "mle")
+    assert sizes == [90, 132, 195, 279]
+    assert any("mostly a guess" in note for note in result.notes)
+
+
+def test_a_list_that_uses_up_its_pool_leaves_no_gap():
+    logger = ma.Bandit("uniform", planted.ARMS, seed=0)
+    pages = [logger.choose(k=3) for _ in range(300)]
+    log = ma.Log.from_decisions(pages, [[arm == "b" for arm in page.arms] for page in pages])
+    assert fitted(log, "mle").training.notes == []
+
+
+def test_compare_judges_and_saves_the_same_policy():
     result = ma.compare(LOG, "log-dual-bandit")
     assert result.verdict.policy == "log-dual-bandit"
     assert result.leader.low < planted.value_of(0.02 / 3 + 0.98 * planted.BEST) < result.leader.high
-    assert result.fitted().training.options == {}
     assert (beliefs(result.fitted(), USERS) == beliefs(fitted(LOG, result.leader.spec), USERS)).all()
 
 

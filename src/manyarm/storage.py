@@ -22,7 +22,7 @@ from manyarm.models.base import is_cache
 from manyarm.numerics.arrays import Array
 from manyarm.policies.guard import Guard
 from manyarm.policies.policy import Policy
-from manyarm.rules.base import CRITICAL, new_tally
+from manyarm.rules.base import CRITICAL
 from manyarm.situations import Situations
 from manyarm.training.report import Training
 
@@ -161,14 +161,11 @@ def _restored(header: _Header, arrays: dict[str, Array]) -> Memory:
         column_names=header.column_names,
         training=header.training,
     )
-    if (
-        len(used) + len(memory.free_homes) != header.capacity - 1
-        or arrays["tally"].shape != new_tally().shape
-    ):
+    if len(used) + len(memory.free_homes) != header.capacity - 1 or len(arrays["tally"]) > len(memory.tally):
         raise ValueError("its arms do not fit its arrays")
     if header.guard:
         memory.guard_with(Guard.of(**situated, **msgspec.structs.asdict(header.guard)))
-    memory.tally[:] = arrays["tally"]
+    memory.tally[: len(arrays["tally"])] = arrays["tally"]
     _restore_lists_and_guard(memory, arrays)
     learned = {
         name.removeprefix("model."): array for name, array in arrays.items() if name.startswith("model.")

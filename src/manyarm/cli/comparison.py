@@ -23,8 +23,8 @@ def run_comparison(
         result = compare(log, policies, seed=seed)
         if save is not None:
             (bandit := result.fitted()).save(save)
-            if bandit.training and not bandit.training.converged:
-                result.notes.append(bandit.training.notes[-1])
+            own = bandit.training.notes if bandit.training else []
+            result.notes.extend([note for note in own if note not in result.notes])
     saved = (
         None if save is None else {"path": save, "policy": result.leader.policy, "spec": result.leader.spec}
     )

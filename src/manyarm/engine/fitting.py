@@ -9,6 +9,7 @@ from manyarm.engine.feed import Feed
 from manyarm.engine.loops import count_rewards
 from manyarm.engine.memory import Memory
 from manyarm.engine.visibility import Shown, groups_of, shares_at
+from manyarm.logs.lists import top_position
 from manyarm.logs.log import Chunk, Log, Pools
 from manyarm.models import Trained
 from manyarm.numerics.arrays import Floats
@@ -61,7 +62,7 @@ def _seen_rows(memory: Memory, log: Log) -> Log:
     """Learn each slot's visibility, and drop unrewarded rows by the chance that they were not seen."""
     visibility = memory.visibility
     assert log.positions is not None
-    slots, means = log.positions - min(log.positions.min(), 1), _expected(memory, log)
+    slots, means = log.positions - top_position(log.positions), _expected(memory, log)
     rewards = Feed(memory, log).rewards(log.rewards.reshape(len(log), -1))
     groups = groups_of(list(map(str, log.arm_ids)))[np.concatenate([chunk.arms for chunk in log.chunks])]
     visibility.observe(rows := Shown(groups, slots, rewards[:, 0], means))

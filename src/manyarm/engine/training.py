@@ -10,7 +10,7 @@ from manyarm.engine.loops import count_rewards
 from manyarm.errors import InputError
 from manyarm.features.encoder import Encoder
 from manyarm.features.plain import check_width
-from manyarm.logs.log import Chunk, Log
+from manyarm.logs.log import Chunk
 from manyarm.models import trained as tr
 from manyarm.models.adaptive.priors import guessed_size
 from manyarm.numerics.arrays import Floats, spread_over, writable
@@ -21,9 +21,9 @@ from manyarm.training.columns import gains_for, has_blank_rows, scaled
 from manyarm.training.heldout import splits
 from manyarm.training.report import Training
 from manyarm.training.rows import Part, Rows
-from manyarm.training.support import rare_rows, unshown_arms, weight_cap
+from manyarm.training.support import rare_rows, thin_evidence, unshown_arms, weight_cap
 from manyarm.training.tables import compact
-from manyarm.training.trainer import FEWEST_REWARDS, Scores, settled, trained, unusual
+from manyarm.training.trainer import Scores, settled, trained
 from manyarm.training.tuning import TUNED, untuned
 
 # L-BFGS keeps about 35 copies of the weights.
@@ -55,7 +55,7 @@ def train(feed: Feed) -> Training:
     if any(getattr(model, name) is None for name in TUNED) and rows.pools.sizes.max() > 1:
         model, held_out_by = settled(model, first, splits(len(log), log.users, log.times, memory.seed))
     model = untuned(model, first)
-    notes = _thin_evidence(rewards[:, 0], log) + unshown_arms(log, [arm.id for arm in memory.arms.values()])
+    notes = thin_evidence(rewards[:, 0], log) + unshown_arms(log, [arm.id for arm in memory.arms.values()])
     if model.ips or model.alpha != 1.0:
         notes += rare_rows(log, model.clip or np.inf, "the policy")
     bends = Bends.learned(first, model.landmarks) if model.landmarks and spans[0] else None
@@ -95,17 +95,6 @@ def _in_like_units(rows: Rows) -> tuple[Rows, Floats]:
     measured = bool((gains != 1.0).any())
     rows = rows.changed(x=lambda part: scaled(part.x, gains)) if measured else rows
     return replace(rows, constants=measured or any(has_blank_rows(part.x) for part in rows.parts)), gains
-
-
-def _thin_evidence(rewards: Floats, log: Log) -> list[str]:
-    count = np.count_nonzero(unusual(rewards))
-    if log.pools.sizes.max() == 1:
-        return ["No row had more than one arm to choose from, so the log compares none."]
-    if not count:
-        return [f"Every reward is {rewards[0]:g}, so no arm is seen to be better. It chooses uniformly."]
-    if count < FEWEST_REWARDS:
-        return [f"Only {count:,} row(s) have an unusual reward, so the policy is little more than a guess."]
-    return []
 
 
 def _check_size(feed: Feed, model: tr.Trained) -> None:

@@ -25,7 +25,7 @@ from manyarm.policies.policy import Policy
 from manyarm.policies.presets import DEFAULT_FLOOR
 from manyarm.policies.specs import PolicyLike, as_policy, with_options
 from manyarm.progress import reporter
-from manyarm.training.support import rare_rows, unshown_arms
+from manyarm.training.support import rare_rows, thin_evidence, unshown_arms
 
 _BASELINES = ("uniform", BEST_FIXED)
 # The first rows tune the candidates. The rest judge them, in so many steps with a refit between.
@@ -87,7 +87,7 @@ def compare(
     scales = Scales(log)
     notes += rare_rows(log, scales.cap, "the verdict")
     if any(isinstance(policy.model, Trained) for policy in candidates.values()):
-        notes += unshown_arms(log)
+        notes += thin_evidence(log.rewards.reshape(len(log), -1)[:, 0], log) + unshown_arms(log)
     if len(log.objectives) > 1:
         notes.append(f"Policies are fitted to, and judged on, the first reward: {log.objectives[0]!r}.")
         chunks = [replace(chunk, rewards=chunk.rewards[:, :1]) for chunk in log.chunks]

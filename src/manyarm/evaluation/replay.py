@@ -11,9 +11,8 @@ from manyarm.engine.feed import Feed, as_served
 from manyarm.engine.loops import replay_rows
 from manyarm.errors import within
 from manyarm.estimators.values import Evidence, RewardScale
-from manyarm.logs.lists import top_position
-from manyarm.logs.log import Chunk, Log
-from manyarm.logs.pages import page_totals
+from manyarm.logs.lists import top_slots
+from manyarm.logs.log import Log
 from manyarm.numerics.arrays import Floats, writable
 from manyarm.policies.specs import PolicyLike
 from manyarm.progress import reporter
@@ -55,7 +54,7 @@ def replay(
     check_log(log)
     learn_fraction = within("learn_fraction", learn_fraction, 0.0, 1.0)
     memory, log = copied_memory(bandit), log.in_time_order()
-    whole, log = log, _top_slots(log)
+    whole, log = log, top_slots(log)
     if top_slots_only := len(log) < len(whole):
         logging.getLogger(NOTES_LOGGER).warning(_TOP_SLOTS_ONLY)
     if (own := as_served(memory, log)) is not log:
@@ -102,18 +101,6 @@ def replay(
         bandit=bandit_with(memory),
         top_slots_only=top_slots_only,
     )
-
-
-def _top_slots(log: Log) -> Log:
-    """Either kind of propensity is that of a single decision there, unless pins kept arms out of it."""
-    if log.positions is None or not len(log):
-        return log
-    rows = Chunk.joined(log.chunks)
-    kept = log.positions == top_position(log.positions)
-    if rows.pages is not None and rows.pinned is not None:
-        kept &= page_totals(rows.pages, rows.pinned) == 0
-    singles = replace(rows[np.flatnonzero(kept)], positions=None, pages=None, pinned=None)
-    return replace(log, chunks=[singles], conditional=False)
 
 
 def acceptance_rates(log: Log) -> Floats:

@@ -21,6 +21,8 @@ from manyarm.models import Trained
 from manyarm.policies.policy import Policy
 from manyarm.policies.specs import PRESETS, with_options
 
+_RETRAINING_GROWTH = 1.4
+
 
 class Trial(NamedTuple):
     evidence: list[Evidence]
@@ -46,10 +48,13 @@ def walk_forward(
         earlier, later = log[fitted:start], log[start:stop]
         model.fit(earlier)
         for index, policy in enumerate(policies):
-            # What is saved will have been trained on all rows at once.
-            if afresh := isinstance(policy.model, Trained):
+            training = memories[index].training
+            if not isinstance(policy.model, Trained):
+                fit(memories[index], earlier)
+            elif training is None or start >= _RETRAINING_GROWTH * training.rows:
+                # What is saved will have been tuned and trained on all rows at once.
                 memories[index] = Memory.new(policy, seed, declared=True)
-            fit(memories[index], log[:start] if afresh else earlier)
+                fit(memories[index], log[:start])
         for row, chunk in scales.batches(later):
             predictions, columns = model.predict(later, chunk), []
             for memory, parts in zip(memories, evidence, strict=True):
@@ -71,7 +76,7 @@ def tuned(
 ) -> list[Policy]:
     """Each policy with its unset options at the values that do best on the later half of `log`."""
     spread = float(log.rewards.std()) or 1.0
-    settings = [_settings(_self_tuned(policy, log, seed), spread) for policy in policies]
+    settings = [_settings(policy, spread) for policy in policies]
     rivals = [setting for options in settings if len(options) > 1 for setting in options]
     cuts = row_cuts(log, [0.5, 0.75, 1.0])
     values = iter(walk_forward(log, rivals, cuts, ridge, seed, report).terms.means if rivals else ())
@@ -79,15 +84,6 @@ def tuned(
         options[int(np.argmax([next(values) for _ in options]))] if len(options) > 1 else options[0]
         for options in settings
     ]
-
-
-def _self_tuned(policy: Policy, log: Log, seed: int) -> Policy:
-    """A policy that is trained on a whole log chooses its own options."""
-    if not isinstance(policy.model, Trained):
-        return policy
-    fit(memory := Memory.new(policy, seed, declared=True), log)
-    chosen = memory.training.options if memory.training else {}
-    return replace(policy, model=replace(policy.model, **chosen), options={**policy.options, **chosen})
 
 
 def _settings(policy: Policy, spread: float) -> list[Policy]:

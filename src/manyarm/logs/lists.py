@@ -65,6 +65,18 @@ def top_position(positions: Ints) -> int:
     return int(positions.min(initial=1))
 
 
+def top_slots(log: Log) -> Log:
+    """Either kind of propensity is that of a single decision there, unless pins kept arms out of it."""
+    if log.positions is None or not len(log):
+        return log
+    rows = log.chunks[0].joined(log.chunks)
+    kept = log.positions == top_position(log.positions)
+    if rows.pages is not None and rows.pinned is not None:
+        kept &= page_totals(rows.pages, rows.pinned) == 0
+    singles = replace(rows[np.flatnonzero(kept)], positions=None, pages=None, pinned=None)
+    return replace(log, chunks=[singles], conditional=False)
+
+
 def open_arms(log: Log) -> Ints:
     """For each row, the number of arms among which its propensity was shared."""
     pages, pinned = log.pages, log.pinned

@@ -8,13 +8,16 @@ import numpy as np
 
 from manyarm.arms import ArmId
 from manyarm.errors import shown
+from manyarm.logs.lists import top_slots
 from manyarm.logs.log import Log
+from manyarm.numerics.arrays import Array, Floats, spread_over
 
 _CAP_OVER_UNIFORM = 20.0
 # An arm's support is said to fall short if it is under this share by so many standard errors.
 _ENOUGH, _CAUTION = 0.97, 4.0
 _CERTAIN = 1.0 - 1e-9
 _NAMED = 5
+FEWEST_REWARDS = 80
 
 
 def weight_cap(log: Log) -> float:
@@ -34,20 +37,40 @@ def rare_rows(log: Log, cap: float, matter: str) -> list[str]:
     ]
 
 
+def unusual(rewards: Floats) -> Array:
+    """Whether each reward differs from the usual one. Only those that do tell arms apart."""
+    sample = np.sort(rewards[spread_over(len(rewards), 1001)])
+    return rewards != sample[len(sample) // 2]  # type: ignore[no-any-return]
+
+
+def thin_evidence(rewards: Floats, log: Log) -> list[str]:
+    count = np.count_nonzero(unusual(rewards))
+    if log.pools.sizes.max() == 1:
+        return ["No row had more than one arm to choose from, so the log compares none."]
+    if not count:
+        return [f"Every reward is {rewards[0]:g}, so a policy trained on them chooses uniformly."]
+    if count < FEWEST_REWARDS:
+        return [f"Only {count:,} row(s) have an unusual reward, so a trained policy is mostly a guess."]
+    return []
+
+
 def unshown_arms(log: Log, others: Iterable[ArmId] = ()) -> list[str]:
     """An arm's inverse propensities add up to the number of rows in which it could have been shown.
 
     `others` are further arms that a policy will choose among.
     """
     arms = len(log.arm_ids)
-    (counts, totals, squares), uses = np.zeros((3, arms)), np.zeros(len(log.pools))
+    counts = sum(np.bincount(chunk.arms, minlength=arms) for chunk in log.chunks)
+    # Lower in a list, an arm may be missing only because it stands above.
+    log = top_slots(log) if log.conditional else log
+    (totals, squares), uses = np.zeros((2, arms)), np.zeros(len(log.pools))
     heaviest = certain = 0.0
     for chunk in log.chunks:
         weights = np.minimum(1.0 / chunk.propensities, len(log))
         heaviest = weights.max(initial=heaviest)
         certain += np.count_nonzero((chunk.propensities > _CERTAIN) & (log.pools.sizes_of(chunk.pools) > 1))
-        for sums, values in ((counts, None), (totals, weights), (squares, weights * weights)):
-            sums += np.bincount(chunk.arms, values, arms)
+        totals += np.bincount(chunk.arms, weights, arms)
+        squares += np.bincount(chunk.arms, weights * weights, arms)
         uses += np.bincount(chunk.pools, minlength=len(uses))
     offered = np.bincount(log.pools.members, np.repeat(uses, log.pools.sizes), arms)
     # The last term is for heavy rows that other arms had, and this one may have missed by chance.

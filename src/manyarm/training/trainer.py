@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from manyarm.models.trained import Trained
-from manyarm.numerics.arrays import Array, Floats, spread_over
+from manyarm.numerics.arrays import Floats, spread_over
 from manyarm.progress import reporter
 from manyarm.training.bends import Bends
 from manyarm.training.calibration import calibrated
@@ -14,9 +14,9 @@ from manyarm.training.heldout import Split
 from manyarm.training.losses import Loss, Terms
 from manyarm.training.rows import Rows
 from manyarm.training.solver import Solution, solve
+from manyarm.training.support import FEWEST_REWARDS, unusual
 from manyarm.training.tuning import tuned, untuned
 
-FEWEST_REWARDS = 80
 _MOST_TUNING_ROWS = 2_000_000
 _TOLERANCE = 0.01
 
@@ -37,12 +37,6 @@ def settled(model: Trained, rows: Rows, splits: Iterable[Split]) -> tuple[Traine
         if min(np.count_nonzero(telling[kept]), 4 * np.count_nonzero(telling[held])) >= FEWEST_REWARDS // 2:
             return tuned(model, rows.only(kept), rows.only(held)), split.by
     return untuned(model, rows), None
-
-
-def unusual(rewards: Floats) -> Array:
-    """Whether each reward differs from the usual one. Only those that do tell arms apart."""
-    sample = np.sort(rewards[spread_over(len(rewards), 1001)])
-    return rewards != sample[len(sample) // 2]  # type: ignore[no-any-return]
 
 
 def trained(model: Trained, rows: Rows, bends: Bends | None) -> tuple[Scores, Solution]:
