@@ -57,6 +57,7 @@ def _logger(name: object) -> str:
 
 FULL = Plan(
     sizes=(1_000, 4_000, 16_000),
+    repeats=4,
     test_users=5_000,
     tuning_repeats=1,
     validation_users=5_000,
