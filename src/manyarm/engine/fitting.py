@@ -4,6 +4,7 @@ import copy
 from dataclasses import replace
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from manyarm.engine.feed import Feed
 from manyarm.engine.loops import count_rewards
@@ -45,7 +46,9 @@ def _fit(memory: Memory, log: Log) -> list[str]:
         # SciPy's optimisers take half a second to import, and no other policy needs them.
         from manyarm.engine.training import train
 
-        memory.training = train(feed)
+        # NumPy and SciPy each have a pool of threads, which fight over products too small to share.
+        with threadpool_limits(1, "blas"):
+            memory.training = train(feed)
         notes = memory.training.notes
     else:
         feed.learn()
