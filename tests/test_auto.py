@@ -346,3 +346,17 @@ def test_weights_and_their_history_are_in_the_users_units():
     history = bandit.weight_history(arms=["a"]).frame.filter(feature="age")
     assert_allclose(history.filter(pl.col("round").is_between(500, 4000))["mean"], 0.1, atol=0.02)
     assert_allclose(history.filter(pl.col("round") > 4500)["mean"], -0.1, atol=0.02)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_clicks_at_once_and_misses_after_a_wait_are_not_taken_for_drift(seed):
+    rng, rates = np.random.default_rng(seed), [0.4, 0.3, 0.2, 0.15, 0.1, 0.1, 0.05, 0.05]
+    bandit, decisions, clicks = ma.Bandit("auto", range(8), seed=seed), [], []
+    for turn in range(3000):
+        decisions.append(bandit.choose())
+        clicks.append(rng.random() < rates[decisions[-1].arm])
+        if clicks[-1]:
+            bandit.learn(decisions[-1], 1.0)
+        if turn >= 50 and not clicks[turn - 50]:
+            bandit.learn(decisions[turn - 50], 0.0)
+    assert np.mean([rates[decision.arm] for decision in decisions[1500:]]) > 0.37

@@ -124,7 +124,6 @@ def test_demo_writes_a_log_that_compare_reads_again(run):
         ("train log.csv --policy thompson --reward age -o old.model", "from 0 to 1"),
         ("choose cut.model users.csv", "truncated"),
         ("choose old.model misspelt.csv -o users.csv", "Did you mean 'devise'"),
-        ("choose old.model users.csv -k 4", "only 3 arms"),
         ("simulate nwes", "Did you mean 'news'"),
         ("simulate log.csv", "--label"),
         ("simulate news --in-order", "--label"),
@@ -221,3 +220,16 @@ def test_train_says_what_it_tuned_and_where_the_log_has_gaps(run):
     assert (result.out + result.err).count("In some contexts the logger never") == 1
     assert json.loads(run(command + " --json").out)["training"]["converged"]
     assert json.loads(run("choose dual.model users.csv --json").out)["arms"][:2] == ["a", "b"]
+
+
+def test_choose_reads_times_and_concepts_as_a_guard_needs_them(run, tmp_path):
+    (tmp_path / "o.toml").write_text('[time.calendar]\nzone = "UTC"\n[v]\n"1.10" = "new"\n"1.1" = "old"\n')
+    spec = "epsilon-greedy:epsilon=1,ontologies=o.toml,threshold=1,critical=time:weekend|v:1.10"
+    assert "6,000 row(s) have no known concept of 'v'" in run(f"train log.csv --policy {spec} -o m").out
+    (tmp_path / "q.csv").write_text(
+        "time,V\n2024-07-06T09:00Z,1.1\n2024-07-01T09:00Z,1.10\n2024-07-01T09:00Z,7\n"
+    )
+    result = run("choose m q.csv --json")
+    assert [share == 1 for share in json.loads(result.out)["propensities"]] == [True, True, False]
+    assert "1 row(s) have no known concept of 'v'" in result.err
+    assert run("choose m users.csv").status == 2

@@ -29,7 +29,7 @@ def test_a_critical_situation_covers_what_it_leaves_out_and_all_under_it():
     bandit = bandit_of(critical=[{"place": "work"}], threshold=1)
     assert bandit.choose({"place": "client", "with": "boss"}).why.epsilon == 0
     assert bandit.choose(HOME).why.similarity == pytest.approx(2 * 1 / (2 + 3))
-    assert bandit_of().choose(OFFICE).why.epsilon == 0.5
+    assert bandit_of().choose(OFFICE, pin={0: "a"}).why.epsilon == 0.5
 
 
 def test_an_unknown_or_missing_concept_is_the_root_and_is_counted():
@@ -73,6 +73,8 @@ def test_any_fitted_policy_can_be_guarded_with_true_propensities(spec):
         assert_allclose(propensities, expected[np.searchsorted(planted.ARMS, arms)])
         assert guarded.choose(context).why.exploration == pytest.approx(kept)
     assert bare.choose(PHONE).why is None
+    with refused("critical situations already"):
+        guarded.guarded(DEVICES, "device:desk")
 
 
 def test_a_users_own_policy_plays_its_likeliest_arm_when_it_matters():

@@ -255,7 +255,8 @@ def test_the_floor_mixes_in_a_uniform_choice(case):
     if case.policy.guard:
         # A guard scales the floor with all other exploration.
         kept = np.array([[case.trained().choose(context).why.exploration] for context in case.queries])
-        safe = shares(case.trained().guarded(DEVICES, [{"device": "any"}]), case.queries)
+        means = beliefs(case.trained(), case.queries)[..., 0]
+        safe = means == means.max(axis=1, keepdims=True)
         assert_allclose(floored, 0.2 * (kept / 4 + (1 - kept) * safe) + 0.8 * bare, atol=1e-12)
     else:
         assert_allclose(floored, 0.2 / 4 + 0.8 * bare, atol=1e-12)

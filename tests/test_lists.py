@@ -6,7 +6,6 @@ from collections import Counter
 from dataclasses import replace
 
 import numpy as np
-import polars as pl
 import pytest
 from bandits import assert_frequencies, beliefs, refused, reloaded, teach
 from numpy.testing import assert_allclose
@@ -106,15 +105,12 @@ def test_bad_pins_and_exclusions_are_refused(options, words):
 
 def browsed(bandit, visibility, pages, rates=RATES):
     """Returns the pages as a log."""
-    rng, rows = np.random.default_rng(0), []
+    rng, decisions, rewards = np.random.default_rng(0), [], []
     for kind in rng.integers(len(rates), size=pages):
-        decision = bandit.choose(USERS[kind], k=3)
-        clicks = rng.random(3) < rates[kind, list(decision.arms)] * visibility
-        bandit.learn(decision, clicks)
-        rows += zip(
-            [USERS[kind]["device"]] * 3, decision.arms, decision.propensities, clicks, (1, 2, 3), strict=True
-        )
-    return ma.read_log(pl.DataFrame(rows, ["device", "arm", "propensity", "click", "position"], orient="row"))
+        decisions.append(bandit.choose(USERS[kind], k=3))
+        rewards.append(rng.random(3) < rates[kind, list(decisions[-1].arms)] * visibility)
+        bandit.learn(decisions[-1], rewards[-1])
+    return ma.Log.from_decisions(decisions, rewards)
 
 
 def test_slot_3_does_not_make_an_arm_look_bad_live_or_from_a_log():
@@ -132,7 +128,26 @@ def test_slot_3_does_not_make_an_arm_look_bad_live_or_from_a_log():
 def test_a_good_order_is_not_mistaken_for_position_bias():
     bandit = ma.Bandit("linear-epsilon-greedy", range(3), seed=0)
     log = browsed(bandit, np.ones(3), 4000, np.array([[0.6, 0.3, 0.1], [0.1, 0.3, 0.6]]))
-    assert bandit.visibility == ma.Bandit("linucb").fit(log).visibility == [1, 1, 1]
+    # A policy that reads no context knows less than the logger did.
+    assert bandit.visibility == ma.Bandit("thompson").fit(log).visibility == [1, 1, 1]
+
+
+def test_marginal_propensities_tell_a_good_order_from_position_bias():
+    rng, kinds = np.random.default_rng(0), np.arange(20_000) % 2
+    slots = np.arange(20_000) // 2 % 2
+    arms = (kinds + slots + (blind := rng.random(20_000) < 0.2)) % 2
+    for visibility in ([1, 1], [1, 0.5]):
+        clicks = rng.random(20_000) < np.where(arms == kinds, 0.5, 0.1) * np.take(visibility, slots)
+        log = ma.Log.from_arrays(None, arms, clicks, np.where(blind, 0.2, 0.8), positions=slots)
+        assert_allclose(ma.Bandit("thompson", seed=0).fit(log).visibility, visibility, atol=0.06)
+
+
+def test_the_rest_of_a_page_is_learned_after_one_of_its_arms_is_removed():
+    bandit = taught("thompson")
+    page = bandit.choose(k=2, pin={0: "a", 1: "b"})
+    bandit.remove_arms(["a"])
+    bandit.learn(page, [None, 1])
+    assert bandit.updates == 11
 
 
 def test_a_stated_visibility_holds_from_the_first_page_even_for_a_beta_model():
@@ -147,3 +162,10 @@ def test_a_stated_visibility_holds_from_the_first_page_even_for_a_beta_model():
     assert reloaded(bandit).visibility == [1, 0.2]
     with refused("visibility is 0"):
         replace(bandit.policy, visibility=[1, 0])
+
+
+@pytest.mark.parametrize("visibility", [np.ones(3), VISIBILITY])
+def test_a_log_of_short_lists_from_a_long_pool_shows_its_bias_and_no_more(visibility):
+    rates = np.random.default_rng(0).permuted(np.tile(0.6 * 0.8 ** np.arange(16), (2, 1)), axis=1)
+    log = browsed(ma.Bandit("linear-epsilon-greedy:epsilon=0.3", range(16), seed=0), visibility, 4000, rates)
+    assert_allclose(ma.Bandit("thompson", seed=0).fit(log).visibility, visibility, atol=0.07)

@@ -23,7 +23,7 @@ from manyarm.engine.reasons import preferences_of, why_of
 from manyarm.errors import InputError, shown, unknown_name, whole
 from manyarm.files import PathLike
 from manyarm.logs.log import Log
-from manyarm.policies.guard import Guard
+from manyarm.policies.guard import THRESHOLD, Guard
 from manyarm.policies.policy import Policy
 from manyarm.policies.specs import PolicyLike, as_policy
 from manyarm.rules.base import COUNT, CRITICAL
@@ -92,7 +92,7 @@ class Bandit:
 
     @property
     def unknown_concepts(self) -> dict[str, int]:
-        """For each ontology, how many decisions fell back to its root. The counts are not saved."""
+        """For each ontology, the decisions and fitted rows that fell back to its root. It is not saved."""
         with self._lock:
             return {name: count for name, count in self._memory.unknown.items() if count}
 
@@ -216,9 +216,19 @@ class Bandit:
         with self._lock:
             return preferences_of(self._counter, kept(context), clock_of(time))
 
-    def guarded(self, ontologies: Any, critical: Any, **options: Any) -> Self:
-        """A copy that holds back near these situations. The options are `threshold`, `least` and `grow`."""
-        guard, guarded = Guard.of(ontologies, critical, **options), copy.copy(self)
+    def guarded(
+        self,
+        ontologies: Any,
+        critical: Any,
+        *,
+        threshold: float = THRESHOLD,
+        least: float = 0.0,
+        grow: bool = False,
+    ) -> Self:
+        """A copy that holds back near these situations. A bandit can have only one guard."""
+        if self.policy.guard and self.policy.guard.critical:
+            raise InputError("This bandit has critical situations already: give them all in one list.")
+        guard, guarded = Guard.of(ontologies, critical, threshold, least, grow), copy.copy(self)
         guarded._memory.guard_with(guard)
         guarded._attach(guarded._memory)
         return guarded
@@ -332,7 +342,7 @@ class Bandit:
         free, pins, excluded = arranged(pool, k, pin, exclude)
         x = counter.seat(pool, counter.situated(context, clock, situation))
         slots = counter.choose_among(x, clock, k - len(pins), free)
-        why, pinned = why_of(counter) if self._situated and slots else None, []
+        why, pinned = why_of(counter) if self._situated else None, []
         for slot, place in pins:
             # Where the pool runs out, a pin moves up.
             pinned.append(min(slot, len(slots)))

@@ -88,6 +88,7 @@ def train(
 ) -> None:
     """Fit a policy to a log, and save it."""
     check_destination(output, source, reading.items)
+    from manyarm.cli.deciding import unknown_notes
     from manyarm.cli.output import emit, progress_bars
     from manyarm.policies.specs import as_policy, with_options
 
@@ -98,7 +99,7 @@ def train(
         bandit = ma.Bandit(chosen, seed=seed).fit(log.in_time_order())
         bandit.save(output)
     training = bandit.training
-    notes = [*log.notes, *(training.notes if training else ())]
+    notes = [*log.notes, *(training.notes if training else ()), *unknown_notes(bandit)]
     document = {
         "model": output,
         "policy": chosen.spec,
@@ -131,13 +132,15 @@ def choose(
     """Decide for a file of contexts. Prints CSV."""
     check_destination(output, model, contexts, items)
     from manyarm.arms import ids_from_text
-    from manyarm.cli.deciding import as_csv, decide
+    from manyarm.cli.deciding import as_csv, decide, unknown_notes
     from manyarm.cli.output import emit
 
     ids = None if arms is None else ids_from_text([arm.strip() for arm in arms.split(",") if arm.strip()])
     if ids == []:
         raise InputError("--arms is empty: give at least one arm.")
-    decisions = decide(ma.load(model, seed=seed), contexts, ids, pool, items, k)
+    decisions = decide(bandit := ma.load(model, seed=seed), contexts, ids, pool, items, k)
+    for note in unknown_notes(bandit):
+        print(f"Note: {note}", file=sys.stderr)
     if output is not None:
         with replacing(output) as stream:
             stream.write(as_csv(decisions).encode())

@@ -17,8 +17,10 @@ from manyarm.features.encoder import Encoder
 from manyarm.features.hashed import Hashed
 from manyarm.features.plain import Features, Untouched
 from manyarm.logs.log import Log
-from manyarm.logs.read import read_contexts, read_items
+from manyarm.logs.read import read_contexts, read_items, read_times
 from manyarm.logs.roles import AFFINITY
+from manyarm.situations import Ontology
+from manyarm.situations.calendars import Calendar
 
 # What a spreadsheet would run as a formula. A plain negative number is not one.
 _FORMULA = re.compile(r"[=+@\t\r]|-(?![0-9.]+$)")
@@ -30,6 +32,12 @@ def decide(
     memory = copied_memory(bandit)
     numbers, categories = _names(memory.contexts)
     situations = memory.policy.situations
+    own = dict(zip(situations.names, situations.ontologies, strict=True)) if situations else {}
+    # A plain tree's concepts are text, and its column must be there. Others may have their values elsewhere.
+    categories += [
+        name for name, it in own.items() if type(it) is Ontology and name not in numbers + categories
+    ]
+    times = read_times(source) if any(isinstance(it, Calendar) for it in own.values()) else None
     frame, pools, affinities = read_contexts(
         source, text=categories, features=numbers, pool=pool, logged_pool=memory.column_names.get("pool")
     )
@@ -46,18 +54,25 @@ def decide(
     named = situations and (memory.policy.model.situations or not isinstance(memory.contexts, Untouched))
     contexts = frame if named else _as_model_takes(memory.contexts, frame, source)
     first_arms = [offered[0] if offered else "" for offered in pools]
-    log = Log.from_arrays(contexts, first_arms, np.zeros(rows), 1.0, pools=pools)
+    log = Log.from_arrays(contexts, first_arms, np.zeros(rows), 1.0, pools=pools, times=times)
     if items is not None:
         numbers, categories = _names(memory.items)
-        own = [name for name in numbers if name != AFFINITY]
+        traits = [name for name in numbers if name != AFFINITY]
         log = log.with_items(
-            read_items(items, text=categories, features=own, arm=memory.column_names.get("arm"))
+            read_items(items, text=categories, features=traits, arm=memory.column_names.get("arm"))
         )
     tables = {
         name: np.column_stack([by_arm.get(str(arm), np.zeros(rows)) for arm in log.arm_ids])
         for name, by_arm in affinities.items()
     }
     return bandit.choose_many(replace(log, chunks=[replace(log.chunks[0], affinities=tables)]), k=k)
+
+
+def unknown_notes(bandit: Bandit) -> list[str]:
+    return [
+        f"{count:,} row(s) have no known concept of {shown(name)}, and were taken as its root."
+        for name, count in bandit.unknown_concepts.items()
+    ]
 
 
 def as_csv(decisions: Decisions) -> str:

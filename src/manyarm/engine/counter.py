@@ -133,7 +133,9 @@ class Counter:
     def choose_among(self, x: Floats, time: float, slots: int, places: Ints) -> list[tuple[int, float]]:
         """Each slot's place and propensity. The pool must be seated."""
         slots = min(slots, len(places))
-        self._among_kernel(self.handle, x, time, self.memory.decisions, slots, places)
+        # Even with no slot to fill, a draw leaves its account of the situation.
+        among = places if len(places) else self.bench.pool
+        self._among_kernel(self.handle, x, time, self.memory.decisions, max(slots, 1), among)
         return list(zip(self.bench.places[:slots].tolist(), self.bench.propensities.tolist(), strict=False))
 
     def scores(self, pool: Pool, context: Any, time: float) -> list[list[float]]:

@@ -1,6 +1,5 @@
 """Fitting a log, whichever way the model takes one."""
 
-import copy
 from dataclasses import replace
 
 import numpy as np
@@ -9,14 +8,20 @@ from threadpoolctl import threadpool_limits
 from manyarm.engine.feed import Feed
 from manyarm.engine.loops import count_rewards
 from manyarm.engine.memory import Memory
-from manyarm.engine.visibility import Shown, groups_of, shares_at
-from manyarm.logs.lists import top_position
-from manyarm.logs.log import Chunk, Log, Pools
+from manyarm.engine.visibility import MOST_SLOTS, Shown, groups_of, shares_at
+from manyarm.logs.lists import open_arms, top_position
+from manyarm.logs.log import Chunk, Log
+from manyarm.logs.pages import first_rows
 from manyarm.models import Trained
-from manyarm.numerics.arrays import Floats
+from manyarm.numerics.arrays import Array, Floats, Ints
+from manyarm.numerics.random import SEEN, derive
 from manyarm.rules.base import COUNT
 from manyarm.rules.guarded import grow_rows
 
+# As multiples of a uniform logger's propensity.
+_RAREST, _FAVOURED = 0.01, 1.01
+# A pool is long if it could fill so many lists.
+_LONG_POOL = 4
 _LEARNED_IN_TURN = (
     "This bandit had already learned, so the log only adjusted it, row by row as `learn` would. "
     "To train on a log, fit a new bandit."
@@ -27,16 +32,10 @@ def fit(memory: Memory, log: Log) -> list[str]:
     """Returns what the user should know of it."""
     if log.chunks[0].positions is None or not memory.policy.allows_for_slots or not len(log):
         return _fit(memory, log)
-    # What a model expects of each row must be known first, so a new one is fitted as if there were no bias.
-    blank = copy.deepcopy(memory) if memory.untaught else None
-    notes = _fit(memory, log) if blank else []
     seen = _seen_rows(memory, log)
-    if blank and seen is log:
-        return notes
-    if blank:
-        vars(memory).update(vars(blank), visibility=memory.visibility)
     notes = _fit(memory, seen)
-    count_rewards(memory.tally, np.zeros((len(log) - len(seen), 1)))
+    if len(seen):
+        count_rewards(memory.tally, np.zeros((len(log) - len(seen), 1)))
     return notes
 
 
@@ -56,6 +55,7 @@ def _fit(memory: Memory, log: Log) -> list[str]:
     for chunk in feed.batches() if memory.policy.guard and memory.policy.guard.grow else ():
         memory.make_critical_room(len(chunk))
         grow_rows(memory.watch(feed.concepts(chunk)), memory.tally)
+    feed.count_unknown()
     memory.column_names |= log.column_names
     feed.note_arms()
     return notes
@@ -63,29 +63,46 @@ def _fit(memory: Memory, log: Log) -> list[str]:
 
 def _seen_rows(memory: Memory, log: Log) -> Log:
     """Learn each slot's visibility, and drop unrewarded rows by the chance that they were not seen."""
-    visibility = memory.visibility
     assert log.positions is not None
-    slots, means = log.positions - top_position(log.positions), _expected(memory, log)
+    visibility, slots = memory.visibility, log.positions - top_position(log.positions)
     rewards = Feed(memory, log).rewards(log.rewards.reshape(len(log), -1))
     groups = groups_of(list(map(str, log.arm_ids)))[np.concatenate([chunk.arms for chunk in log.chunks])]
-    visibility.observe(rows := Shown(groups, slots, rewards[:, 0], means))
+    draws = np.random.default_rng(derive(derive(memory.seed, int(memory.tally[COUNT])), SEEN)).random(
+        (2, len(log))
+    )
+    kinds, fair = _comparable(log, np.minimum(slots, MOST_SLOTS), draws[0])
+    rows = Shown(groups, slots, rewards[:, 0], np.full(len(log), rewards[:, 0].mean()), kinds)
+    if fair.any():
+        visibility.observe(Shown._make(np.asarray(column)[fair] for column in rows))
     shares = shares_at(memory.slot_shares, slots)
     if shares.min() == 1.0:
         return log
-    draws = np.random.default_rng([memory.seed, int(memory.tally[COUNT])]).random(len(log))
-    seen = rewards.any(axis=1) | (draws < visibility.seen(rows, memory.slot_shares))
+    seen = rewards.any(axis=1) | (draws[1] < visibility.seen(rows, memory.slot_shares))
     whole = Chunk.joined(log.chunks)
     # A row is there if its arm was chosen and its slot was looked at.
-    return replace(
-        log, chunks=[replace(whole, propensities=whole.propensities * shares)[np.flatnonzero(seen)]]
-    )
+    whole = replace(whole, propensities=whole.propensities * shares)
+    return replace(log, chunks=[whole[np.flatnonzero(seen)]])
 
 
-def _expected(memory: Memory, log: Log) -> Floats:
-    """What the model expects of each row's own arm."""
-    arms = np.arange(len(log.arm_ids))
-    alone = replace(
-        log, chunks=[replace(it, pools=it.arms) for it in log.chunks], pools=Pools.of(arms[:, None])
-    )
-    feed = Feed(memory, alone)
-    return np.concatenate([feed.means(chunk)[:, 0] for chunk in feed.batches()])
+def _comparable(log: Log, slots: Ints, draws: Floats) -> tuple[Ints, Array]:
+    """Each row's kind, within which chance alone set its slot, and whether the row may be compared at all.
+
+    The logger may have known more than the log holds, so only its propensities can tell.
+    """
+    likeliness, free = log.propensities * open_arms(log), np.ones(len(log), bool)
+    if log.pages is not None and log.conditional:
+        free = free if log.pinned is None else ~log.pinned
+        if log.pool_sizes.mean() > _LONG_POOL * (slots.max() + 1):
+            # A favourite's rank among favourites is the logger's doing. Blind choices above push it down.
+            favoured = likeliness > _FAVOURED
+            return 2 * _sums_above(favoured, log.pages).astype(np.int64) + favoured, free
+        likeliness = likeliness * np.exp(_sums_above(np.log(likeliness), log.pages))
+    # Thinned to a uniform logger's rows, an arm meets the same users in every slot.
+    rarest = np.ones(slots.max() + 1)
+    np.minimum.at(rarest, slots, likeliness)
+    return np.zeros(len(log), np.int64), free & (draws * likeliness <= np.maximum(rarest[slots], _RAREST))
+
+
+def _sums_above(values: Array, pages: Ints) -> Floats:
+    sums: Floats = np.cumsum(values, dtype=np.float64) - values
+    return sums - sums[first_rows(pages)]

@@ -36,6 +36,8 @@ def arranged(pool: Pool, slots: int, pin: Mapping[int, ArmId] | None, exclude: A
     barred = sorted(pool.places[text] for text in texts if text in pool.places)
     if not isinstance(pin, Mapping | None):
         raise InputError(f"pin is {shown(pin)}: map slots, counted from 0, to arms, as in {{0: 'sport'}}.")
+    if pin and len(set(map(str, pin.values()))) < len(pin):
+        raise InputError(f"pin is {shown(pin)}, which has an arm twice: a list has no repeats.")
     pins = []
     for slot, text in zip(pin, id_texts(list(pin.values())), strict=True) if pin else ():
         if whole("A pinned slot", slot, 0) >= slots:

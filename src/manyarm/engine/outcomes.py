@@ -33,7 +33,7 @@ def learn_decision(counter: Counter, decision: Decision, reward: Any) -> None:
         zip(texts, rewards, decision.propensities, strict=True)
     ):
         known = decision.offered or text in memory.arms or text in memory.homes
-        if text not in pool.places or not known:
+        if text not in pool.places or not (known or values is None):
             arm = shown(decision.arms[slot])
             raise InputError(f"Arm {arm} was never offered by this bandit, or has been removed.")
         if values is not None:

@@ -36,11 +36,12 @@ class Shown(NamedTuple):
     slots: Ints
     rewards: Floats
     means: Floats  # what the model expected of them
+    kinds: Ints | None = None  # for a log: rows are compared within these, and not by their means
 
 
 @dataclass
 class Visibility:
-    counts: Array = field(default_factory=lambda: np.zeros((2, _ARM_GROUPS * _LEVELS, 0)))
+    counts: Array = field(default_factory=lambda: np.zeros((2, _ARM_GROUPS * 2 * _LEVELS, 0)))
     sums: Floats = field(default_factory=lambda: np.array([0.0, 0.0, _FIRST_DUE]))
     shares: Floats = field(default_factory=lambda: np.ones(1))  # of the first slot's, for each slot
 
@@ -77,7 +78,8 @@ class Visibility:
         usual = self.sums[_TOTAL] / max(self.sums[_REWARDED], 1.0)
         chances = np.minimum(np.maximum(rows.means / (usual or 1.0), 1e-9), _LIKELIEST)
         levels = np.minimum((-_LEVELS_A_HALVING * np.log2(chances)).astype(np.int64), _LEVELS - 1)
-        return rows.groups * _LEVELS + levels, chances
+        levels = levels if rows.kinds is None else _LEVELS + np.minimum(rows.kinds, _LEVELS - 1)
+        return rows.groups * 2 * _LEVELS + levels, chances
 
 
 def groups_of(texts: Sequence[str]) -> Ints:

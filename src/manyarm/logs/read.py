@@ -188,6 +188,12 @@ def read_contexts(
     return frame, pools, {AFFINITY: values} if values else {}
 
 
+def read_times(source: Any) -> Floats | None:
+    """When each of a table's contexts comes, if a column of a usual name says so."""
+    table = load(source, keep_empty_rows=True)
+    return next((seconds(table, name) for name in usual_columns(table, "time", [])), None)
+
+
 def _with_lists(log: Log, table: Table, roles: Roles, kind: str | None) -> Log:
     (whole,) = log.chunks
     order = None
