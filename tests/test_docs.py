@@ -13,6 +13,7 @@ ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 DATA_FILES = {
     "hillstrom.csv.gz": "hillstrom",
+    "in-vehicle-coupon-recommendation.csv.gz": "coupon",
     "men.csv.gz": "obd/bts/men",
     "item_context.csv": "obd/bts/men",
 }

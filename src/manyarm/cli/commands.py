@@ -210,7 +210,7 @@ def simulate(
 @app.command()
 @with_log_options
 def reproduce(
-    paper: Annotated[str, typer.Argument(metavar="PAPER", help="linucb, drift or dual-bandit")],
+    paper: Annotated[str, typer.Argument(metavar="PAPER", help="linucb, drift, situations or dual-bandit")],
     reading: LogOptions,
     quick: Annotated[bool, typer.Option("--quick", help="Fewer events and settings.")] = False,
     log: Annotated[

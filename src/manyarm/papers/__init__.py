@@ -4,4 +4,5 @@ PAPERS = {
     "linucb": "manyarm.papers.linucb",
     "drift": "manyarm.papers.drift",
     "dual-bandit": "manyarm.papers.dual_bandit",
+    "situations": "manyarm.papers.situations",
 }

@@ -6,6 +6,7 @@ from functools import partial
 from manyarm.errors import InputError, shown, unknown_name
 from manyarm.worlds.abtests import ABTestWorld
 from manyarm.worlds.base import World
+from manyarm.worlds.diary import DiaryWorld
 from manyarm.worlds.drift import DriftWorld
 from manyarm.worlds.linear import LinearWorld
 from manyarm.worlds.news import NewsWorld
@@ -17,6 +18,7 @@ from manyarm.worlds.tastes import KINDS
 __all__ = [
     "WORLDS",
     "ABTestWorld",
+    "DiaryWorld",
     "DriftWorld",
     "LinearWorld",
     "NewsWorld",

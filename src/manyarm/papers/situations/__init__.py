@@ -1,0 +1,71 @@
+"""The experiment of Bouneffouf, Bouzeghoub and Gançarski 2012, on exploring less in critical situations.
+
+docs/reproduce.md gives the method, and where it departs from the paper.
+"""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from rich.console import RenderableType
+
+from manyarm.errors import InputError, whole
+from manyarm.files import PathLike
+from manyarm.logs.log import Log
+from manyarm.papers.running import figure_paths
+from manyarm.papers.showing import page, plain
+from manyarm.papers.situations import experiment
+from manyarm.papers.situations.claims import claims
+from manyarm.papers.situations.findings import Findings
+from manyarm.papers.situations.notes import STATEMENT, notes
+from manyarm.papers.situations.tables import tables
+
+__all__ = ["Reproduction", "reproduce"]
+
+
+@dataclass(frozen=True)
+class Reproduction:
+    findings: Findings
+    quick: bool
+    seed: int
+    figures: tuple[Path, ...]
+
+    def to_dict(self) -> dict[str, Any]:
+        """Ready for JSON."""
+        return {
+            "paper": "situations",
+            "simulated": True,
+            "quick": self.quick,
+            "seed": self.seed,
+            "data": STATEMENT,
+            **plain(self.findings),
+            "claims": plain(claims(self.findings)),
+            "notes": notes(self.findings, self.quick),
+            "figures": list(map(str, self.figures)),
+        }
+
+    def renderables(self) -> list[RenderableType]:
+        return page(STATEMENT, tables(self.findings), notes(self.findings, self.quick), self.figures)
+
+
+def reproduce(
+    *, quick: bool = False, log: Log | None = None, seed: int = 0, folder: PathLike | None = None
+) -> Reproduction:
+    """Tune contextual epsilon-greedy and four baselines, and judge their lists of ten in a simulated diary.
+
+    With `folder`, the figures are written there. A `log` is refused.
+    """
+    if log is not None:
+        raise InputError(
+            "situations takes no log: its regret needs every document's true click rate, and a real log has "
+            "none. To judge the policy on your log, run: manyarm compare FILE --policy "
+            "contextual-epsilon:ontologies=TREES.toml,critical=KEY:CONCEPT"
+        )
+    seed = whole("seed", seed, 0)
+    paths = figure_paths(folder, ["situations-ctr.png", "situations-threshold.png"])
+    findings = experiment.run(experiment.QUICK if quick else experiment.FULL, seed)
+    if paths:
+        from manyarm.papers.situations.figures import draw
+
+        draw(findings, *paths)
+    return Reproduction(findings, bool(quick), seed, paths)

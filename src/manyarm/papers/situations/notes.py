@@ -1,0 +1,51 @@
+"""The findings in words, and where the experiment departs from the paper."""
+
+from manyarm.papers.showing import CLOSE, cell
+from manyarm.papers.situations.claims import claims
+from manyarm.papers.situations.findings import ALL, CRITICAL, Findings
+from manyarm.papers.situations.methods import FIRST, GROWING, OURS, PICKED
+
+STATEMENT = (
+    "The data is simulated: it is manyarm's diary world, so it neither confirms nor refutes the paper's "
+    "figures. Every policy ranks documents by the same case base, and they differ only in when they explore."
+)
+_DEPARTURES = (
+    "Unlike the paper's, the case base pools similar cases and draws rates towards a prior. A CTR averages "
+    "true click rates. Intervals leave out the luck of tuning, and make no allowance for there being several "
+    "claims."
+)
+
+
+def notes(findings: Findings, quick: bool) -> list[str]:
+    judged, lines, picked = claims(findings), findings.lines, findings.precision
+    rival = lines[judged.best_baseline].traffic[CRITICAL]
+    fixed, growing = (lines[name].traffic[ALL].blind_share for name in (PICKED, GROWING))
+    said = [
+        f"Our target, at most half the critical regret of the best-tuned baseline with overall CTR no lower, "
+        f"{_verb(judged.target)}. Against {judged.best_baseline}, the ratio of regrets is "
+        f"{cell(judged.regret_ratio, '.2f', '.2f')} ({judged.half_the_regret}), and the lead in CTR is "
+        f"{cell(judged.ctr_lead, '+.3f', '.3f')} ({judged.ctr_no_lower}).",
+        f"Blind slots make {rival.blind_regret / rival.regret.value:.0%} of that baseline's critical regret. "
+        "The rest comes from not knowing the best documents, which holding back does not cure.",
+        _claim(f"{OURS} ε-greedy has the highest CTR", judged.contextual_is_best),
+        _claim(f"{FIRST} has the lowest CTR", judged.first_is_worst),
+        f"With the paper's growing critical set, {growing:.1%} of all slots are blind, against {fixed:.1%} "
+        f"with a fixed one. Growth changes overall CTR by "
+        f"{cell(lines[GROWING].lead_over(lines[PICKED], ALL), '+.3f', '.3f')}.",
+        f"A threshold of {picked.threshold:.3f} best reproduces {picked.groups} groups of "
+        f"{picked.situations} situations, with a precision of {picked.precision:.3f}. The groups are "
+        "model-labelled: they are the world's own activities.",
+        _DEPARTURES,
+    ]
+    if quick:
+        said.append("A quick run has few documents, rounds and settings. Do not rank methods by it.")
+    return said
+
+
+def _claim(claim: str, verdicts: dict[str, str]) -> str:
+    parts = (f"{_verb(verdict)} on {kind} traffic" for kind, verdict in verdicts.items())
+    return f"The paper's claim that {claim} {', and '.join(parts)}."
+
+
+def _verb(verdict: str) -> str:
+    return f"is {verdict}" if verdict == CLOSE else verdict
