@@ -77,7 +77,9 @@ def main() -> None:
     parser.add_argument("--rows", type=int, default=10_000)
     options, table = parser.parse_args(), []
     for name, design in DESIGNS.items():
-        results = [ma.compare(drawn(design, options.rows, seed)) for seed in range(options.logs)]
+        results = [
+            ma.compare(drawn(design, options.rows, seed), ["linucb", "auto"]) for seed in range(options.logs)
+        ]
         ships = np.mean([result.verdict.decision == "ship" for result in results])
         misses = Counter(
             one.policy

@@ -54,7 +54,7 @@ def test_each_slot_explores_for_itself():
 @pytest.mark.parametrize("spec", ["epsilon-greedy", "thompson"])
 def test_a_k_above_the_pool_gives_the_whole_pool(spec):
     bandit = taught(spec)
-    decision = bandit.choose(k=10**9)
+    decision = bandit.choose(k=10**30)
     assert sorted(decision.arms) == ARMS
     bandit.learn(decision, [0] * 5)
     assert bandit.choose(None, ["c"], k=3).arms == ("c",)

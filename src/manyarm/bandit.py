@@ -3,6 +3,7 @@
 import copy
 import logging
 import secrets
+import sys
 import threading
 from collections.abc import Iterable, Mapping
 from typing import Any, Self
@@ -125,7 +126,7 @@ class Bandit:
             if time is not None:
                 clock = time = seconds(time)
             if k != 1 or type(k) is not int:
-                k = whole("k", k, 1)
+                k = min(whole("k", k, 1), sys.maxsize)
             if pin is not None or exclude is not None or situation is not None:
                 return self._arrange(pool, arms is not None, kept(context), time, k, pin, exclude, situation)
             if (

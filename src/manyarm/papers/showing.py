@@ -4,7 +4,7 @@ import dataclasses
 import math
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 from rich import box
 from rich.console import RenderableType
@@ -14,6 +14,31 @@ from rich.text import Text
 from manyarm.estimators.sums import Interval
 
 HOLDS, FAILS, CLOSE = "holds", "fails", "too close to call"
+F = TypeVar("F")
+
+
+@dataclasses.dataclass(frozen=True)
+class Run(Generic[F]):
+    """One run of a paper's experiment."""
+
+    findings: F
+    quick: bool
+    seed: int
+    figures: tuple[Path, ...]
+
+    def document(
+        self, paper: str, simulated: bool, data: str, claims: Any, notes: list[str]
+    ) -> dict[str, Any]:
+        """Ready for JSON."""
+        heading = {
+            "paper": paper,
+            "simulated": simulated,
+            "quick": self.quick,
+            "seed": self.seed,
+            "data": data,
+        }
+        ending = {"claims": plain(claims), "notes": notes, "figures": list(map(str, self.figures))}
+        return {**heading, **plain(self.findings), **ending}
 
 
 def page(

@@ -3,8 +3,6 @@
 docs/reproduce.md gives the method, and where it departs from the paper.
 """
 
-from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 from rich.console import RenderableType
@@ -18,32 +16,20 @@ from manyarm.papers.drift.findings import Findings
 from manyarm.papers.drift.notes import claims, notes, statement
 from manyarm.papers.drift.tables import tables
 from manyarm.papers.running import figure_paths
-from manyarm.papers.showing import page, plain
+from manyarm.papers.showing import Run, page
 
 __all__ = ["Reproduction", "reproduce"]
 
 _FIGURES = ("ctr", "tracking", "cost")
 
 
-@dataclass(frozen=True)
-class Reproduction:
-    findings: Findings
-    quick: bool
-    seed: int
-    figures: tuple[Path, ...]
-
+class Reproduction(Run[Findings]):
     def to_dict(self) -> dict[str, Any]:
         """Ready for JSON. A value that no row matched is None."""
-        run = {"simulated": self.findings.simulated, "quick": self.quick, "seed": self.seed}
-        return {
-            "paper": "drift",
-            **run,
-            "data": statement(self.findings),
-            **plain(self.findings),
-            "claims": plain(claims(self.findings)),
-            "notes": notes(self.findings, self.quick),
-            "figures": list(map(str, self.figures)),
-        }
+        found = self.findings
+        return self.document(
+            "drift", found.simulated, statement(found), claims(found), notes(found, self.quick)
+        )
 
     def renderables(self) -> list[RenderableType]:
         found = self.findings

@@ -3,8 +3,6 @@
 docs/reproduce.md gives the method, and where it departs from the paper.
 """
 
-from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 from rich.console import RenderableType
@@ -19,35 +17,20 @@ from manyarm.papers.dual_bandit.notes import STATEMENT, notes
 from manyarm.papers.dual_bandit.plan import FULL, QUICK, Plan
 from manyarm.papers.dual_bandit.tables import tables
 from manyarm.papers.running import figure_paths
-from manyarm.papers.showing import page, plain
+from manyarm.papers.showing import Run, page, plain
 
 __all__ = ["Plan", "Reproduction", "reproduce"]
 
 
-@dataclass(frozen=True)
-class Reproduction:
-    findings: Findings
-    quick: bool
-    seed: int
-    figures: tuple[Path, ...]
-
+class Reproduction(Run[Findings]):
     def to_dict(self) -> dict[str, Any]:
         """Ready for JSON. A line has the CTR of each repeat at each size, and their means as its `curve`."""
-        found = plain(self.findings)
-        for written, panel in zip(found["panels"], self.findings.panels, strict=True):
+        found = self.findings
+        document = self.document("dual-bandit", True, STATEMENT, claims(found), notes(found, self.quick))
+        for written, panel in zip(document["panels"], found.panels, strict=True):
             for name, line in panel.lines.items():
                 written["lines"][name]["curve"] = plain(line.curve)
-        return {
-            "paper": "dual-bandit",
-            "simulated": True,
-            "quick": self.quick,
-            "seed": self.seed,
-            "data": STATEMENT,
-            **found,
-            "claims": plain(claims(self.findings)),
-            "notes": notes(self.findings, self.quick),
-            "figures": list(map(str, self.figures)),
-        }
+        return document
 
     def renderables(self) -> list[RenderableType]:
         return page(STATEMENT, tables(self.findings), notes(self.findings, self.quick), self.figures)

@@ -3,8 +3,6 @@
 docs/reproduce.md gives the method, and where it departs from the paper.
 """
 
-from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 from rich.console import RenderableType
@@ -13,7 +11,7 @@ from manyarm.errors import InputError, whole
 from manyarm.files import PathLike
 from manyarm.logs.log import Log
 from manyarm.papers.running import figure_paths
-from manyarm.papers.showing import page, plain
+from manyarm.papers.showing import Run, page
 from manyarm.papers.situations import experiment
 from manyarm.papers.situations.claims import claims
 from manyarm.papers.situations.findings import Findings
@@ -23,26 +21,10 @@ from manyarm.papers.situations.tables import tables
 __all__ = ["Reproduction", "reproduce"]
 
 
-@dataclass(frozen=True)
-class Reproduction:
-    findings: Findings
-    quick: bool
-    seed: int
-    figures: tuple[Path, ...]
-
+class Reproduction(Run[Findings]):
     def to_dict(self) -> dict[str, Any]:
-        """Ready for JSON."""
-        return {
-            "paper": "situations",
-            "simulated": True,
-            "quick": self.quick,
-            "seed": self.seed,
-            "data": STATEMENT,
-            **plain(self.findings),
-            "claims": plain(claims(self.findings)),
-            "notes": notes(self.findings, self.quick),
-            "figures": list(map(str, self.figures)),
-        }
+        found = self.findings
+        return self.document("situations", True, STATEMENT, claims(found), notes(found, self.quick))
 
     def renderables(self) -> list[RenderableType]:
         return page(STATEMENT, tables(self.findings), notes(self.findings, self.quick), self.figures)
