@@ -106,21 +106,26 @@ class Feed:
         memory, pools = self.memory, self.log.pools
         x = memory.contexts.matrix(self._contexts(chunk), len(chunk))
         times = np.empty(0) if chunk.times is None else writable(chunk.times)
-        raw = self.item_table(memory.items)
+        roster = self.pool.roster(memory, self.item_rows(chunk))
         if not self._affinities:
-            roster = self.pool.roster(memory, memory.items.scaled(raw))
             return Events(x, times, writable(chunk.pools), pools.starts, pools.members, roster)
         # Each row gets a roster of its own, with its affinities.
-        rows = np.arange(len(chunk))
-        raw = np.tile(raw, (len(chunk), 1))
-        for name, feature in self.affinity_features(memory.items):
-            raw[:, feature] = chunk.affinities[name].ravel()
-        homes, keys, items = self.pool.roster(memory, memory.items.scaled(raw))
+        rows, (homes, keys, items) = np.arange(len(chunk)), roster
         table = pools.table(chunk.pools)
         members = (table + len(self.pool) * rows[:, None])[table >= 0]
         starts = np.r_[0, np.cumsum(pools.sizes[chunk.pools])]
         roster = Roster(np.tile(homes, len(chunk)), np.tile(keys, len(chunk)), items)
         return Events(x, times, rows, starts, members, roster)
+
+    def item_rows(self, chunk: Chunk) -> Floats:
+        """Each arm's features. With affinities, that is all arms for the first row, then for the next."""
+        items = self.memory.items
+        raw = self.item_table(items)
+        if self._affinities:
+            raw = np.tile(raw, (len(chunk), 1))
+            for name, feature in self.affinity_features(items):
+                raw[:, feature] = chunk.affinities[name].ravel()
+        return items.scaled(raw)
 
     def concepts(self, chunk: Chunk) -> Floats | None:
         """Each row's situation, for a policy that has ontologies."""
@@ -212,9 +217,11 @@ class Feed:
         return np.fmod(entries, len(self.pool)) if self._affinities else entries, propensities
 
     def count_unknown(self) -> None:
+        if self.memory.policy.situations is None:
+            return
         for chunk in self.batches():
-            if (concepts := self.concepts(chunk)) is None:
-                return
+            concepts = self.concepts(chunk)
+            assert concepts is not None
             self.memory.count_unknown(np.count_nonzero(concepts < 0.0, axis=0))
 
     def shares(self, chunk: Chunk) -> Floats:

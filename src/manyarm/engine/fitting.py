@@ -11,7 +11,7 @@ from manyarm.engine.memory import Memory
 from manyarm.engine.visibility import MOST_SLOTS, Shown, groups_of, shares_at
 from manyarm.logs.lists import open_arms, top_position
 from manyarm.logs.log import Chunk, Log
-from manyarm.logs.pages import first_rows
+from manyarm.logs.pages import sums_above
 from manyarm.models import Trained
 from manyarm.numerics.arrays import Array, Floats, Ints
 from manyarm.numerics.random import SEEN, derive
@@ -95,14 +95,9 @@ def _comparable(log: Log, slots: Ints, draws: Floats) -> tuple[Ints, Array]:
         if log.pool_sizes.mean() > _LONG_POOL * (slots.max() + 1):
             # A favourite's rank among favourites is the logger's doing. Blind choices above push it down.
             favoured = likeliness > _FAVOURED
-            return 2 * _sums_above(favoured, log.pages).astype(np.int64) + favoured, free
-        likeliness = likeliness * np.exp(_sums_above(np.log(likeliness), log.pages))
+            return 2 * sums_above(log.pages, favoured) + favoured, free
+        likeliness = likeliness * np.exp(sums_above(log.pages, np.log(likeliness)))
     # Thinned to a uniform logger's rows, an arm meets the same users in every slot.
     rarest = np.ones(slots.max() + 1)
     np.minimum.at(rarest, slots, likeliness)
     return np.zeros(len(log), np.int64), free & (draws * likeliness <= np.maximum(rarest[slots], _RAREST))
-
-
-def _sums_above(values: Array, pages: Ints) -> Floats:
-    sums: Floats = np.cumsum(values, dtype=np.float64) - values
-    return sums - sums[first_rows(pages)]

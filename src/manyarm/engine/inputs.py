@@ -49,7 +49,9 @@ def arranged(pool: Pool, slots: int, pin: Mapping[int, ArmId] | None, exclude: A
         pins.append((int(slot), pool.places[text]))
     if len(barred) == len(pool):
         raise InputError("exclude leaves no arm in the pool.")
-    free = np.delete(np.arange(len(pool)), barred + [place for _, place in pins])
+    free, taken = np.arange(len(pool)), barred + [place for _, place in pins]
+    if taken:
+        free = np.delete(free, taken)
     return Arrangement(free, sorted(pins), tuple(pool.ids[place] for place in barred))
 
 

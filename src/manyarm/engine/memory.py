@@ -57,14 +57,14 @@ class Memory:
     def new(cls, policy: Policy, seed: int, declared: bool) -> Self:
         memory = cls(policy, seed, declared)
         memory.learned = policy.model.start(memory.layout(), {})
-        memory.guard_with(policy.guard)
+        if policy.guard:
+            memory.guard_with(policy.guard)
         return memory
 
-    def guard_with(self, guard: Guard | None) -> None:
+    def guard_with(self, guard: Guard) -> None:
         self.policy = replace(self.policy, guard=guard)
-        if guard:
-            self.critical = np.array(guard.critical, np.int64).reshape(-1, len(guard.situations.names))
-            self.tally[CRITICAL] = len(guard.critical)
+        self.critical = np.array(guard.critical, np.int64).reshape(-1, len(guard.situations.names))
+        self.tally[CRITICAL] = len(guard.critical)
 
     @property
     def slot_shares(self) -> Sequence[float] | Floats:

@@ -137,12 +137,9 @@ def _part(feed: Feed, chunk: Chunk) -> Part:
         check_width(contexts.field, x.shape[1], contexts.width)
     else:
         x = contexts.matrix(x, len(chunk))
-    named = feed.affinity_features(items)
-    affinities = np.empty((len(chunk), len(feed.pool), len(named)))
-    for column, (name, feature) in enumerate(named):
-        raw = np.tile(feed.item_table(items), (len(chunk), 1))
-        raw[:, feature] = chunk.affinities[name].ravel()
-        affinities[:, :, column] = items.scaled(raw)[:, feature].reshape(len(chunk), -1)
+    features = [feature for _, feature in feed.affinity_features(items)]
+    affinities = feed.item_rows(chunk)[:, features] if features else np.empty(0)
+    affinities = affinities.reshape(len(chunk), len(feed.pool), len(features))
     return Part(
         compact(x), writable(chunk.arms), chunk.rewards[:, 0], chunk.propensities, chunk.pools, affinities
     )

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, TypeAlias
 import numpy as np
 
 from manyarm.errors import InputError, unknown_name
-from manyarm.logs.pages import first_rows, page_totals
+from manyarm.logs.pages import first_rows, page_totals, sums_above
 from manyarm.numerics.arrays import Array, Ints
 
 if TYPE_CHECKING:
@@ -83,8 +83,7 @@ def open_arms(log: Log) -> Ints:
     if pages is None or not log.conditional:
         return log.pool_sizes
     pinned = np.zeros(len(pages), bool) if pinned is None else pinned
-    above = np.cumsum(~pinned) - ~pinned
-    taken = above - above[first_rows(pages)] + page_totals(pages, pinned)
+    taken = sums_above(pages, ~pinned) + page_totals(pages, pinned)
     return np.where(pinned, 1, log.pool_sizes - taken)
 
 

@@ -311,28 +311,31 @@ class Log:
 
     @property
     def times(self) -> Floats | None:
-        return None if self.chunks[0].times is None else self._column("times")
+        return self._optional_column("times")
 
     @property
     def positions(self) -> Ints | None:
-        return None if self.chunks[0].positions is None else self._column("positions")
+        return self._optional_column("positions")
 
     @property
     def users(self) -> Ints | None:
-        return None if self.chunks[0].users is None else self._column("users")
+        return self._optional_column("users")
 
     @property
     def pages(self) -> Ints | None:
-        return None if self.chunks[0].pages is None else self._column("pages")
+        return self._optional_column("pages")
 
     @property
     def pinned(self) -> Array | None:
-        return None if self.chunks[0].pinned is None else self._column("pinned")
+        return self._optional_column("pinned")
 
     @property
     def propensity_kind(self) -> str | None:
         """For a log with positions, "conditional" or "marginal"."""
         return None if self.chunks[0].positions is None else CONDITIONAL if self.conditional else MARGINAL
+
+    def _optional_column(self, name: str) -> Array | None:
+        return None if getattr(self.chunks[0], name) is None else self._column(name)
 
     def _column(self, name: str) -> Array:
         columns = [getattr(chunk, name) for chunk in self.chunks]

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from manyarm.numerics.arrays import Ints
+from manyarm.numerics.arrays import Array, Ints
 
 
 def page_starts(pages: Ints) -> Ints:
@@ -20,6 +20,12 @@ def page_break(pages: Ints | None, row: int) -> int:
     while pages is not None and 0 < row < len(pages) and pages[row] == pages[row - 1]:
         row += 1
     return row
+
+
+def sums_above(pages: Ints, values: Array) -> Array:
+    """For each row, the sum of `values` over the slots above it."""
+    sums: Array = np.cumsum(values) - values
+    return sums - sums[first_rows(pages)]
 
 
 def page_totals(pages: Ints, values: Ints) -> Ints:

@@ -69,3 +69,8 @@ def spread_over(rows: int, most: int) -> Ints:
         return np.arange(rows)
     taken = np.sort((np.arange(most) * 0.6180339887498949 % 1.0 * rows).astype(np.int64))
     return taken[np.diff(taken, prepend=-1) > 0]
+
+
+def joined_ranges(starts: Ints, lengths: Ints) -> Ints:
+    """The numbers of each range, one range after another."""
+    return np.arange(lengths.sum()) + np.repeat(starts - np.cumsum(lengths) + lengths, lengths)

@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from manyarm.errors import LARGEST_VALUE, InputError, bad_number
-from manyarm.numerics.arrays import Array, Floats, Ints, first_beyond, floats
+from manyarm.numerics.arrays import Array, Floats, Ints, first_beyond, floats, joined_ranges
 
 # Rows no wider than this become an array, which every policy takes.
 _NARROW = 512
@@ -55,7 +55,7 @@ class SparseRows:
         firsts = self.starts[:-1][rows]
         counts = self.starts[1:][rows] - firsts
         starts = np.r_[0, np.cumsum(counts)]
-        entries = np.arange(starts[-1]) + np.repeat(firsts - starts[:-1], counts)
+        entries = joined_ranges(firsts, counts)
         return type(self)(starts, self.columns[entries], self.values[entries], (len(counts), self.shape[1]))
 
     def toarray(self) -> Floats:

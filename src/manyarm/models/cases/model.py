@@ -13,7 +13,7 @@ from manyarm.models.cases.index import bind_index, empty_nodes, file_cases
 from manyarm.models.cases.state import CasesState
 from manyarm.models.clock import new_clock, present_tick, ticks_at
 from manyarm.models.stepwise import StepwiseModel
-from manyarm.numerics.arrays import Floats, floats, padded
+from manyarm.numerics.arrays import Floats, floats, joined_ranges, padded
 from manyarm.situations import Situations
 
 _FIRST_CASES, _FIRST_PAIRS, _MOST_NEIGHBOURS = 16, 256, 1000
@@ -101,7 +101,7 @@ class Cases(StepwiseModel):
         state = self.bind(learned, 0)
         segments = state.segments[: state.counts[st.CASES]]
         owners = np.repeat(np.arange(len(segments)), segments[:, st.LENGTH])
-        pairs = state.pairs[_numbers(segments[:, st.START], segments[:, st.LENGTH])]
+        pairs = state.pairs[joined_ranges(segments[:, st.START], segments[:, st.LENGTH])]
         kept = _alive(state, pairs) & (
             pairs[:, st.SHOWN] * st.fading(state, present_tick(state.clock)) > _FORGOTTEN
         )
@@ -112,7 +112,7 @@ class Cases(StepwiseModel):
         learned["shared_cases"] = padded(state.cases[cases], size, state.cases.shape[1])
         learned["shared_segments"] = padded(np.column_stack([starts, lengths, rooms]), size, 3)
         learned["shared_pairs"] = zeros(max(2 * end + 4 * longest, _FIRST_PAIRS), pairs.shape[1])
-        learned["shared_pairs"][_numbers(starts, lengths)] = pairs[kept]
+        learned["shared_pairs"][joined_ranges(starts, lengths)] = pairs[kept]
         state.counts[[st.CASES, st.END, st.LONGEST]] = len(cases), end, longest
         learned["shared_nodes_cache"] = empty_nodes(size, state.cases.shape[1])
         self.refresh(learned)
@@ -150,11 +150,6 @@ class Cases(StepwiseModel):
 
     def _signals(self, objectives: int) -> Floats:
         return np.eye(objectives)[0] if self.signals is None else np.array(self.signals)
-
-
-def _numbers(starts: Any, lengths: Any) -> Any:
-    """Those of all pairs, case by case."""
-    return np.arange(lengths.sum()) + np.repeat(starts - np.cumsum(lengths) + lengths, lengths)
 
 
 def _alive(state: CasesState, pairs: Floats) -> Any:

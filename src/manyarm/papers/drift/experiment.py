@@ -12,9 +12,10 @@ from manyarm.evaluation.simulate import simulate
 from manyarm.logs.log import Log
 from manyarm.papers.drift.arenas import Arena, Replayed, Simulated
 from manyarm.papers.drift.contest import Arenas, contest
-from manyarm.papers.drift.findings import Contest, Cost, Findings, over_seeds
+from manyarm.papers.drift.findings import Contest, Cost, Findings
 from manyarm.papers.drift.methods import METHODS, PROPOSED, Method
 from manyarm.papers.drift.tracking import KINDS, tracking
+from manyarm.papers.repeats import over_seeds
 from manyarm.papers.running import TUNING_SHARE, clicks_in_order, expected_matches, quiet_workers
 from manyarm.worlds import DriftWorld
 

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 from manyarm.estimators.sums import Interval
-from manyarm.papers.repeats import over_seeds as over_seeds
 
 
 @dataclass(frozen=True)
