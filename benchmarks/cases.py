@@ -77,7 +77,7 @@ def seconds_each(jobs) -> list[float]:
     return np.min([[turn(*job) for job in jobs] for _ in range(REPEATS)], axis=0).tolist()
 
 
-def measure(case_count: int, documents: int, rows_a_case: int) -> list[str]:
+def measure(case_count: int, documents: int, rows_a_case: int, neighbours: int) -> list[str]:
     rng = np.random.default_rng(0)
     trees, leaves = zip(*map(tree_of, BRANCHES.values()), strict=True)
     sizes = tuple(map(len, leaves))
@@ -94,7 +94,12 @@ def measure(case_count: int, documents: int, rows_a_case: int) -> list[str]:
     case_of_row = rng.permutation(np.arange(case_count * rows_a_case) % case_count)
     shown = rng.integers(documents, size=len(case_of_row))
     clicks = rng.random(len(shown)) < rng.beta(1, 15, documents)[shown]
-    options = {"threshold": THRESHOLD, "max_epsilon": MAX_EPSILON, "half_life": None}
+    options = {
+        "threshold": THRESHOLD,
+        "max_epsilon": MAX_EPSILON,
+        "half_life": None,
+        "neighbours": neighbours,
+    }
     policy = ma.policies.contextual_epsilon(
         dict(zip(BRANCHES, trees, strict=True)), named(critical).to_dicts(), **options
     )
@@ -112,7 +117,7 @@ def measure(case_count: int, documents: int, rows_a_case: int) -> list[str]:
     with tempfile.TemporaryDirectory() as folder:
         bandit.save(path := Path(folder, "model"))
         size = path.stat().st_size
-    counts = [f"{count:,}" for count in (case_count, documents, len(scan.documents))]
+    counts = [f"{count:,}" for count in (case_count, documents, len(scan.documents), neighbours)]
     times = [f"{1e6 * ours:.1f}", f"{1e6 * theirs:.0f}", f"{theirs / ours:.1f}x"]
     return [*counts, *times, f"{np.abs(gaps).max():.0e}", f"{size / len(scan.documents):.0f}"]
 
@@ -120,10 +125,12 @@ def measure(case_count: int, documents: int, rows_a_case: int) -> list[str]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     shapes = ["100000x10000x10", "100000x10000x40", "1000x10000x1000", "10000x100x10"]
+    parser.add_argument("--neighbours", nargs="+", type=int, default=[1, ma.models.Cases.neighbours])
     parser.add_argument("--shapes", nargs="+", default=shapes, metavar="CASESxDOCUMENTSxROWS_A_CASE")
-    rows = [measure(*map(int, shape.split("x"))) for shape in parser.parse_args().shapes]
+    asked = parser.parse_args()
+    rows = [measure(*map(int, shape.split("x")), it) for shape in asked.shapes for it in asked.neighbours]
     print(describe())
-    header = ["Cases", "Documents", "Pairs", "manyarm, µs", "NumPy, µs", "Speed-up"]
+    header = ["Cases", "Documents", "Pairs", "Cases read", "manyarm, µs", "NumPy, µs", "Speed-up"]
     print_table([*header, "Largest gap in similarity", "Saved bytes a pair"], rows)
 
 

@@ -169,3 +169,16 @@ def test_a_list_from_a_long_pool_has_the_propensities_of_a_full_scan(rewards):
             for slot, (arm, propensity) in enumerate(zip(decision.arms, decision.propensities, strict=True)):
                 left = bandit.probabilities(context, exclude=[*barred, *decision.arms[:slot]])
                 assert propensity == pytest.approx(left[arm])
+
+
+def test_the_leaders_of_a_long_pool_stay_right_as_arms_rise_fall_and_go():
+    rng, bandit = np.random.default_rng(0), bandit_of(range(5000), max_epsilon=0.0)
+    bandit.fit(ma.Log.from_arrays([HOME] * 5000, np.arange(5000), rng.random(5000), 0.1))
+    for turn in range(300):
+        # Each reward is the highest yet, so newcomers overfill the shortlist between sweeps.
+        teach(bandit, HOME, int(rng.choice(bandit.arms)), 2.0 + turn if turn % 5 else -9.0)
+        if turn % 50 == 49:
+            bandit.remove_arms([best(bandit, OFFICE)])
+        if turn % 10 == 0:
+            scores = bandit.scores(OFFICE)
+            assert list(bandit.choose(OFFICE, k=5).arms) == sorted(scores, key=scores.get, reverse=True)[:5]

@@ -181,3 +181,10 @@ def test_eg_greedy_takes_the_papers_step_on_average():
 def test_eg_greedy_learns_to_explore_less_where_that_pays_also_in_replay():
     log = ma.Log.from_arrays(None, ["a", "b"] * 10_000, [1, 0] * 10_000, 0.5)
     assert epsilon_of(ma.replay(ma.Bandit("eg-greedy", seed=0), log).bandit) < 0.2
+
+
+def test_a_log_of_decisions_keeps_a_situation_that_was_given_apart():
+    bandit = bandit_of()
+    made = [bandit.choose({"age": 30}, situation=where) for where in (OFFICE, HOME)]
+    frame = ma.Log.from_decisions(made, [0, 1]).chunks[0].contexts
+    assert frame.to_dicts() == [{"age": 30} | where for where in (OFFICE, HOME)]

@@ -3,7 +3,6 @@
 import copy
 import logging
 import secrets
-import sys
 import threading
 from collections.abc import Iterable, Mapping
 from typing import Any, Self
@@ -13,10 +12,11 @@ from numpy import ndarray
 
 from manyarm.arms import ArmId, Arms, id_array, id_texts, listed_ids
 from manyarm.decision import Decision, Decisions, Score
+from manyarm.engine.arranging import arranged, choose_arranged
 from manyarm.engine.counter import FLOAT, NO_TIME, Counter
 from manyarm.engine.feed import Feed
 from manyarm.engine.fitting import fit
-from manyarm.engine.inputs import arranged, clock_of, kept, seconds, undecided
+from manyarm.engine.inputs import clock_of, kept, seconds, undecided
 from manyarm.engine.memory import Memory
 from manyarm.engine.outcomes import learn_decision
 from manyarm.engine.pools import Pool
@@ -32,6 +32,7 @@ from manyarm.training.report import NOTES_LOGGER, Training
 from manyarm.weights import WeightHistory, present_weights, weight_history
 
 _NUMBERS = frozenset({int, bool, np.float64, np.float32, np.int64, np.int32, np.bool_})
+_LONGEST = 2**30 - 1
 
 
 class Bandit:
@@ -125,10 +126,11 @@ class Bandit:
             clock = NO_TIME
             if time is not None:
                 clock = time = seconds(time)
-            if k != 1 or type(k) is not int:
-                k = min(whole("k", k, 1), sys.maxsize)
+            if type(k) is not int or not 0 < k < _LONGEST:
+                k = min(whole("k", k, 1), _LONGEST)
             if pin is not None or exclude is not None or situation is not None:
-                return self._arrange(pool, arms is not None, kept(context), time, k, pin, exclude, situation)
+                layout = arranged(pool, k, pin, exclude)
+                return choose_arranged(counter, pool, arms is not None, context, time, k, layout, situation)
             if (
                 type(context) is ndarray
                 and pool is counter.ready_pool
@@ -148,12 +150,9 @@ class Bandit:
                 return Decision(
                     (ids[place],), (propensity,), context, ids, time, arms is not None, pool.given, count
                 )
-            chosen = tuple(map(ids.__getitem__, counter.bench.places[:k].tolist()))
-            why = why_of(counter) if self._situated else None
-            propensities = tuple(counter.bench.propensities[:k].tolist())
-            return Decision(
-                chosen, propensities, context, ids, time, arms is not None, pool.given, count, why=why
-            )
+            chosen, chances = counter.drawn(ids, k)
+            why, offered = why_of(counter) if self._situated else None, arms is not None
+            return Decision(chosen, chances, context, ids, time, offered, pool.given, count, (), (), why)
         finally:
             try:  # noqa: SIM105
                 lock.release()
@@ -327,44 +326,6 @@ class Bandit:
     def _attach(self, memory: Memory) -> None:
         self._lock, self._memory, self._counter = threading.RLock(), memory, Counter(memory)
         self._situated = memory.policy.situations is not None
-
-    def _arrange(
-        self,
-        pool: Pool,
-        offered: bool,
-        context: Any,
-        time: float | None,
-        k: int,
-        pin: Any,
-        exclude: Any,
-        situation: Any,
-    ) -> Decision:
-        counter, clock, count = self._counter, clock_of(time), self._memory.decisions
-        free, pins, excluded = arranged(pool, k, pin, exclude)
-        x = counter.seat(pool, counter.situated(context, clock, situation))
-        slots = counter.choose_among(x, clock, k - len(pins), free)
-        why, pinned = why_of(counter) if self._situated else None, []
-        for slot, place in pins:
-            # Where the pool runs out, a pin moves up.
-            pinned.append(min(slot, len(slots)))
-            slots.insert(slot, (place, 1.0))
-        self._memory.decisions += 1
-        chosen, propensities = zip(
-            *((pool.ids[place], propensity) for place, propensity in slots), strict=True
-        )
-        return Decision(
-            chosen,
-            propensities,
-            context,
-            pool.ids,
-            time,
-            offered,
-            pool.given,
-            count,
-            tuple(pinned),
-            excluded,
-            why,
-        )
 
 
 def load(path: PathLike, *, seed: int | None = None) -> Bandit:

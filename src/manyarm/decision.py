@@ -38,6 +38,7 @@ class Decision(msgspec.Struct, frozen=True, eq=False, gc=False):
     pinned: tuple[int, ...] = ()  # the slots, from 0, that the caller filled
     excluded: tuple[ArmId, ...] = ()  # the arms of `pool` that were not eligible
     why: Why | None = None
+    situation: dict[str, Any] | None = None  # if one was given beside the context
 
     @property
     def arm(self) -> ArmId:

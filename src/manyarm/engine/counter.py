@@ -2,8 +2,10 @@
 
 import functools
 import math
+import struct
 import weakref
 from collections.abc import Callable, Mapping, Sequence
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -48,7 +50,13 @@ class Counter:
         self._situations = memory.policy.situations
         # The last situation, which a guard reads, and a model that keeps cases takes for its features.
         self.last_concepts: list[int] = []
+        if self._situations:
+            self.named = self._situations.named
+            self.critical_names: dict[float, dict[str, str]] = {}
         self._concepts = np.zeros((1, len(self._situations.names) if self._situations else 0))
+        # Here and in `drawn`, structs take a third of NumPy's time to move a few numbers.
+        packer = struct.Struct(f"{self._concepts.size}d").pack_into
+        self._write_concepts = functools.partial(packer, self._concepts.data, 0)
         self._cases_x = self._concepts[0] if memory.policy.model.situations else None
         self._weigh_kernel = self._entry("_weigh_kernel", weigh_one)
         self._score_kernel = self._entry("_score_kernel", score_one)
@@ -99,7 +107,7 @@ class Counter:
                 f"situation is {shown(situation)}: give a mapping such as {{'place': 'office'}}."
             )
         self.last_concepts = self._situations.concepts(context if situation is None else situation, time)
-        self._concepts[0] = self.last_concepts
+        self._write_concepts(*self.last_concepts)
         return context if self._cases_x is None else self._cases_x
 
     def seat(self, pool: Pool, context: Any) -> Floats:
@@ -122,6 +130,12 @@ class Counter:
         if isinstance(self.bench.agent.model, CustomState):
             self.bench.agent.model.introduce(lambda _: context, pool.ids, memory.policy.objectives)
         return x
+
+    def drawn(self, ids: tuple[ArmId, ...], slots: int) -> tuple[tuple[ArmId, ...], tuple[float, ...]]:
+        """The arms and propensities that `choose_kernel` has just left."""
+        read_places, read_propensities = _readers(slots if slots < len(ids) else len(ids))
+        arms = itemgetter(*read_places(self._places))(ids)
+        return arms if type(arms) is tuple else (arms,), read_propensities(self._propensities)
 
     def shares(self, pool: Pool, context: Any, time: float, places: Ints) -> list[float]:
         """Places that are not given have none."""
@@ -279,6 +293,7 @@ class Counter:
             np.empty(len(memory.policy.objectives or "1")),
         )
         self._pin.hold(self.bench)
+        self._places, self._propensities = self.bench.places.data, self.bench.propensities.data
         self._seated = True
         self._mark_ready()
 
@@ -292,6 +307,11 @@ class Counter:
         plain = plain and self._situations is None
         self._seated_pool = self.pool if memory.policy.compiled and not memory.untaught else None
         self.ready_pool = self._seated_pool if plain else None
+
+
+@functools.lru_cache(64)
+def _readers(slots: int) -> tuple[Callable[[memoryview], Any], ...]:
+    return tuple(struct.Struct(f"{slots}{kind}").unpack_from for kind in "qd")
 
 
 def _same_ids(known: tuple[ArmId, ...], ids: tuple[ArmId, ...]) -> bool:

@@ -14,19 +14,21 @@ from manyarm.rules.guarded import Guarded
 def why_of(counter: Counter) -> Why:
     """For the choice that the counter has just made. It also counts the concepts that were not known."""
     memory, agent, concepts = counter.memory, counter.bench.agent, counter.last_concepts
-    situations = memory.policy.situations
-    assert situations is not None
+    model, rule, named = agent.model, agent.rule, counter.named
     if -1 in concepts:
         memory.count_unknown([concept < 0 for concept in concepts])
     case = critical = case_similarity = epsilon = None
     similarity, boldness = 0.0, 1.0
-    if type(agent.model) is CasesState and not math.isnan(found := agent.model.similarities.item(0)):
-        case, case_similarity = situations.named(agent.model.concepts), found
-    if type(agent.rule) is Guarded:
-        nearest, similarity, boldness, share = agent.rule.watch.account.tolist()
-        critical = situations.named(memory.critical[int(nearest)]) if nearest >= 0 else None
+    if type(model) is CasesState and not math.isnan(found := model.similarities.item(0)):
+        case, case_similarity = named(model.concepts.tolist()), found
+    if type(rule) is Guarded:
+        nearest, similarity, boldness, share = rule.watch.account.tolist()
+        if nearest >= 0:
+            if nearest not in counter.critical_names:
+                counter.critical_names[nearest] = named(memory.critical[int(nearest)].tolist())
+            critical = counter.critical_names[nearest].copy()
         epsilon = None if math.isnan(share) else share
-    return Why(situations.named(concepts), case, case_similarity, critical, similarity, boldness, epsilon)
+    return Why(named(concepts), case, case_similarity, critical, similarity, boldness, epsilon)
 
 
 def preferences_of(counter: Counter, context: Any, time: float) -> dict[Any, dict[str, float]]:

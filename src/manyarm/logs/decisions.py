@@ -63,7 +63,7 @@ def _eligible(pool: tuple[ArmId, ...], excluded: tuple[ArmId, ...]) -> tuple[Arm
 def _contexts(decisions: list[Decision]) -> Any:
     contexts = [decision.context for decision in decisions]
     if all(context is None or isinstance(context, Mapping) for context in contexts):
-        return context_table([context or {} for context in contexts])
+        return context_table([{**(one.context or {}), **(one.situation or {})} for one in decisions])
     return context_table(contexts)
 
 

@@ -114,7 +114,7 @@ def frequent(situations_or_ontologies: Any, log: Log, at_least: int = 100) -> li
     sums = [np.bincount(codes, column) for column in log.rewards.reshape(len(codes), len(log.objectives)).T]
     found = []
     for code in np.argsort(-counts, kind="stable")[: np.count_nonzero(counts >= at_least)]:
-        if situation := Frequent(situations.named(table[firsts[code]])):
+        if situation := Frequent(situations.named(table[firsts[code]].tolist())):
             means = [float(total[code] / counts[code]) for total in sums]
             situation.count = int(counts[code])
             situation.mean_reward = (

@@ -37,7 +37,7 @@ class Situations:
     tree: Tree = field(compare=False)  # for kernels, which would compile again if its arrays were read-only
     _given: dict[str, float] = field(compare=False)  # saved in place of `weights`, which would round anew
     _readers: list[tuple[str, Any, Any, int]] = field(compare=False)
-    _labels: list[str] = field(compare=False)
+    _labels: list[tuple[str, str]] = field(compare=False)  # each concept's ontology, and its name
 
     def __init__(self, ontologies: Any, weights: Mapping[str, float] | None = None) -> None:
         named = _named_ontologies(ontologies)
@@ -57,7 +57,7 @@ class Situations:
             _given=given,
             tree=tree,
             _readers=readers,
-            _labels=[concept for ontology in named.values() for concept in ontology.concepts],
+            _labels=[(name, concept) for name, ontology in named.items() for concept in ontology.concepts],
         )
 
     def __repr__(self) -> str:
@@ -124,11 +124,12 @@ class Situations:
 
     def named(self, concepts: Sequence[int] | Ints) -> dict[str, str]:
         """The concepts' names by ontology, without those that are -1."""
-        labels = self._labels
-        numbers = concepts.tolist() if isinstance(concepts, np.ndarray) else concepts
-        if -1 not in numbers:
-            return dict(zip(self.names, map(labels.__getitem__, numbers)))  # noqa: B905
-        return {name: labels[number] for name, number in zip(self.names, numbers, strict=True) if number >= 0}
+        found, labels = {}, self._labels
+        for number in concepts:
+            if number >= 0:
+                name, concept = labels[number]
+                found[name] = concept
+        return found
 
     def similarity(self, a: Mapping[str, Any], b: Mapping[str, Any]) -> float:
         """How alike two situations are, in (0, 1]. An ontology that is left out counts as its root."""

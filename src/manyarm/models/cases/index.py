@@ -19,6 +19,8 @@ from manyarm.situations.tree import Tree
 _RANK, _BELOW, _BOX = range(3)
 _LOW, _HIGH, _SHALLOWEST = range(3)
 _TOP, _BITS = 1, 31
+# A rank is a bit's number, shifted by this, and then its ontology's.
+_RANK_SHIFT = 24
 # Similarities this close differ by rounding alone.
 _SAME = 1e-12
 
@@ -51,8 +53,8 @@ def _key(index: Index, concept: int, ontology: int) -> int:
 
 @step
 def _side(index: Index, concepts: Ints, rank: int) -> int:
-    ontology = rank % len(concepts)
-    return _key(index, concepts[ontology], ontology) >> (rank // len(concepts)) & 1
+    ontology = rank & ((1 << _RANK_SHIFT) - 1)
+    return _key(index, concepts[ontology], ontology) >> (rank >> _RANK_SHIFT) & 1
 
 
 @slow_step
@@ -64,7 +66,7 @@ def _parting(index: Index, node: int, concepts: Ints) -> int:
         difference, bit = _key(index, concepts[ontology], ontology) ^ _key(index, lowest, ontology), -1
         while difference:
             difference, bit = difference >> 1, bit + 1
-        rank = max(rank, bit * len(concepts) + ontology)
+        rank = max(rank, (bit << _RANK_SHIFT) + ontology)
     return rank
 
 
@@ -115,11 +117,13 @@ def _bound(index: Index, node: int, concepts: Ints) -> float:
     """The most similar that a case under this node can be. For a case, that is its similarity."""
     tree, total, row = index.tree, 0.0, index.nodes[np.uint64(node)]
     for ontology in range(len(concepts)):
-        box, depth = row[_BOX + 3 * ontology :], tree.depths[np.uint64(concepts[ontology])]
-        shared, ancestors = 1, index.ancestors[ontology]
-        for level in range(depth - 1):
-            shared += (ancestors[level, 0] <= box[_HIGH]) & (ancestors[level, 1] > box[_LOW])
-        total += tree.weights[ontology] * 2.0 * shared / (depth + max(shared, box[_SHALLOWEST]))
+        box, depth = _BOX + 3 * ontology, tree.depths[np.uint64(concepts[ontology])]
+        low, high, shared = row[box + _LOW], row[box + _HIGH], depth
+        # Boxes that are visited mostly hold the concept itself, so this seldom goes round.
+        ranges = index.ancestors[ontology]
+        while ranges[np.uint64(depth - shared), 0] > high or ranges[np.uint64(depth - shared), 1] <= low:
+            shared -= 1
+        total += tree.weights[ontology] * 2.0 * shared / (depth + max(shared, row[box + _SHALLOWEST]))
     return total
 
 
@@ -128,7 +132,7 @@ def find_nearest(index: Index, concepts: Ints, cases: Ints, similarities: Floats
     """Fill `cases` with the most similar, best first, and return how many there are. There must be one."""
     for ontology in range(len(concepts)):
         ancestor = concepts[ontology]
-        for level in range(index.tree.depths[ancestor] - 1):
+        for level in range(index.tree.depths[ancestor]):
             own = index.ancestors[ontology, level]
             own[0], own[1], ancestor = ancestor, index.tree.ends[ancestor], index.tree.parents[ancestor]
     nodes, stack, bounds, found, bar, size = index.nodes, index.stack, index.bounds, 0, 0.0, 1

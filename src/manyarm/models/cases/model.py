@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from manyarm.errors import InputError, shown, whole, within
-from manyarm.models.base import Layout, Learned, zeros
+from manyarm.models.base import Layout, Learned, is_cache, zeros
 from manyarm.models.cases import state as st
 from manyarm.models.cases.index import bind_index, empty_nodes, file_cases
+from manyarm.models.cases.shortlist import bind_shortlist, draw_up, start_shortlist
 from manyarm.models.cases.state import CasesState
 from manyarm.models.clock import new_clock, present_tick, ticks_at
 from manyarm.models.stepwise import StepwiseModel
@@ -72,18 +73,18 @@ class Cases(StepwiseModel):
             "shared_clock": new_clock(),
             "shared_origin": zeros(1),
             "shared_nodes_cache": empty_nodes(cases, len(self.ontologies.names)),
+            **start_shortlist(layout.homes),
         }
 
     def bind(self, learned: Learned, seed: int, objective: int = 0) -> CasesState:
-        arrays: Any
-        *arrays, nodes = learned.values()
+        arrays: Any = [array for name, array in learned.items() if not is_cache(name)]
         (homes, objectives), width = learned["standings"].shape, len(self.ontologies.names)
         options: tuple[Any, ...] = (self._signals(objectives), 1.0 / (self.half_life or math.inf))
         return CasesState(  # type: ignore[misc]
-            bind_index(self.ontologies.tree, nodes),
+            bind_index(self.ontologies.tree, learned["shared_nodes_cache"]),
+            bind_shortlist(learned),
             *arrays,
             *options,
-            flat_standings=learned["standings"].reshape(-1),
             prior=float(self.prior),
             objective=objective,
             concepts=np.zeros(width, np.int64),
@@ -133,6 +134,7 @@ class Cases(StepwiseModel):
         sound = all(np.all((indices >= 0) & (indices <= most)) for indices, most in limits)
         if not (sound and file_cases(state.finder, cases)):
             raise ValueError("it has an index that is out of range")
+        draw_up(state.shortlist, state.standings[:, 0])
 
     def preferences(self, learned: Learned, x: Floats, time: float) -> dict[int, Floats]:
         """For each home in the nearest case: its faded number of rows, then each objective's mean."""

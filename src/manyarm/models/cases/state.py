@@ -12,13 +12,13 @@ from typing import NamedTuple
 import numpy as np
 
 from manyarm.models.cases.index import Index, file_case, find_nearest
+from manyarm.models.cases.shortlist import Shortlist, draw_up, find_highest, note_standing
 from manyarm.models.clock import advance, present_tick, ticks_at
 from manyarm.numerics.arrays import Floats, Ints
 from manyarm.numerics.beliefs import Beliefs
 from manyarm.numerics.events import Event, home_of
 from manyarm.numerics.instructions import prefetch
 from manyarm.numerics.jit import slow_step, step
-from manyarm.numerics.leaders import highest_sums
 from manyarm.numerics.packed import dot, rescale
 
 # A pair's row, and an arm's own. SERIAL tells an arm from a removed one that had its home. Totals come last.
@@ -47,6 +47,7 @@ _PREFETCHED = 16
 
 class _CasesFields(NamedTuple):
     finder: Index
+    shortlist: Shortlist  # by the first objective
     cases: Ints  # cases x ontologies
     segments: Ints
     pairs: Floats
@@ -58,7 +59,6 @@ class _CasesFields(NamedTuple):
     origin: Floats  # the tick at which a row counts for 1
     signals: Floats
     rate: float  # in halvings a tick
-    flat_standings: Floats
     prior: float
     objective: int
     # Scratch.
@@ -138,8 +138,8 @@ def retrieve(state: CasesState, x: Floats, time: float) -> None:
         weight = fade * math.exp((state.similarities[rank] - state.similarities[0]) / _REACH)
         segment, shown = state.segments[state.nearest[rank]], _NEAR_SHOWN if rank else _OWN_SHOWN
         for number in range(segment[START], segment[START] + segment[LENGTH]):
-            pair = state.pairs[number]
-            home = int(pair[HOME])
+            pair = state.pairs[np.uint64(number)]
+            home = np.uint64(pair[HOME])
             if pair[SERIAL] == state.arms[home, SERIAL]:
                 if state.lifts[home] == 0.0:
                     state.lifts[home], touched[count], count = 1.0, home, count + 1
@@ -157,10 +157,10 @@ def retrieve(state: CasesState, x: Floats, time: float) -> None:
 @slow_step
 def _find_leaders(state: CasesState, event: Event, places: Ints) -> bool:
     """The best of all arms are the best of the pool, if they are in it and above an arm with no data."""
-    size, homes = len(event.pool), len(state.lifts)
-    if state.standings.shape[1] > 1 or _SHORT * len(places) > min(size, homes) or homes > _SHORT * size:
+    size, lifted = len(event.pool), state.touched[1 : 1 + state.touched[0]]
+    if state.objective or _SHORT * len(places) > size or len(state.lifts) > _SHORT * size:
         return False
-    if highest_sums(state.flat_standings, state.lifts, state.means, places) <= 0.0:
+    if not find_highest(state.shortlist, state.standings[:, 0], state.lifts, lifted, state.means, places):
         return False
     for home in places:
         if not _stands_there(state, event, home):
@@ -209,6 +209,7 @@ def _record(state: CasesState, x: Floats, time: float, home: int, rewards: Float
     if counts[UNSWEPT] >= counts[ARMS]:
         _sweep(state, fade)
     _restate(state, home, fade)
+    note_standing(state.shortlist, home, state.standings[home, 0])
 
 
 @step
@@ -240,6 +241,7 @@ def _sweep(state: CasesState, fade: float) -> None:
         levels[PULL] = min(_LEAST_PULL + rows, _MOST_PULL)
     for home in range(len(state.arms)):
         _restate(state, home, fade)
+    draw_up(state.shortlist, state.standings[:, 0])
     state.counts[UNSWEPT] = 0
 
 
