@@ -4,7 +4,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from manyarm import models, policies, rules, situations, worlds
+    from manyarm import balance, models, policies, rules, situations, worlds
     from manyarm.bandit import Bandit, load
     from manyarm.decision import Decision, Decisions, Score, Why
     from manyarm.errors import InputError
@@ -28,6 +28,7 @@ __all__ = [
     "Score",
     "ViewCounter",
     "Why",
+    "balance",
     "compare",
     "estimate",
     "load",
