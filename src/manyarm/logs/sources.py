@@ -14,6 +14,7 @@ from manyarm.errors import InputError
 from manyarm.logs.delimited import read_delimited
 from manyarm.logs.frames import frame_columns
 from manyarm.logs.jsonl import read_jsonl
+from manyarm.logs.limits import text_blocks
 from manyarm.logs.table import Table
 
 _PARQUET = {".parquet", ".pq"}
@@ -80,19 +81,12 @@ def _read(path: Path, keep_empty_rows: bool) -> Table:
             with path.open("rb") as stream:
                 columns, height = frame_columns(source, pl.read_parquet(stream))
             return Table.of(source, columns, height, lambda row: f"{source}, row {row}")
-        with (gzip.open if zipped else open)(path, "rt", encoding="utf-8-sig") as text:
-            data = text.read().encode()
+        data = b"".join(text_blocks(path))
         if not data or data.isspace():
             raise InputError(f"{source} is empty.")
         if suffix in _JSON_LINES:
             return read_jsonl(source, data)
         return read_delimited(source, data, keep_empty_rows=keep_empty_rows)
-    except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
-        raise InputError(
-            f"{source}, line {line} is not UTF-8 text. Save the file as UTF-8, or if it is gzip or Parquet, "
-            "end its name with .gz or .parquet."
-        ) from None
     except (EOFError, zlib.error, gzip.BadGzipFile) as error:
         raise InputError(f"{source} is cut short, damaged or not gzip ({error}): copy it again.") from None
     except OSError as error:
