@@ -11,6 +11,7 @@ import polars as pl
 from manyarm.arms import ArmId, ids_from_text, sorted_ids
 from manyarm.errors import InputError, shown
 from manyarm.logs.columns import bad_positions
+from manyarm.logs.examples.recognise import example_files
 from manyarm.logs.features import affinity_values, feature_frame, item_features, known_frame, typed
 from manyarm.logs.lists import as_lists, open_arms
 from manyarm.logs.log import Chunk, Log, Pools
@@ -62,6 +63,12 @@ def read_log(
     `categorical` names features whose numbers are codes. `items` is a file, a frame or a mapping of id to
     item features. `Log.notes` says what was assumed or left out.
     """
+    options = dict(locals())
+    if files := example_files(source):
+        # Its scanners are compiled, which a table has no need of.
+        from manyarm.logs.examples.read import read_examples
+
+        return read_examples(files, options)
     table = load(source)
     item_table = None if items is None or isinstance(items, Mapping) else load(items, index=True)
     text = listed(table, "categorical", categorical)
