@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from manyarm import balance, models, policies, rules, situations, worlds
     from manyarm.bandit import Bandit, load
-    from manyarm.decision import Decision, Decisions, Score, Why
+    from manyarm.decision import Decision, Decisions, Score, Standing, Why
     from manyarm.errors import InputError
     from manyarm.evaluation.compare import compare
     from manyarm.evaluation.estimate import estimate
@@ -26,6 +26,7 @@ __all__ = [
     "Log",
     "Policy",
     "Score",
+    "Standing",
     "ViewCounter",
     "Why",
     "balance",
@@ -52,6 +53,7 @@ _MODULES = {
     "Log": "logs.log",
     "Policy": "policies.policy",
     "Score": "decision",
+    "Standing": "decision",
     "Why": "decision",
     "ViewCounter": "logs.views",
     "compare": "evaluation.compare",

@@ -11,9 +11,10 @@ import numpy as np
 from numpy import ndarray
 
 from manyarm.arms import ArmId, Arms, id_array, id_texts, listed_ids
-from manyarm.decision import Decision, Decisions, Score
+from manyarm.decision import Decision, Decisions, Score, Standing
 from manyarm.engine.arranging import arranged, choose_arranged
-from manyarm.engine.counter import FLOAT, NO_TIME, Counter
+from manyarm.engine.balancing import standings
+from manyarm.engine.counter import FLOAT, NO_TIME, NUMBERS, Counter
 from manyarm.engine.feed import Feed
 from manyarm.engine.fitting import fit
 from manyarm.engine.inputs import clock_of, kept, seconds, undecided
@@ -31,7 +32,6 @@ from manyarm.rules.base import COUNT, CRITICAL
 from manyarm.training.report import NOTES_LOGGER, Training
 from manyarm.weights import WeightHistory, present_weights, weight_history
 
-_NUMBERS = frozenset({int, bool, np.float64, np.float32, np.int64, np.int32, np.bool_})
 _LONGEST = 2**30 - 1
 
 
@@ -91,6 +91,12 @@ class Bandit:
                 if guard
                 else []
             )
+
+    @property
+    def balance(self) -> dict[str, Standing]:
+        """For a policy that balances objectives: the scale that each is on, and how it fares."""
+        with self._lock:
+            return standings(self.policy, self._memory.ledger) if self._memory.ledger else {}
 
     @property
     def unknown_concepts(self) -> dict[str, int]:
@@ -166,13 +172,16 @@ class Bandit:
         """
         if type(decision) is not Decision:
             raise InputError(f"decision is {shown(decision)}: give the Decision that choose returned.")
-        if type(reward) is not float and type(reward) in _NUMBERS and -1e9 < reward < 1e9:
+        if type(reward) is not float and type(reward) in NUMBERS and -1e9 < reward < 1e9:
             reward = float(reward)
         lock = self._lock
         try:
             lock.acquire()
-            if type(reward) is not float or not self._counter.learn_usual(decision, reward):
-                learn_decision(self._counter, decision, reward)
+            counter = self._counter
+            if type(reward) is float and counter.learn_usual(decision, reward):
+                return
+            if type(reward) is not dict or not counter.learn_named(decision, reward):
+                learn_decision(counter, decision, reward)
         finally:
             try:  # noqa: SIM105
                 lock.release()
@@ -210,6 +219,24 @@ class Bandit:
             counter, pool, clock = self._counter, self._counter.pool_of(arms), clock_of(time)
             scores = counter.scores(pool, counter.situated(kept(context), clock, situation), clock)
             return dict(zip(pool.ids, map(Score._make, scores), strict=True))
+
+    def expected(
+        self,
+        context: Any = None,
+        arms: Arms | None = None,
+        *,
+        time: Any = None,
+        situation: Mapping[str, Any] | None = None,
+    ) -> dict[ArmId, dict[str, float]]:
+        """Each arm's expected reward for each objective, in its own units."""
+        with self._lock:
+            counter, pool, clock = self._counter, self._counter.pool_of(arms), clock_of(time)
+            context, names = (
+                counter.situated(kept(context), clock, situation),
+                self.policy.objectives or ["reward"],
+            )
+            means = counter.means(pool, context, clock, np.arange(len(pool))).tolist()
+            return {arm: dict(zip(names, own, strict=True)) for arm, own in zip(pool.ids, means, strict=True)}
 
     def preferences(self, context: Any = None, *, time: Any = None) -> dict[ArmId, dict[str, float]]:
         """In the nearest case: how often each arm was `shown`, as faded, and its mean for each objective."""

@@ -78,6 +78,15 @@ class Decisions(NamedTuple):
     propensities: NDArray[Any]
 
 
+class Standing(NamedTuple):
+    """How one objective fares under a policy that balances several."""
+
+    scale: float
+    mean: float  # of the policy's own rewards, in the objective's units
+    value: float  # that mean, scaled. It is NaN while the objective is left out
+    price: float  # its present share of the score
+
+
 class Score(NamedTuple):
     """What a model believes of one arm's expected reward."""
 

@@ -18,8 +18,10 @@ from manyarm.features.encoder import Encoder
 from manyarm.features.hashed import Hashed
 from manyarm.features.plain import Features, Untouched
 from manyarm.files import PathLike, replacing
+from manyarm.models.balanced.ledger import ACTIVE, GAIN
 from manyarm.models.base import is_cache
 from manyarm.numerics.arrays import Array
+from manyarm.policies.balancing import Balance
 from manyarm.policies.guard import Guard
 from manyarm.policies.policy import Policy
 from manyarm.rules.base import CRITICAL
@@ -63,6 +65,7 @@ class _Header(msgspec.Struct):
     situations: Any = None
     guard: _Guard | None = None
     visibility: list[float] | None = None
+    balance: dict[str, Any] | None = None
 
 
 def save(memory: Memory, path: PathLike) -> None:
@@ -92,9 +95,11 @@ def save(memory: Memory, path: PathLike) -> None:
         situations=policy.situations and policy.situations.to_plain(),
         guard=_Guard(**_without_ontologies(policy.guard.options)) if policy.guard else None,
         visibility=None if policy.visibility is None else list(policy.visibility),
+        balance=None if policy.balance is None else vars(policy.balance),
     )
     arrays = {f"model.{name}": array for name, array in memory.learned.items() if not is_cache(name)}
     arrays["tally"] = memory.tally
+    arrays |= {f"ledger.{name}": array for name, array in memory.ledger.items()}
     if memory.visibility.counts.size:
         arrays |= {f"visibility.{name}": array for name, array in vars(memory.visibility).items()}
     if policy.guard and policy.guard.grow:
@@ -141,6 +146,7 @@ def _restored(header: _Header, arrays: dict[str, Array]) -> Memory:
         getattr(rules, header.rule.kind)(**header.rule.options),
         header.floor,
         header.objectives,
+        balance=None if header.balance is None else Balance(**header.balance),
         visibility=header.visibility,
         preset=header.preset,
         options=header.options,
@@ -167,6 +173,7 @@ def _restored(header: _Header, arrays: dict[str, Array]) -> Memory:
         memory.guard_with(Guard.of(**situated, **msgspec.structs.asdict(header.guard)))
     memory.tally[: len(arrays["tally"])] = arrays["tally"]
     _restore_lists_and_guard(memory, arrays)
+    _restore_ledger(memory, arrays)
     learned = {
         name.removeprefix("model."): array for name, array in arrays.items() if name.startswith("model.")
     }
@@ -190,6 +197,16 @@ def _restore_lists_and_guard(memory: Memory, arrays: dict[str, Array]) -> None:
         inside = (tree.roots <= memory.critical) & (memory.critical < tree.ends[tree.roots])
         if not (inside | (memory.critical == -1)).all():
             raise ValueError("it has a critical situation that is out of range")
+
+
+def _restore_ledger(memory: Memory, arrays: dict[str, Array]) -> None:
+    memory.open_ledger()
+    for name, array in memory.ledger.items():
+        if array.shape != arrays[f"ledger.{name}"].shape:
+            raise ValueError("its ledger has the wrong shape")
+        array[:] = arrays[f"ledger.{name}"]
+    if memory.ledger and memory.ledger["counts"][ACTIVE] != np.count_nonzero(memory.ledger["book"][GAIN]):
+        raise ValueError("its ledger is inconsistent")
 
 
 def _without_ontologies(options: dict[str, Any]) -> dict[str, Any]:

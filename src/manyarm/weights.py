@@ -86,10 +86,10 @@ def _homes(memory: Memory, arms: Arms | None) -> Iterator[tuple[Arm, int]]:
 
 
 def _objective_index(memory: Memory, objective: str | None) -> int:
-    names = memory.policy.objectives or ()
+    names = memory.policy.rewarded or ()
     if objective is not None and objective not in names:
         raise unknown_name("objective", objective, names)
-    return 0 if objective is None else names.index(objective)
+    return memory.policy.targets.index(objective or names[0]) if names else 0
 
 
 def _names(maker: Features) -> list[str]:

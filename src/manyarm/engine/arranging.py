@@ -62,7 +62,7 @@ def choose_arranged(
     memory, clock, context = counter.memory, clock_of(time), kept(context)
     x = counter.seat(pool, counter.situated(context, clock, situation))
     situation = kept(situation)
-    slots = counter.choose_among(x, clock, k - len(layout.pins), layout.free)
+    slots = counter.choose_among(x, clock, k, [place for _, place in layout.pins], layout.free)
     why, pinned = why_of(counter) if memory.policy.situations else None, []
     for slot, place in layout.pins:
         # Where the pool runs out, a pin moves up.

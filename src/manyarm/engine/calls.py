@@ -41,27 +41,33 @@ def choose_one(pin: Pin[Bench], x: Floats, time: float, number: int, slots: int)
         return -1, 0.0
     key = derive(bench.agent.seed, number)
     event = Event(x, bench.pool, bench.roster, time, 0, 0)
-    draw_list(bench.agent, event, key, bench.places[:slots], bench.propensities)
+    draw_list(bench.agent, event, key, bench.places[:slots], 0, bench.propensities)
     return int(bench.places[0]), float(bench.propensities[0])
 
 
 @kernel
-def choose_among(pin: Pin[Bench], x: Floats, time: float, number: int, slots: int, places: Ints) -> None:
-    """As `choose_one`, from some of the pool's places."""
+def choose_among(
+    pin: Pin[Bench], x: Floats, time: float, number: int, page: Ints, pins: int, places: Ints
+) -> None:
+    """As `choose_one`, from some of the pool's places, into a page that starts with so many pins."""
     bench = pin.parts
     key, event = derive(bench.agent.seed, number), Event(x, places, bench.roster, time, 0, 0)
-    draw_list(bench.agent, event, key, bench.places[:slots], bench.propensities)
+    draw_list(bench.agent, event, key, page, pins, bench.propensities)
 
 
 @kernel
 def learn_one(
     pin: Pin[Bench], x: Floats, time: float, place: int, reward: float, propensity: float, number: int
 ) -> bool:
-    """`reward` is the first objective's. Returns False, having learned nothing, if a value cannot be used."""
+    """`reward` is the first objective's, unless the bench holds several.
+
+    Returns False, having learned nothing, if a value cannot be used.
+    """
     bench = pin.parts
     if not (_usable(x, bench.width, bench.largest_feature) and usable_outcome(bench, reward, propensity)):
         return False
-    bench.rewards[0] = reward
+    if len(bench.rewards) == 1:
+        bench.rewards[0] = reward
     teach(bench.agent, Event(x, bench.pool, bench.roster, time, 0, number), place, bench.rewards, propensity)
     return True
 
@@ -81,11 +87,19 @@ def weigh_one(pin: Pin[Bench], x: Floats, time: float, places: Ints) -> None:
 
 @kernel
 def score_one(pin: Pin[Bench], x: Floats, time: float, places: Ints, out: Floats) -> None:
-    """Each place's mean and, if `out` has a column for it, its deviation."""
+    """Each place's mean and deviation."""
     bench = pin.parts
     event, model = Event(x, places, bench.roster, time, 0, 0), bench.agent.model
     model.prepare_for(event)
     for place in range(len(places)):
-        out[place, 0] = model.mean_of(event, place)
-        if out.shape[1] > 1:
-            out[place, 1] = model.sd_of(event, place, 0.0)
+        out[place, 0], out[place, 1] = model.mean_of(event, place), model.sd_of(event, place, 0.0)
+
+
+@kernel
+def expect_one(pin: Pin[Bench], x: Floats, time: float, places: Ints, out: Floats) -> None:
+    """Each place's mean for each objective."""
+    bench = pin.parts
+    event, model = Event(x, places, bench.roster, time, 0, 0), bench.agent.model
+    model.prepare_for(event)
+    for place in range(len(places)):
+        model.means_of(event, place, out[place])

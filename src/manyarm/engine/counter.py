@@ -17,6 +17,7 @@ from manyarm.engine.calls import (
     Bench,
     choose_among,
     choose_one,
+    expect_one,
     learn_one,
     score_one,
     usable_outcome,
@@ -34,6 +35,7 @@ from manyarm.policies.custom import CustomState
 
 FLOAT = np.dtype(np.float64)
 NO_TIME = math.nan
+NUMBERS = frozenset({float, int, bool, np.float64, np.float32, np.int64, np.int32, np.bool_})
 _NO_POOL = object()
 
 
@@ -47,7 +49,8 @@ class Counter:
         self.choose_kernel: Callable[..., tuple[int, float]] = self._entry("choose_kernel", choose_one)
         self.learn_kernel: Callable[..., bool] = self._entry("learn_kernel", learn_one)
         self._among_kernel = self._entry("_among_kernel", choose_among)
-        self._situations = memory.policy.situations
+        self._situations, self._names = memory.policy.situations, memory.policy.objectives or ()
+        self._several = len(self._names) > 1
         # The last situation, which a guard reads, and a model that keeps cases takes for its features.
         self.last_concepts: list[int] = []
         if self._situations:
@@ -60,6 +63,7 @@ class Counter:
         self._cases_x = self._concepts[0] if memory.policy.model.situations else None
         self._weigh_kernel = self._entry("_weigh_kernel", weigh_one)
         self._score_kernel = self._entry("_score_kernel", score_one)
+        self._expect_kernel = self._entry("_expect_kernel", expect_one)
         self.default_pool: Pool | None = None
         self.pool: Pool | None = None
         self.bench: Bench
@@ -83,7 +87,7 @@ class Counter:
                     raise InputError("This bandit has no arms yet: give arms= here, or when you make it.")
                 ids, features = zip(*self.memory.arms.values(), strict=True)
                 # Decisions carry the features, which may have changed by the time that a reward comes.
-                self.default_pool = Pool(ids, features if self.memory.policy.model.reads_items else None)
+                self.default_pool = Pool(ids, features if self.memory.policy.reads_items else None)
             return self.default_pool
         if isinstance(arms, Mapping):
             return Pool.of(arms)
@@ -144,13 +148,16 @@ class Counter:
         shares[places] = np.minimum(self.bench.agent.desk.shares[: len(places)], 1.0)
         return shares.tolist()
 
-    def choose_among(self, x: Floats, time: float, slots: int, places: Ints) -> list[tuple[int, float]]:
-        """Each slot's place and propensity. The pool must be seated."""
-        slots = min(slots, len(places))
+    def choose_among(
+        self, x: Floats, time: float, k: int, pins: list[int], places: Ints
+    ) -> list[tuple[int, float]]:
+        """The place and propensity of each slot that is not pinned. The pool must be seated."""
+        slots = min(k - len(pins), len(places))
         # Even with no slot to fill, a draw leaves its account of the situation.
         among = places if len(places) else self.bench.pool
-        self._among_kernel(self.handle, x, time, self.memory.decisions, max(slots, 1), among)
-        return list(zip(self.bench.places[:slots].tolist(), self.bench.propensities.tolist(), strict=False))
+        page = np.array(pins + [0] * max(slots, 1), np.int64)
+        self._among_kernel(self.handle, x, time, self.memory.decisions, page, len(pins), among)
+        return list(zip(page[len(pins) :][:slots].tolist(), self.bench.propensities.tolist(), strict=False))
 
     def scores(self, pool: Pool, context: Any, time: float) -> list[list[float]]:
         x, out = self.seat(pool, context), np.empty((len(pool), 2))
@@ -158,14 +165,39 @@ class Counter:
         return out.tolist()
 
     def means(self, pool: Pool, context: Any, time: float, places: Ints) -> Floats:
-        x, out = self.seat(pool, context), np.empty((len(places), 1))
-        self._score_kernel(self.handle, x, time, places, out)
-        return out[:, 0]
+        """Places x objectives."""
+        x = self.seat(pool, context)
+        out = np.empty((len(places), len(self.bench.rewards)))
+        self._expect_kernel(self.handle, x, time, places, out)
+        return out
 
-    def learn_usual(self, decision: Decision, reward: float) -> bool:
+    def learn_named(self, decision: Decision, rewards: dict[Any, Any]) -> bool:
+        """As `learn_usual`, for a plain number for every one of several objectives."""
+        if decision.pool is not self._settled_ids or len(rewards) != len(self._names) or len(rewards) == 1:
+            return False
+        if type(decision.number) is not int:
+            return False
+        values, low, high = (
+            list(map(rewards.get, self._names)),
+            self.bench.lowest_reward,
+            self.bench.highest_reward,
+        )
+        for value in values:
+            if type(value) not in NUMBERS or not low <= value <= high:
+                return False
+        self.bench.rewards[:] = values
+        if (learned := self.learn_usual(decision, 0.0, True)) and self.memory.ledger:
+            self.memory.note_wait(decision.number, 1)
+        return learned
+
+    def learn_usual(self, decision: Decision, reward: float, several: bool = False) -> bool:
         """Learn one number about a known arm of the last pool, or return False having changed nothing."""
         context, time = decision.context, decision.time
-        if decision.pool is not self._settled_ids or decision.items is not None:
+        if (
+            decision.pool is not self._settled_ids
+            or decision.items is not None
+            or several is not self._several
+        ):
             return False
         if time is None:
             time = NO_TIME
@@ -237,9 +269,13 @@ class Counter:
                 self.reset()
                 x = self.seat(pool, context)
             self.bench.rewards[:] = rewards
-            self.learn_kernel(self.handle, x, time, place, rewards[0], propensity, number)
+            self.learn_kernel(
+                self.handle, x, time, place, rewards[0] if len(rewards) == 1 else 0.0, propensity, number
+            )
             if self._review_if_wanted():
                 x = self.seat(pool, context)
+        if memory.ledger:
+            memory.note_wait(number, len(slots))
         if offered and not self._noted:
             self._noted = True
             if memory.note_arms(pool.arms()):
@@ -251,7 +287,7 @@ class Counter:
         self._homed.update((pool.ids[place], (place, pool.ids[place])) for place in homed)
         # With no item features to count, nothing but the context stands between a reward and the kernel.
         no_items = features is None or (memory.items.width == 1 and all(it is None for it in features))
-        single = memory.policy.compiled and self._situations is None and len(self.bench.rewards) == 1
+        single = memory.policy.compiled and self._situations is None and not self.bench.roster.traits.size
         if no_items and single and pool.given is None and (self._noted or pool is self.default_pool):
             self._settled_ids = pool.ids
 
@@ -283,7 +319,7 @@ class Counter:
             self._agent = memory.agent(len(pool), self._concepts)
         self.bench = Bench(
             self._agent,
-            pool.roster(memory, self._item_matrix),
+            pool.roster(memory, self._item_matrix, pool.traits(memory)),
             np.arange(len(pool)),
             memory.contexts.width,
             memory.contexts.largest,

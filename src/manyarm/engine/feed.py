@@ -10,13 +10,14 @@ from manyarm.contexts import flattened
 from manyarm.engine.loops import Logged, choose_rows, count_rewards, learn_rows, mean_rows, weigh_rows
 from manyarm.engine.memory import ITEM_FIELD, Memory
 from manyarm.engine.pools import Pool, vector_width
-from manyarm.engine.rewards import check_range, objective_columns
+from manyarm.engine.rewards import objectives_in
 from manyarm.engine.steps import Agent
 from manyarm.errors import InputError, shown
 from manyarm.features.encoder import Encoder
 from manyarm.features.hashed import Hashed
 from manyarm.features.plain import Features
 from manyarm.logs.log import Chunk, Log, Pools
+from manyarm.models.balanced.ledger import write_target_rows
 from manyarm.models.base import Outcomes
 from manyarm.numerics.arrays import Floats, Ints, writable
 from manyarm.numerics.beliefs import Spread
@@ -44,7 +45,7 @@ class Feed:
         self.largest_pool = int(log.pools.sizes.max())
         first = log.chunks[0]
         self._affinities = list(first.affinities) if memory.policy.model.reads_items else []
-        self._features = self.pool.features(memory)
+        self._features, self.traits = self.pool.features(memory), self.pool.traits(memory)
         if self._affinities:
             stand_ins = dict.fromkeys(self._affinities, 0.0)
             self._features = [flattened(ITEM_FIELD, features) | stand_ins for features in self._features]
@@ -106,15 +107,17 @@ class Feed:
         memory, pools = self.memory, self.log.pools
         x = memory.contexts.matrix(self._contexts(chunk), len(chunk))
         times = np.empty(0) if chunk.times is None else writable(chunk.times)
-        roster = self.pool.roster(memory, self.item_rows(chunk))
+        roster = self.pool.roster(memory, self.item_rows(chunk), self.traits)
         if not self._affinities:
             return Events(x, times, writable(chunk.pools), pools.starts, pools.members, roster)
         # Each row gets a roster of its own, with its affinities.
-        rows, (homes, keys, items) = np.arange(len(chunk)), roster
+        rows, (homes, keys, items, traits) = np.arange(len(chunk)), roster
         table = pools.table(chunk.pools)
         members = (table + len(self.pool) * rows[:, None])[table >= 0]
         starts = np.r_[0, np.cumsum(pools.sizes[chunk.pools])]
-        roster = Roster(np.tile(homes, len(chunk)), np.tile(keys, len(chunk)), items)
+        roster = Roster(
+            np.tile(homes, len(chunk)), np.tile(keys, len(chunk)), items, np.tile(traits, (len(chunk), 1))
+        )
         return Events(x, times, rows, starts, members, roster)
 
     def item_rows(self, chunk: Chunk) -> Floats:
@@ -147,10 +150,16 @@ class Feed:
 
     def rewards(self, table: Floats) -> Floats:
         """The policy's objectives, from a table whose last axis is the log's."""
-        columns = objective_columns(self.memory.policy, self.log.objectives)
-        rewards = writable(table if len(self.log.objectives) == 1 else table[..., columns])
-        check_range(self.memory.policy, rewards)
-        return rewards
+        return objectives_in(self.memory.policy, self.log.objectives, table)
+
+    def targets(self, chunk: Chunk) -> Floats:
+        """What the model learns from each row."""
+        rewards, memory = self.rewards(chunk.rewards), self.memory
+        if memory.policy.balance is None:
+            return rewards
+        targets = np.empty((len(chunk), len(memory.policy.targets)))
+        write_target_rows(memory.ledger_view(), rewards, targets)
+        return targets
 
     def agent(self, chunk: Chunk) -> Agent:
         agent = self.memory.agent(self.largest_pool, self.concepts(chunk))
@@ -241,7 +250,8 @@ class Feed:
     def _run(self, kernel: Callable[..., None], chunk: Chunk, spread: Spread, *arguments: Any) -> None:
         """Run a kernel that learns nothing over all rows, on all cores."""
         events, policy, first = self.events(chunk), self.memory.policy, self.agent(chunk)
-        surveyor = policy.model.surveyor(first.model, events, spread) if policy.compiled else None
+        plain = policy.compiled and policy.balance is None
+        surveyor = policy.model.surveyor(first.model, events, spread) if plain else None
 
         def job(start: int, stop: int) -> None:
             agent = self.agent(chunk) if start else first
@@ -274,12 +284,12 @@ class Feed:
         )
 
     def _outcomes(self, chunk: Chunk, x: Floats, items: Floats) -> Outcomes:
-        memory, rewards = self.memory, self.rewards(chunk.rewards)
+        memory, rewards = self.memory, self.targets(chunk)
         count_rewards(memory.tally, rewards)
         return Outcomes(
             x=memory.contexts.scaled(x),
             items=memory.items.scaled(items),
-            homes=self.pool.roster(memory, np.empty((0, 0))).homes.take(chunk.arms),
+            homes=self.pool.homes(memory).take(chunk.arms),
             rewards=rewards,
             propensities=chunk.propensities,
             pool_sizes=self.log.pools.sizes_of(chunk.pools),

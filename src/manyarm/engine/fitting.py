@@ -8,6 +8,8 @@ from threadpoolctl import threadpool_limits
 from manyarm.engine.feed import Feed
 from manyarm.engine.loops import count_rewards
 from manyarm.engine.memory import Memory
+from manyarm.engine.rewards import rewarded_columns
+from manyarm.engine.settling import note_rewards, note_shown, settle_prices, with_known
 from manyarm.engine.visibility import MOST_SLOTS, Shown, groups_of, shares_at
 from manyarm.logs.lists import open_arms, top_position
 from manyarm.logs.log import Chunk, Log
@@ -30,17 +32,21 @@ _LEARNED_IN_TURN = (
 
 def fit(memory: Memory, log: Log) -> list[str]:
     """Returns what the user should know of it."""
-    if log.chunks[0].positions is None or not memory.policy.allows_for_slots or not len(log):
-        return _fit(memory, log)
-    seen = _seen_rows(memory, log)
+    seen = log = with_known(memory, log)
+    if log.chunks[0].positions is not None and memory.policy.allows_for_slots and len(log):
+        seen = _seen_rows(memory, log)
     notes = _fit(memory, seen)
-    if len(seen):
+    if 0 < len(seen) < len(log):
         count_rewards(memory.tally, np.zeros((len(log) - len(seen), 1)))
+    if memory.policy.balance:
+        settle_prices(memory, log)
     return notes
 
 
 def _fit(memory: Memory, log: Log) -> list[str]:
     feed, trains = Feed(memory, log), isinstance(memory.policy.model, Trained) and len(log) > 0
+    if memory.policy.balance:
+        note_rewards(feed)
     if trains and memory.untaught:
         # SciPy's optimisers take half a second to import, and no other policy needs them.
         from manyarm.engine.training import train
@@ -55,6 +61,8 @@ def _fit(memory: Memory, log: Log) -> list[str]:
     for chunk in feed.batches() if memory.policy.guard and memory.policy.guard.grow else ():
         memory.make_critical_room(len(chunk))
         grow_rows(memory.watch(feed.concepts(chunk)), memory.tally)
+    if memory.policy.balance:
+        note_shown(feed)
     feed.count_unknown()
     memory.column_names |= log.column_names
     feed.note_arms()
@@ -65,7 +73,7 @@ def _seen_rows(memory: Memory, log: Log) -> Log:
     """Learn each slot's visibility, and drop unrewarded rows by the chance that they were not seen."""
     assert log.positions is not None
     visibility, slots = memory.visibility, log.positions - top_position(log.positions)
-    rewards = Feed(memory, log).rewards(log.rewards.reshape(len(log), -1))
+    rewards = Feed(memory, log).rewards(log.rewards.reshape(len(log), -1))[:, rewarded_columns(memory.policy)]
     groups = groups_of(list(map(str, log.arm_ids)))[np.concatenate([chunk.arms for chunk in log.chunks])]
     draws = np.random.default_rng(derive(derive(memory.seed, int(memory.tally[COUNT])), SEEN)).random(
         (2, len(log))

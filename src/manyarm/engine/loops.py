@@ -25,7 +25,7 @@ def choose_rows(
 ) -> None:
     for row in range(start, stop):
         key = derive(agent.seed, number + row)
-        draw_list(agent, event_at(events, row), key, entries[row], propensities[row])
+        draw_list(agent, event_at(events, row), key, entries[row], 0, propensities[row])
 
 
 @loop

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from manyarm.arms import ArmId
+from manyarm.engine.balancing import bind_ledger
 from manyarm.engine.steps import Agent
 from manyarm.engine.visibility import Visibility
 from manyarm.errors import InputError
@@ -14,6 +15,8 @@ from manyarm.features.columns import CONTEXT_LIMITS, ITEM_LIMITS, Columns, Limit
 from manyarm.features.encoder import Encoder
 from manyarm.features.hashed import Hashed
 from manyarm.features.plain import Features, Untouched
+from manyarm.models.balanced.ledger import LAG, ROWS, Ledger, reprice, start_ledger
+from manyarm.models.balanced.state import bind_balanced
 from manyarm.models.base import Layout, Learned, forget
 from manyarm.numerics.arrays import Floats, Ints, padded
 from manyarm.numerics.events import BLANK
@@ -24,6 +27,7 @@ from manyarm.rules.guarded import EPSILON, Guarded, Watch
 from manyarm.training.report import Training
 
 CONTEXT_FIELD, ITEM_FIELD = "context", "item features"
+_WAITS_REMEMBERED = 1000.0
 
 
 class Arm(NamedTuple):
@@ -51,15 +55,33 @@ class Memory:
     visibility: Visibility = field(default_factory=Visibility)
     # The guard's critical situations, with room for more. The tally has how many there are.
     critical: Ints = field(default_factory=lambda: np.empty((0, 0), np.int64))
+    ledger: dict[str, Floats] = field(default_factory=dict)  # for a policy with a balance
     unknown: dict[str, int] = field(default_factory=dict)  # for each ontology; it is not saved
 
     @classmethod
     def new(cls, policy: Policy, seed: int, declared: bool) -> Self:
+        if policy.balance and policy.objectives is None:
+            raise InputError(f"{policy.name} needs objectives, such as objectives=['click', 'seconds'].")
         memory = cls(policy, seed, declared)
+        memory.open_ledger()
         memory.learned = policy.model.start(memory.layout(), {})
         if policy.guard:
             memory.guard_with(policy.guard)
         return memory
+
+    def open_ledger(self) -> None:
+        if self.policy.balance:
+            self.ledger = start_ledger(len(self.policy.objectives or ()), self.capacity)
+            reprice(self.ledger_view())
+
+    def ledger_view(self) -> Ledger:
+        return bind_ledger(self.policy, self.ledger)
+
+    def note_wait(self, number: int, slots: int) -> None:
+        """Tell the ledger how many choices were made while this decision's rewards were on their way."""
+        counts, waited = self.ledger["counts"], max(self.decisions - number, 1) * slots - 1
+        if waited or counts.item(LAG):
+            counts[LAG] += (waited - counts[LAG]) / min(counts[ROWS] + 1.0, _WAITS_REMEMBERED)
 
     def guard_with(self, guard: Guard) -> None:
         self.policy = replace(self.policy, guard=guard)
@@ -82,7 +104,7 @@ class Memory:
         has_items = items.width > isinstance(items, Encoder)
         return Layout(
             homes=capacity or self.capacity,
-            objectives=len(self.policy.objectives or "1"),
+            objectives=len(self.policy.targets),
             width=contexts.width,
             item_width=items.width if has_items else 0,
             crossed=contexts.crossed,
@@ -95,6 +117,8 @@ class Memory:
         """The policy as kernels take it, for one thread. A guard needs the `concepts` of each event."""
         policy, desk = self.policy, desk_for(pool_size, self.tally)
         state = policy.model.bind(self.learned, self.seed)
+        if policy.balance:
+            state = bind_balanced(state, self.ledger_view(), pool_size)
         if policy.guard is None:
             return Agent(state, policy.rule, desk, policy.floor, self.seed)
         guarded = Guarded(policy.rule, policy.floor, self.watch(concepts), np.zeros(pool_size))
@@ -164,6 +188,8 @@ class Memory:
         moves = contexts.restatement(self.contexts), items.restatement(self.items)
         if not self.untaught and any(move is not None for move in moves):
             self._restate(learned, moves, (contexts, items))
+        if self.ledger and capacity > self.capacity:
+            self.ledger["arms"] = padded(self.ledger["arms"], capacity, self.ledger["arms"].shape[1])
         self.free_homes[:0] = range(capacity - 1, self.capacity - 1, -1)
         self.homes |= {text: self.free_homes.pop() for text in homeless}
         self.contexts, self.items, self.learned, self.capacity = contexts, items, learned, capacity
@@ -202,3 +228,5 @@ class Memory:
         if text in self.homes:
             self.free_homes.append(self.homes.pop(text))
             forget(self.learned, self.free_homes[-1])
+            if self.ledger:
+                self.ledger["arms"][self.free_homes[-1]] = 0.0

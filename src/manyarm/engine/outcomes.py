@@ -6,12 +6,16 @@ import numpy as np
 
 from manyarm.arms import id_texts
 from manyarm.decision import Decision
+from manyarm.engine.balancing import unlike_above
 from manyarm.engine.counter import Counter
 from manyarm.engine.inputs import clock_of, kept
-from manyarm.engine.rewards import slot_rewards
+from manyarm.engine.pools import Pool
+from manyarm.engine.rewards import rewarded_columns, slot_rewards
 from manyarm.engine.visibility import Shown, groups_of
 from manyarm.errors import InputError, shown, whole, within
+from manyarm.models.balanced.state import GROUP
 from manyarm.numerics.random import SEEN, derive, uniform
+from manyarm.policies.balancing import DIVERSITY
 from manyarm.rules.base import count_reward
 
 
@@ -43,6 +47,8 @@ def learn_decision(counter: Counter, decision: Decision, reward: Any) -> None:
     current = decision.offered and count >= memory.last_removal
     if not outcomes:
         return
+    if memory.policy.balance:
+        _add_diversity(counter, pool, decision, outcomes)
     time = clock_of(decision.time)
     situation = decision.why.situation if decision.why and memory.policy.situations else None
     context = counter.situated(kept(decision.context), time, situation)
@@ -50,18 +56,34 @@ def learn_decision(counter: Counter, decision: Decision, reward: Any) -> None:
         counter.learn(pool, context, time, count, current, list(outcomes.values()))
         return
     slots, places = np.array(list(outcomes)), np.array([place for place, _, _ in outcomes.values()])
-    firsts = np.array([values[0] for _, values, _ in outcomes.values()])
-    groups = groups_of([texts[slot] for slot in outcomes])
-    rows = Shown(groups, slots, firsts, counter.means(pool, context, time, places))
+    earned = np.array([values for _, values, _ in outcomes.values()])[
+        :, columns := rewarded_columns(memory.policy)
+    ]
+    groups, means = groups_of([texts[slot] for slot in outcomes]), counter.means(pool, context, time, places)
+    rows = Shown(groups, slots, np.nan_to_num(earned[:, 0]), means[:, columns[0]])
     chances = memory.visibility.seen(rows, memory.slot_shares)
     key = derive(derive(memory.seed, count), SEEN)
     seen = [
         outcome
-        for (slot, outcome), chance in zip(outcomes.items(), chances.tolist(), strict=True)
-        if chance >= 1.0 or any(outcome[1].tolist()) or uniform(key, slot) < chance
+        for (slot, outcome), chance, paid in zip(
+            outcomes.items(), chances.tolist(), (np.abs(earned) > 0.0).any(axis=1), strict=True
+        )
+        if chance >= 1.0 or paid or uniform(key, slot) < chance
     ]
     if seen:
         counter.learn(pool, context, time, count, current, seen)
     for _ in range(len(outcomes) - len(seen) if not memory.untaught else 0):
         count_reward(memory.tally, 0.0)
-    memory.visibility.observe(rows)
+    if not np.isnan(earned[:, 0]).any():
+        memory.visibility.observe(rows)
+
+
+def _add_diversity(counter: Counter, pool: Pool, decision: Decision, outcomes: dict[int, Any]) -> None:
+    """Give each slot its diversity, which only the whole list tells."""
+    policy = counter.memory.policy
+    assert policy.balance is not None
+    if policy.balance.diversity and len(decision.arms) > 1:
+        groups = pool.traits(counter.memory)[[pool.places[text] for text in id_texts(decision.arms)], GROUP]
+        unlike = unlike_above(groups, np.arange(len(groups)))
+        for slot, (_, values, _) in outcomes.items():
+            values[list(policy.objectives or ()).index(DIVERSITY)] = unlike[slot]

@@ -10,11 +10,14 @@ import numpy as np
 
 from manyarm.arms import ArmId, Arms, id_texts, listed_ids
 from manyarm.contexts import flattened
+from manyarm.engine.balancing import traits_of
 from manyarm.engine.memory import ITEM_FIELD, Arm, Memory
 from manyarm.errors import InputError
 from manyarm.features.plain import is_vector
 from manyarm.numerics.arrays import Floats, Ints, floats
 from manyarm.numerics.events import BLANK, Roster
+
+_NO_TRAITS = np.empty((0, 0))
 
 
 class Pool:
@@ -43,16 +46,27 @@ class Pool:
 
     def features(self, memory: Memory) -> list[Any]:
         """Each arm's item features: those given, and else those that the bandit remembers."""
-        if not memory.policy.model.reads_items:
+        if not memory.policy.reads_items:
             return [None] * len(self)
         return [
             memory.arms[text].features if given is None and text in memory.arms else given
             for text, given in zip(self.texts, self.given or repeat(None), strict=False)
         ]
 
-    def roster(self, memory: Memory, items: Floats) -> Roster:
-        homes = np.fromiter(map(memory.homes.get, self.texts, repeat(BLANK)), np.int64, len(self))
-        return Roster(homes, self._keys if memory.policy.model.draws_by_id else homes, items)
+    def traits(self, memory: Memory) -> Floats:
+        balance = memory.policy.balance
+        return (
+            traits_of(memory.policy, self.texts, self.features(memory))
+            if balance and balance.reads_items
+            else _NO_TRAITS
+        )
+
+    def homes(self, memory: Memory) -> Ints:
+        return np.fromiter(map(memory.homes.get, self.texts, repeat(BLANK)), np.int64, len(self))
+
+    def roster(self, memory: Memory, items: Floats, traits: Floats) -> Roster:
+        homes = self.homes(memory)
+        return Roster(homes, self._keys if memory.policy.model.draws_by_id else homes, items, traits)
 
     @cached_property
     def _keys(self) -> Ints:

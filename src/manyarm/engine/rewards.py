@@ -1,52 +1,80 @@
-"""Rewards, however they are given, as one number for each of a policy's objectives."""
+"""Rewards, however they are given, as one number for each of a policy's objectives.
 
+Under a balance, NaN stands for one that has not come, or that the policy reads from item features.
+"""
+
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from manyarm.errors import InputError, number, shown, unknown_name
-from manyarm.numerics.arrays import Floats
+from manyarm.numerics.arrays import Floats, writable
 from manyarm.policies.policy import Policy
 
 
 def slot_rewards(policy: Policy, reward: Any, slots: int) -> list[Floats | None]:
     """A reward vector for each slot of a decision, or None where a slot's is not known."""
-    if isinstance(reward, Mapping) and any(map(_is_list, reward.values())):
-        columns = [_per_slot(value, slots) for value in reward.values()]
+    if isinstance(reward, Mapping) and (
+        any(map(_is_list, reward.values())) or (policy.balance and slots > 1)
+    ):
+        # One number for a whole list is each slot's, where objectives are balanced.
+        whole = {name for name, value in reward.items() if policy.balance and not _is_list(value)}
+        columns = [
+            [value] * slots if name in whole else _per_slot(value, slots) for name, value in reward.items()
+        ]
         reward = [
             None if all(value is None for value in values) else dict(zip(reward, values, strict=True))
             for values in zip(*columns, strict=True)
-        ]
+        ] or [reward]
+    elif slots == 1 and _is_list(reward) and len(reward) > 1 < len(policy.objectives or ()):
+        reward = [reward]
     return [
         None if value is None and slots > 1 else _vector(policy, value) for value in _per_slot(reward, slots)
     ]
 
 
-def objective_columns(policy: Policy, names: Sequence[str]) -> list[int]:
-    """Where each of the policy's objectives stands among `names`."""
+def objectives_in(policy: Policy, names: Sequence[str], table: Floats) -> Floats:
+    """The policy's objectives, from a table whose last axis has these names."""
+    columns = _columns(policy, names, policy.rewarded or ())
+    rewards = writable(table if columns == [0] and len(names) == 1 else table[..., columns])
+    if -1 in columns:
+        rewards[..., np.equal(columns, -1)] = math.nan
+    _check_range(policy, rewards)
+    return rewards
+
+
+def rewarded_columns(policy: Policy) -> list[int]:
+    """The objectives that come as rewards."""
+    return (
+        [list(policy.objectives).index(name) for name in policy.rewarded or ()] if policy.objectives else [0]
+    )
+
+
+def _columns(policy: Policy, names: Sequence[str], needed: Sequence[str]) -> list[int]:
+    """Where each of the policy's objectives stands among `names`, or -1."""
     if policy.objectives is None:
         if len(names) != 1:
             raise InputError(
                 f"There are {len(names)} rewards, {shown(list(names))}, but the policy has one objective. "
-                "Give one reward, or give the policy objectives=[...]."
+                "Give one reward, or use gini, which balances several."
             )
         return [0]
-    for name in policy.objectives:
+    for name in needed:
         if name not in names:
             raise unknown_name("reward", name, map(str, names))
-    return [names.index(name) for name in policy.objectives]
+    return [names.index(name) if name in names else -1 for name in policy.objectives]
 
 
-def check_range(policy: Policy, rewards: Floats) -> None:
+def _check_range(policy: Policy, rewards: Floats) -> None:
     if policy.model.reward_range and rewards.size:
-        low, high = policy.model.reward_range
-        for value in (rewards.min(), rewards.max()):
-            if not low <= value <= high:
-                raise InputError(
-                    f"A reward is {value:g}, but {policy.name} takes rewards from {low:g} to {high:g}. "
-                    "Use a policy such as auto or lints, which take any."
-                )
+        (low, high), learned = policy.model.reward_range, rewards[..., rewarded_columns(policy)]
+        for value in learned[(learned < low) | (learned > high)][:1]:
+            raise InputError(
+                f"A reward is {value:g}, but {policy.name} takes rewards from {low:g} to {high:g}. "
+                "Use a policy such as auto or lints, which take any."
+            )
 
 
 def _is_list(value: Any) -> bool:
@@ -63,16 +91,27 @@ def _per_slot(reward: Any, slots: int) -> Sequence[Any]:
 
 
 def _vector(policy: Policy, reward: Any) -> Floats:
+    wanted = policy.rewarded or ()
+    if _is_list(reward) and len(reward) == len(wanted) > 1:
+        reward = dict(zip(wanted, reward, strict=True))
     if isinstance(reward, Mapping):
-        names = list(reward)
-        columns = objective_columns(policy, names)
-        for stranger in set(names) - set(policy.objectives or names):
+        for stranger in (name for name in reward if name not in (policy.objectives or reward)):
             raise unknown_name("objective", stranger, policy.objectives or ())
-        values = [number(f"reward[{names[column]!r}]", reward[names[column]]) for column in columns]
-    elif len(policy.objectives or ()) > 1:
-        raise InputError(f"reward is {shown(reward)}: give a mapping with the keys {policy.objectives}.")
+        given = {
+            name: it
+            for name, it in reward.items()
+            if not policy.balance or (it is not None and name in wanted)
+        }
+        if policy.balance and not given:
+            raise InputError(f"reward is {shown(reward)}: give at least one of {shown(list(wanted))}.")
+        numbers = [number(f"reward[{name!r}]", value) for name, value in given.items()]
+        vector = np.array([*numbers, math.nan])[
+            _columns(policy, list(given), () if policy.balance else wanted)
+        ]
+    elif len(wanted) > 1:
+        raise InputError(f"reward is {shown(reward)}: give a mapping with the keys {shown(list(wanted))}.")
     else:
-        values = [number("reward", reward)]
-    vector = np.array(values)
-    check_range(policy, vector)
+        vector = np.full(len(policy.objectives or "1"), math.nan)
+        vector[rewarded_columns(policy)] = number("reward", reward)
+    _check_range(policy, vector)
     return vector

@@ -44,14 +44,15 @@ def sample(shares: Floats, draw: float) -> int:
 
 
 @pasted
-def draw_list(agent: Agent, event: Event, key: int, entries: Ints, propensities: Floats) -> None:
+def draw_list(agent: Agent, event: Event, key: int, page: Ints, pins: int, propensities: Floats) -> None:
     """Fill each slot from the arms that the slots before it left, while any are.
 
-    Arms are given as entries of the roster.
+    `page` takes them as entries of the roster, after those of its `pins`.
     """
     agent.model.prepare_for(event)
+    entries, minds_page = page[pins:], agent.model.meet_page(event, page[:pins])
     pool, slots = event.pool, min(len(entries), len(event.pool))
-    blind = agent.rule.blind_share(event, agent.desk) if slots > 1 else math.nan
+    blind = agent.rule.blind_share(event, agent.desk) if slots > 1 and not minds_page else math.nan
     if not math.isnan(blind):
         wanted, blind = min(slots + 1, len(pool)), agent.floor + (1.0 - agent.floor) * blind
         means, leaders = agent.desk.shares[: len(pool)], agent.desk.spots[:wanted]
@@ -70,6 +71,7 @@ def draw_list(agent: Agent, event: Event, key: int, entries: Ints, propensities:
             for other in range(len(left)):
                 left[other] = pool[other + (other >= place)]
             pool = left
+            agent.model.meet_page(event, page[: pins + slot + 1])
 
 
 @pasted
@@ -81,6 +83,7 @@ def picks(agent: Agent, event: Event, place: int, key: int) -> bool:
 
 @pasted
 def teach(agent: Agent, event: Event, place: int, rewards: Floats, propensity: float) -> None:
-    agent.rule.learn_from(agent.model, event, agent.desk, place, rewards[0], propensity)
+    worth = agent.model.worth_of(rewards)
+    agent.rule.learn_from(agent.model, event, agent.desk, place, worth, propensity)
     agent.model.update_on(event, place, rewards, propensity)
-    count_reward(agent.desk.tally, rewards[0])
+    count_reward(agent.desk.tally, worth)

@@ -35,7 +35,7 @@ _GUESSED_FROM = 100_000
 def train(feed: Feed) -> Training:
     memory, log, given = feed.memory, feed.log, feed.memory.policy.model
     assert isinstance(given, tr.Trained)
-    rewards = np.concatenate([feed.rewards(chunk.rewards) for chunk in log.chunks])
+    rewards = np.concatenate([feed.targets(chunk) for chunk in log.chunks])
     lowest, spans = rewards.min(axis=0), np.ptp(rewards, axis=0)
     model = _for_signs(given, memory.policy.name, lowest, spans)
     _check_size(feed, given)
@@ -184,5 +184,5 @@ def _write_scores(feed: Feed, objective: int, scores: Scores) -> None:
 
 
 def _write_by_arm(feed: Feed, target: Floats, table: Floats) -> None:
-    homes = feed.pool.roster(feed.memory, np.empty((0, 0))).homes
+    homes = feed.pool.homes(feed.memory)
     target[homes[homes != BLANK]] = table[homes != BLANK]

@@ -15,6 +15,7 @@ from manyarm.models.logistic import (
     RegressionModel,
     Regressions,
     logit_variance,
+    prediction,
     update_regressions,
     write_products,
 )
@@ -22,8 +23,6 @@ from manyarm.numerics.arrays import Floats
 from manyarm.numerics.beliefs import MOST_DRAWS, Beliefs
 from manyarm.numerics.events import Event, home_of
 from manyarm.numerics.jit import step
-from manyarm.numerics.logit import sigmoid
-from manyarm.numerics.packed import dot
 from manyarm.numerics.random import WEIGHT_DRAWS, derive, uniform
 
 
@@ -42,6 +41,10 @@ class BootstrapState(_BootstrapFields, Beliefs):
 
     def mean_of(self, event: Event, place: int) -> float:
         return _prediction(self, event, place, 0)
+
+    def means_of(self, event: Event, place: int, out: Floats) -> None:
+        for objective in range(len(out)):
+            out[objective] = prediction(self.regressions, event, place, objective, 0)
 
     def sd_of(self, event: Event, place: int, needed: float) -> float:
         mean, replicas = self.mean_of(event, place), len(self.regressions.repeats) - 1
@@ -76,7 +79,7 @@ class BootstrapState(_BootstrapFields, Beliefs):
 
 @step
 def _prediction(state: BootstrapState, event: Event, place: int, replica: int) -> float:
-    return sigmoid(dot(state.regressions.weights[home_of(event, place), state.objective, replica], event.x))
+    return prediction(state.regressions, event, place, state.objective, replica)
 
 
 @step

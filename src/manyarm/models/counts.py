@@ -38,9 +38,11 @@ class CountsState(_CountsFields, Beliefs):
         self.segment[0] = _segment_of(event.x[: self.shown.shape[1]])
 
     def mean_of(self, event: Event, place: int) -> float:
-        home, segment = home_of(event, place), int(self.segment[0])
-        count = self.shown[home, segment] + self.prior_hits + self.prior_misses
-        return (self.totals[home, segment, self.objective] + self.prior_hits) / count if count > 0.0 else 0.0
+        return count_mean(self, home_of(event, place), self.objective)
+
+    def means_of(self, event: Event, place: int, out: Floats) -> None:
+        for objective in range(len(out)):
+            out[objective] = count_mean(self, home_of(event, place), objective)
 
     def sd_of(self, event: Event, place: int, needed: float) -> float:
         count = self.shown[home_of(event, place), int(self.segment[0])]
@@ -54,6 +56,13 @@ class CountsState(_CountsFields, Beliefs):
 
     def update_on(self, event: Event, place: int, rewards: Floats, propensity: float) -> None:
         _count(self, event.x, home_of(event, place), rewards, propensity * len(event.pool))
+
+
+@step
+def count_mean(state: CountsState, home: int, objective: int) -> float:
+    segment = int(state.segment[0])
+    count = state.shown[home, segment] + state.prior_hits + state.prior_misses
+    return (state.totals[home, segment, objective] + state.prior_hits) / count if count > 0.0 else 0.0
 
 
 @step

@@ -66,6 +66,11 @@ class HybridState(_HybridFields, Beliefs):
     def mean_of(self, event: Event, place: int) -> float:
         return hybrid_mean(self, event, place, self.objective)
 
+    def means_of(self, event: Event, place: int, out: Floats) -> None:
+        _write_unexplained(self, event, place)
+        for objective in range(len(out)):
+            out[objective] = _mean_given_terms(self, event, place, objective)
+
     def sd_of(self, event: Event, place: int, needed: float) -> float:
         _write_unexplained(self, event, place)
         project(self.root, self.z, self.whitened, True)
@@ -95,8 +100,13 @@ class HybridState(_HybridFields, Beliefs):
 
 @step
 def hybrid_mean(state: HybridState, event: Event, place: int, objective: int) -> float:
-    own = dot(state.ridges.weights[home_of(event, place), objective], event.x)
     _write_unexplained(state, event, place)
+    return _mean_given_terms(state, event, place, objective)
+
+
+@step
+def _mean_given_terms(state: HybridState, event: Event, place: int, objective: int) -> float:
+    own = dot(state.ridges.weights[home_of(event, place), objective], event.x)
     return own + dot(state.z, state.beta[objective]) + float(state.origins[objective])
 
 

@@ -62,9 +62,11 @@ class BankState(_BankFields, Beliefs):
         meet_time(self.diary, event.time)
 
     def mean_of(self, event: Event, place: int) -> float:
-        home = home_of(event, place)
-        forecasts = _forecasts(self.means[home, self.objective], event.x)
-        return total(_shares(self, home, self.objective, idle_ticks(self.diary, home)) * forecasts)
+        return _mean(self, event, place, self.objective)
+
+    def means_of(self, event: Event, place: int, out: Floats) -> None:
+        for objective in range(len(out)):
+            out[objective] = _mean(self, event, place, objective)
 
     def sd_of(self, event: Event, place: int, needed: float) -> float:
         home, x = home_of(event, place), event.x
@@ -76,6 +78,13 @@ class BankState(_BankFields, Beliefs):
 
     def update_on(self, event: Event, place: int, rewards: Floats, propensity: float) -> None:
         _update(self, event.x, event.time, home_of(event, place), rewards)
+
+
+@step
+def _mean(bank: BankState, event: Event, place: int, objective: int) -> float:
+    home = home_of(event, place)
+    forecasts = _forecasts(bank.means[home, objective], event.x)
+    return total(_shares(bank, home, objective, idle_ticks(bank.diary, home)) * forecasts)
 
 
 @step

@@ -45,6 +45,10 @@ class LinearState(_LinearFields, Beliefs):
     def mean_of(self, event: Event, place: int) -> float:
         return dot(self.ridges.weights[home_of(event, place), self.objective], event.x)
 
+    def means_of(self, event: Event, place: int, out: Floats) -> None:
+        for objective in range(len(out)):
+            out[objective] = dot(self.ridges.weights[home_of(event, place), objective], event.x)
+
     def sd_of(self, event: Event, place: int, needed: float) -> float:
         home = home_of(event, place)
         floor = max(needed, 0.0) ** 2

@@ -46,6 +46,11 @@ def write_products(regressions: Regressions, x: Floats) -> None:
 
 
 @step
+def prediction(regressions: Regressions, event: Event, place: int, objective: int, replica: int) -> float:
+    return sigmoid(dot(regressions.weights[home_of(event, place), objective, replica], event.x))
+
+
+@step
 def logit_variance(regressions: Regressions, home: int, objective: int) -> float:
     """For the context last given to `write_products`."""
     return max(dot(regressions.covariance[home, objective], regressions.products), 0.0)
@@ -88,7 +93,11 @@ class LogisticState(_LogisticFields, Beliefs):
         write_products(self.regressions, event.x)
 
     def mean_of(self, event: Event, place: int) -> float:
-        return sigmoid(dot(self.regressions.weights[home_of(event, place), self.objective, 0], event.x))
+        return prediction(self.regressions, event, place, self.objective, 0)
+
+    def means_of(self, event: Event, place: int, out: Floats) -> None:
+        for objective in range(len(out)):
+            out[objective] = prediction(self.regressions, event, place, objective, 0)
 
     def sd_of(self, event: Event, place: int, needed: float) -> float:
         logit, sd = self.ranking_of(event, place)

@@ -77,6 +77,12 @@ class ParticlesState(_ParticlesFields, Beliefs):
     def mean_of(self, event: Event, place: int) -> float:
         return dot(self.moments.weights[home_of(event, place) * self.objectives + self.objective, 0], event.x)
 
+    def means_of(self, event: Event, place: int, out: Floats) -> None:
+        for objective in range(len(out)):
+            out[objective] = dot(
+                self.moments.weights[home_of(event, place) * self.objectives + objective, 0], event.x
+            )
+
     def sd_of(self, event: Event, place: int, needed: float) -> float:
         home, x = home_of(event, place), event.x
         cloud = home * self.objectives + self.objective

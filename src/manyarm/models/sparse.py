@@ -65,6 +65,12 @@ class SparseState(_SparseFields, Beliefs):
     def mean_of(self, event: Event, place: int) -> float:
         return sigmoid(_damped(self, event, place)[0])
 
+    def means_of(self, event: Event, place: int, out: Floats) -> None:
+        for objective in range(len(out)):
+            out[objective] = _predicted(
+                self, objective, active_features(event.x), _owner(self, home_of(event, place))
+            )[0]
+
     def sd_of(self, event: Event, place: int, needed: float) -> float:
         logit, sd = _damped(self, event, place)
         return probability_sd(logit, sd)
@@ -170,11 +176,16 @@ def _meet(state: SparseState, event: Event) -> None:
     state.sums[-1, _LOGIT], state.sums[-1, _VARIANCE] = logit, variance
 
 
+@step
+def _owner(state: SparseState, home: int) -> int:
+    """An arm that is new has the number that nothing has been learned under yet."""
+    return int(state.owners[home] or state.last_owner[0] + 1.0)
+
+
 @slow_step
 def _sum_arm(state: SparseState, home: int) -> None:
     features, sums = active_features(state.met), state.sums[home]
-    # An arm that is new has the number that nothing has been learned under yet.
-    owner = int(state.owners[home] or state.last_owner[0] + 1.0)
+    owner = _owner(state, home)
     logit = variance = explored = 0.0
     for index in range(len(features)):
         mean, known = _read(state, state.objective, features[index], owner)
@@ -185,7 +196,8 @@ def _sum_arm(state: SparseState, home: int) -> None:
 
 
 @slow_step
-def _update(state: SparseState, objective: int, features: Floats, arm: int, reward: float) -> None:
+def _predicted(state: SparseState, objective: int, features: Floats, arm: int) -> tuple[float, float]:
+    """The expected reward, and how far doubt has damped its logit."""
     logit = variance = 0.0
     for index in range(len(features)):
         for owner in (_EVERYONE, arm):
@@ -193,7 +205,12 @@ def _update(state: SparseState, objective: int, features: Floats, arm: int, rewa
             logit += mean
             variance += _prior_variance(state, index, owner) * (1.0 - known)
     damped = damping(variance)
-    hit = sigmoid(damped * logit)
+    return sigmoid(damped * logit), damped
+
+
+@slow_step
+def _update(state: SparseState, objective: int, features: Floats, arm: int, reward: float) -> None:
+    hit, damped = _predicted(state, objective, features, arm)
     slope, curvature = damped * (reward - hit), damped * damped * hit * (1.0 - hit)
     for index in range(len(features)):
         for owner in (_EVERYONE, arm):

@@ -21,7 +21,7 @@ class StepwiseModel(Model):
     def fit(self, learned: Learned, batches: Iterable[Outcomes]) -> None:
         for batch in batches:
             x, items, homes, rewards, propensities, _, times = map(writable, batch)
-            shown, rows = Roster(homes, homes, items), np.arange(len(homes))
+            shown, rows = Roster(homes, homes, items, items[:0]), np.arange(len(homes))
             while len(rows):
                 state = self.bind(learned, 0)
                 rows = rows[_update_rows(state, x, rows, shown, times, rewards, propensities) :]

@@ -61,6 +61,10 @@ class TrainedState(_TrainedFields, Beliefs):
     def mean_of(self, event: Event, place: int) -> float:
         return _mean(self, event, place, self.objective)
 
+    def means_of(self, event: Event, place: int, out: Floats) -> None:
+        for objective in range(len(out)):
+            out[objective] = _mean(self, event, place, objective)
+
     def sd_of(self, event: Event, place: int, needed: float) -> float:
         scales = self.scales[:, self.objective]
         noise = scales[SQUARES] / scales[ROWS] if scales[SQUARES] > 0.0 else 1.0

@@ -7,12 +7,12 @@ from typing import NamedTuple
 import numpy as np
 
 from manyarm.models.base import Layout, Learned, Outcomes, Posterior
-from manyarm.models.counts import Counts, CountsState
+from manyarm.models.counts import Counts, CountsState, count_mean
 from manyarm.models.hybrid import Hybrid, HybridState, hybrid_mean
 from manyarm.models.ridge import RidgeModel
 from manyarm.numerics.arrays import Floats
 from manyarm.numerics.beliefs import Beliefs
-from manyarm.numerics.events import Event
+from manyarm.numerics.events import Event, home_of
 
 
 class _WarmFields(NamedTuple):
@@ -29,6 +29,11 @@ class WarmState(_WarmFields, Beliefs):
 
     def mean_of(self, event: Event, place: int) -> float:
         return self.offline.mean_of(event, place) + self.online.mean_of(event, place)
+
+    def means_of(self, event: Event, place: int, out: Floats) -> None:
+        self.offline.means_of(event, place, out)
+        for objective in range(len(out)):
+            out[objective] += count_mean(self.online, home_of(event, place), objective)
 
     def sd_of(self, event: Event, place: int, needed: float) -> float:
         return self.online.sd_of(event, place, needed)

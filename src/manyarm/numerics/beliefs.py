@@ -39,6 +39,21 @@ class Beliefs:
         raise NotImplementedError
 
     @method
+    def means_of(self, event: Event, place: int, out: Floats) -> None:
+        """The mean of each objective. A model that only ever has one need not say more."""
+        out[0] = self.mean_of(event, place)
+
+    @method
+    def meet_page(self, event: Event, entries: Ints) -> bool:
+        """Take note of the roster's entries that a list already has. Returns whether that moves any mean."""
+        return False
+
+    @method
+    def look_over(self, event: Event, alpha: float) -> int:
+        """Fill the `outlook` with scaled means plus `alpha` deviations. Returns its number of rows."""
+        raise NotImplementedError
+
+    @method
     def sd_of(self, event: Event, place: int, needed: float) -> float:
         """The standard deviation. A model that can prove it is under `needed` may answer 0, to save time."""
         raise NotImplementedError
@@ -72,6 +87,11 @@ class Beliefs:
     def deviations_of(self, event: Event, place: int, first: int, out: Floats) -> float:
         """Return the mean, and write this arm's deviation from it in the joint draws from `first` on."""
         return 0.0
+
+    @method
+    def worth_of(self, rewards: Floats) -> float:
+        """The one number that a rule takes a reward for."""
+        return rewards[0]  # type: ignore[no-any-return]
 
     @method
     def update_on(self, event: Event, place: int, rewards: Floats, propensity: float) -> None:

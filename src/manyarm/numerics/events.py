@@ -16,6 +16,7 @@ class Roster(NamedTuple):
     homes: Ints  # the arm's row in the model's state
     keys: Ints  # a hash of its id, for random numbers that do not depend on the order of arms
     items: Floats  # its item features
+    traits: Floats  # those that are objectives, as they were given
 
 
 class Event(NamedTuple):

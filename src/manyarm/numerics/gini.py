@@ -30,6 +30,17 @@ class Slate(NamedTuple):
     prices: Floats
 
 
+class Outlook(NamedTuple):
+    """What a rule for several objectives may read, once the model has looked over the pool."""
+
+    table: Floats
+    weights: Floats
+    slate: Slate
+    # By home: how often each arm was shown, and a share that the rule may keep for it.
+    shown: Floats
+    held: Floats
+
+
 def slate_for(objectives: int) -> Slate:
     size = objectives + 1
     return Slate(*np.zeros((2, size), np.int64), np.zeros((size, size)), *np.zeros((4, size)))  # type: ignore[call-arg]

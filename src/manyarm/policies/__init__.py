@@ -1,5 +1,7 @@
 """Policies: `Policy`, and the named presets."""
 
+from manyarm.policies.balancing import Balance
+from manyarm.policies.gini_presets import gini, mo_epsilon_greedy, mo_lincb, mo_ogde, weighted_sum
 from manyarm.policies.guard import Guard
 from manyarm.policies.policy import Policy
 from manyarm.policies.presets import (
@@ -46,6 +48,7 @@ from manyarm.policies.trained_presets import (
 )
 
 __all__ = [
+    "Balance",
     "Guard",
     "Policy",
     "auto",
@@ -58,6 +61,7 @@ __all__ = [
     "epsilon_decreasing",
     "epsilon_first",
     "epsilon_greedy",
+    "gini",
     "hybrid_epsilon_greedy",
     "hybrid_linucb",
     "ips_mle",
@@ -73,6 +77,9 @@ __all__ = [
     "logistic_ts_nr",
     "logistic_ucb",
     "mle",
+    "mo_epsilon_greedy",
+    "mo_lincb",
+    "mo_ogde",
     "poem",
     "segment_epsilon_greedy",
     "segment_ucb",
@@ -86,4 +93,5 @@ __all__ = [
     "uniform",
     "warm_epsilon_greedy",
     "warm_ucb",
+    "weighted_sum",
 ]

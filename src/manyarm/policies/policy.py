@@ -9,9 +9,11 @@ import numpy as np
 from manyarm.errors import InputError, shown, within
 from manyarm.models import BetaBernoulli, Model
 from manyarm.numerics.arrays import floats
+from manyarm.policies.balancing import Balance, names_of
 from manyarm.policies.custom import CustomModel
 from manyarm.policies.guard import Guard
 from manyarm.rules import Rule, Thompson
+from manyarm.rules.gini import PerRound
 from manyarm.situations import Situations
 
 
@@ -20,14 +22,15 @@ class Policy:
     """`floor` is the share of decisions that are made uniformly at random, whatever the rule says.
 
     With `objectives`, a reward is a mapping with those keys. The model learns them all, and the rule pursues
-    the first. A `guard` scales exploration down near critical situations. `visibility` is the chance that
-    each slot of a list is looked at; without it, that is learned.
+    the first, or their `balance`. A `guard` scales exploration down near critical situations. `visibility` is
+    the chance that each slot of a list is looked at; without it, that is learned.
     """
 
     model: Model
     rule: Rule
     floor: float = 0.0
     objectives: Sequence[str] | None = None
+    balance: Balance | None = field(default=None, kw_only=True)
     guard: Guard | None = field(default=None, kw_only=True)
     visibility: Sequence[float] | None = field(default=None, kw_only=True)
     # For a preset: its name, and the options that its user set.
@@ -52,16 +55,8 @@ class Policy:
             object.__setattr__(self, "rule", tuple.__new__(type(self.rule), map(float, self.rule)))
         object.__setattr__(self, "floor", within("floor", self.floor, 0.0, 1.0))
         if self.objectives is not None:
-            names = self.objectives
-            names = names.split("+") if isinstance(names, str) else names
-            names = tuple(names) if isinstance(names, list | tuple) else ()
-            if (
-                not names
-                or len(set(names)) < len(names)
-                or not all(name and isinstance(name, str) for name in names)
-            ):
-                raise InputError(f"objectives is {shown(self.objectives)}: give a list of distinct names.")
-            object.__setattr__(self, "objectives", names)
+            object.__setattr__(self, "objectives", names_of("objectives", self.objectives))
+        self._check_balance()
         if not isinstance(self.guard, Guard | None):
             raise InputError(f"guard is {shown(self.guard)}: make one with manyarm.policies.Guard.of.")
         if self.guard and self.model.situations not in (None, self.guard.situations):
@@ -70,6 +65,34 @@ class Policy:
             shares = np.atleast_1d(floats("visibility", self.visibility, 0, 1)).tolist() or [0.0]
             checked = [within("visibility", share, 0.0, 1.0, above=True) for share in shares]
             object.__setattr__(self, "visibility", tuple(checked))
+
+    def _check_balance(self) -> None:
+        if self.balance is None:
+            if isinstance(self.rule, PerRound):
+                raise InputError(f"{type(self.rule).__name__} weighs objectives: give balance=Balance() too.")
+        elif not isinstance(self.balance, Balance):
+            raise InputError(f"balance is {shown(self.balance)}: give a manyarm.policies.Balance.")
+        elif isinstance(self.model, CustomModel) or getattr(self.model, "signals", None):
+            raise InputError(
+                "A balance needs a model with a mean for each objective, and no signals of its own."
+            )
+        elif self.objectives is not None:
+            object.__setattr__(self, "objectives", self.balance.completed(self.objectives))
+
+    @property
+    def rewarded(self) -> Sequence[str] | None:
+        """The objectives that come as rewards, and are not read from item features."""
+        return self.balance.learned(self.objectives) if self.balance and self.objectives else self.objectives
+
+    @property
+    def targets(self) -> list[str | None]:
+        """What the model learns. Under a balance, the first is the score."""
+        names: list[str | None] = list(self.rewarded or ())
+        return [None, *names] if self.balance or not names else names
+
+    @property
+    def reads_items(self) -> bool:
+        return self.model.reads_items or bool(self.balance and self.balance.reads_items)
 
     @property
     def situations(self) -> Situations | None:

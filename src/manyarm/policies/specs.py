@@ -17,7 +17,10 @@ from manyarm.policies.policy import Policy
 P = ParamSpec("P")
 PolicyLike: TypeAlias = str | Policy | CustomPolicy | Callable[[], Any]
 _SHARED_OPTIONS = ("floor", "objectives", "visibility", *guards.OPTIONS)
-_TEXT_OPTIONS, _LIST_OPTIONS = ("by", "objectives", "ontologies", "critical"), ("visibility", "signals")
+_TEXT_OPTIONS = ("by", "objectives", "ontologies", "critical", "minimise", "known", "diversity", "model")
+_LIST_OPTIONS = ("visibility", "signals", "weights", "scales", "priorities")
+# Given as objects, these have no text. The policy itself keeps them.
+_OBJECTS = ("ontologies", "critical", "model")
 
 
 class Preset(NamedTuple):
@@ -56,20 +59,37 @@ def preset(*also: str, **grids: Sequence[float]) -> Callable[[Callable[P, Policy
 
 
 def _printable(options: dict[str, Any]) -> dict[str, Any]:
-    """Ontologies and situations that were given as objects have no text. The policy's guard keeps them."""
     return {
-        name: os.fspath(value) if isinstance(value, os.PathLike) else value
+        name: _plain(value)
         for name, value in options.items()
-        if name not in ("ontologies", "critical") or isinstance(value, str | os.PathLike)
+        if value is not None or name not in _LIST_OPTIONS
+        if name not in _OBJECTS or isinstance(value, str | os.PathLike)
     }
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    return value.tolist() if hasattr(value, "tolist") else value
 
 
 def with_options(policy: Policy, **options: Any) -> Policy:
     if policy.preset in PRESETS:
         situated = {"ontologies": policy.situations, "critical": ()} if policy.guard else {}
-        made = PRESETS[policy.preset].make(**{**policy.options, **situated, **options})
+        make = PRESETS[policy.preset].make
+        made = make(**{**policy.options, **situated, **options})
+        if policy.balance and "model" not in policy.options and "model" in inspect.signature(make).parameters:
+            floor = options.get("floor", policy.floor)
+            made = replace(made, model=policy.model, rule=policy.rule, floor=floor)
         return replace(made, guard=policy.guard, options={**policy.options, **options})
     return replace(policy, **options, options={**policy.options, **options})
+
+
+def for_objectives(policy: Policy, names: Sequence[str]) -> Policy:
+    """A policy that names none balances all of a log's or a world's objectives, or else pursues the first."""
+    if policy.objectives is not None or (len(names) == 1 and policy.balance is None):
+        return policy
+    return with_options(policy, objectives=list(names if policy.balance else names[:1]))
 
 
 def as_policy(policy: PolicyLike) -> Policy:

@@ -39,8 +39,13 @@ def weigh_best(model: Beliefs, event: Event, shares: Floats, alpha: float, explo
             score = score_of(model, event, place, scores[place], alpha, best - TIE * abs(best))
             scores[place], best = score, score if score > best else best
         scores[leader] = leading
-    bar = best - TIE * abs(best)
-    ties = 0
+    share_among_best(scores, best, explored)
+
+
+@pasted
+def share_among_best(scores: Floats, best: float, explored: float) -> None:
+    """Turn scores into probabilities."""
+    bar, size, ties = best - TIE * abs(best), len(scores), 0
     for place in range(size):
         ties += scores[place] >= bar
     low = explored / size

@@ -146,6 +146,33 @@ def meet_context(filters: Filters, x: Floats) -> None:
         outer(dense, filters.outer)
 
 
+@step
+def _shift(
+    filters: Filters, x: Floats, home: int, which: int, objective: int, kept: float, settled: float
+) -> float:
+    """How far a filter's mean lies from the still one's."""
+    own = dot(filters.weights[home, which, objective], x)
+    shift = kept * (own - settled) if is_drifting(which) else kept * own - settled
+    return float(shift + (1.0 - kept) * filters.levels[which, objective])
+
+
+@pasted
+def expect(filters: Filters, x: Floats, home: int, tick: float, out: Floats) -> None:
+    """The mean that `believe` gives, for each objective."""
+    settled, total = filters.errors[STILL], 0.0
+    for objective in range(len(out)):
+        settled[objective], out[objective] = dot(filters.weights[home, STILL, objective], x), 0.0
+    for which in range(FILTERS):
+        trust = filters.hypotheses[TRUST, which]
+        total += trust if trust >= NEGLIGIBLE else 0.0
+        if trust >= NEGLIGIBLE and which != STILL:
+            kept = kept_share(filters, home, which, tick)
+            for objective in range(len(out)):
+                out[objective] += trust * _shift(filters, x, home, which, objective, kept, settled[objective])
+    for objective in range(len(out)):
+        out[objective] = settled[objective] + out[objective] / total if filters.marks[home, COUNT] else 0.0
+
+
 @pasted
 def believe(
     filters: Filters, x: Floats, home: int, objective: int, tick: float, with_variance: bool
@@ -164,9 +191,7 @@ def believe(
             continue
         kept, shift = kept_share(filters, home, which, tick), 0.0
         if which != STILL:
-            own = dot(filters.weights[home, which, objective], x)
-            shift = kept * (own - settled) if is_drifting(which) else kept * own - settled
-            shift += (1.0 - kept) * filters.levels[which, objective]
+            shift = _shift(filters, x, home, which, objective, kept, settled)
         total += trust
         mean += trust * shift
         square += trust * shift * shift

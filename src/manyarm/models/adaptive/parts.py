@@ -41,9 +41,8 @@ class Parts(NamedTuple):
     # Scratch.
     x: Floats
     item: Floats
-    worth: Floats  # of each item feature
+    worths: Floats  # objectives x item features: what each is worth in this context
     targets: Floats
-    context_parts: Floats
     errors: Floats
     event: Floats  # its tick and its time
 
@@ -66,7 +65,7 @@ def bind_parts(learned: Learned, objective: int = 0) -> Parts:
         bind_trail(learned),
         np.zeros(len(contexts.flags)),
         np.zeros(len(items.flags)),
-        np.zeros(len(items.flags)),
-        *np.zeros((3, learned["shared_scales"].shape[1])),
+        np.zeros((learned["shared_scales"].shape[1], len(items.flags))),
+        *np.zeros((2, learned["shared_scales"].shape[1])),
         event=np.zeros(8),
     )  # type: ignore[misc]

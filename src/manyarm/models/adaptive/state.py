@@ -25,6 +25,7 @@ class _AdaptiveFields(NamedTuple):
     marks: Floats
     prepare_at: int
     believe_at: int
+    expect_at: int
     enter_at: int
     study_at: int
 
@@ -38,6 +39,9 @@ class AdaptiveState(_AdaptiveFields, Beliefs):
     def mean_of(self, event: Event, place: int) -> float:
         item = event.roster.items[event.pool[place]]
         return call(self.believe_at, self.handle, (home_of(event, place), item, False))[0]
+
+    def means_of(self, event: Event, place: int, out: Floats) -> None:
+        call(self.expect_at, self.handle, (home_of(event, place), event.roster.items[event.pool[place]], out))
 
     def sd_of(self, event: Event, place: int, needed: float) -> float:
         return self.ranking_of(event, place)[1]
@@ -62,7 +66,7 @@ class AdaptiveState(_AdaptiveFields, Beliefs):
 class _Code:
     """The kernels' addresses, found once in a process, and a pin whose type all others share."""
 
-    found: tuple[Pin[Parts], tuple[int, int, int, int]] | None = None
+    found: tuple[Pin[Parts], tuple[int, int, int, int, int]] | None = None
 
 
 def bind_state(learned: Learned, objective: int = 0) -> AdaptiveState:
@@ -76,6 +80,7 @@ def bind_state(learned: Learned, objective: int = 0) -> AdaptiveState:
             (
                 address_of(steps.prepare, first, vector, 0.0),
                 address_of(steps.believe, first, 0, vector, True),
+                address_of(steps.expect, first, 0, vector, vector),
                 address_of(steps.enter, first, vector, vector, 0, vector, 0.0, 0),
                 address_of(steps.study, first, 0, 0.0, 0),
             ),

@@ -39,7 +39,8 @@ def prepare(pin: Pin[Parts], raw: Floats, time: float) -> tuple[float, float]:
     parts = pin.parts
     parts.event[_TICK] = ticks_at(parts.clock, time)
     normalise(parts.context_units, raw, parts.x)
-    item_weights(parts.common, parts.x, parts.objective, parts.worth)
+    for objective in range(len(parts.worths)):
+        item_weights(parts.common, parts.x, objective, parts.worths[objective])
     fl.meet_context(parts.filters, parts.x)
     if parts.surface.status[sf.SURFACE_TRUST] >= sf.WORTH_ASKING:
         sf.locate(parts.surface, parts.x)
@@ -50,9 +51,7 @@ def prepare(pin: Pin[Parts], raw: Floats, time: float) -> tuple[float, float]:
 def believe(pin: Pin[Parts], home: int, raw_item: Floats, with_sd: bool) -> tuple[float, float]:
     """An arm's mean and standard deviation."""
     parts = pin.parts
-    objective, scales, slot = parts.objective, parts.scales, parts.surface.slots[home] - 1
-    trust = parts.surface.status[sf.SURFACE_TRUST]
-    trust = 0.0 if trust < sf.WORTH_ASKING or slot < 0 else trust
+    objective, scales, (slot, trust) = parts.objective, parts.scales, _surface_for(parts, home)
     mean, own, between = fl.believe(parts.filters, parts.x, home, objective, parts.event[_TICK], with_sd)
     noise = scales[pt.NOISE, objective]
     # A steady leader must not make a more variable arm seem well known.
@@ -60,19 +59,50 @@ def believe(pin: Pin[Parts], home: int, raw_item: Floats, with_sd: bool) -> tupl
     if trust > 0.0:
         # The surface's variance is costly, so it counts only while the surface leads.
         curved, own = sf.surface_belief(parts.surface, slot, objective, with_sd and trust > 0.5)
-        curved += parts.surface.levels[objective] - parts.worth[0]
+        curved += parts.surface.levels[objective] - parts.worths[objective, 0]
         own *= max(scales[pt.SURFACE_NOISE, objective], scales[pt.LEAST_NOISE, objective])
         if trust > 0.5:
             # The filters' doubts still count, until the surface is far ahead.
             variance = max(own, variance * (1.0 - parts.surface.status[sf.LEAD] / sf.LONGEST_LEAD))
         variance += trust * (1.0 - trust) * (curved - mean) ** 2
         mean += trust * (curved - mean)
-    shared = parts.worth[0]
     if len(parts.item) > 1:
         normalise(parts.item_units, raw_item, parts.item)
-        shared = dot(parts.worth, parts.item)
     # Until two rewards have differed, nothing says how large effects might be.
-    return scales[pt.ORIGIN, objective] + shared + mean, math.sqrt(variance) if noise > 0.0 else UNTRIED_SD
+    return _shared(parts, objective) + mean, math.sqrt(variance) if noise > 0.0 else UNTRIED_SD
+
+
+@kernel
+def expect(pin: Pin[Parts], home: int, raw_item: Floats, out: Floats) -> tuple[float, float]:
+    """An arm's mean for each objective. The work that does not depend on the objective is done once."""
+    parts = pin.parts
+    slot, trust = _surface_for(parts, home)
+    fl.expect(parts.filters, parts.x, home, parts.event[_TICK], out)
+    if len(parts.item) > 1:
+        normalise(parts.item_units, raw_item, parts.item)
+    similarity = sf.similarities(parts.surface, slot) if trust > 0.0 else out
+    for objective in range(len(out)):
+        if trust > 0.0:
+            curved = dot(similarity, parts.surface.heights[slot, objective]) + parts.surface.levels[objective]
+            out[objective] += trust * (curved - parts.worths[objective, 0] - out[objective])
+        out[objective] += _shared(parts, objective)
+    return 0.0, 0.0
+
+
+@pasted
+def _surface_for(parts: Parts, home: int) -> tuple[int, float]:
+    """An arm's slot on the surface, and the trust in it."""
+    slot, trust = parts.surface.slots[home] - 1, parts.surface.status[sf.SURFACE_TRUST]
+    return slot, 0.0 if trust < sf.WORTH_ASKING or slot < 0 else trust
+
+
+@pasted
+def _shared(parts: Parts, objective: int) -> float:
+    """What any arm with the features in `parts.item` earns."""
+    worth = parts.worths[objective]
+    return float(
+        parts.scales[pt.ORIGIN, objective] + (dot(worth, parts.item) if len(worth) > 1 else worth[0])
+    )
 
 
 @kernel
@@ -138,7 +168,7 @@ def study(pin: Pin[Parts], place: int, row: float, occasion: int) -> tuple[float
         sf.locate(surface, parts.x)
         # The surface learns the context's shared effects for itself, as they may not be linear.
         for objective in range(objectives):
-            parts.targets[objective] += parts.context_parts[objective] - surface.levels[objective]
+            parts.targets[objective] += parts.worths[objective, 0] - surface.levels[objective]
         surprise = sf.update_surface(surface, slot, parts.targets, parts.errors)
         for objective in range(objectives):
             _follow(scales[pt.SURFACE_NOISE], objective, parts.errors[objective] ** 2 / surprise, count)
@@ -158,9 +188,8 @@ def _recall(parts: Parts, place: int) -> None:
         reward = parts.recent.rewards[place, objective] - parts.scales[pt.ORIGIN, objective]
         if abs(reward) > parts.scales[pt.REACH, objective] > 0.0:
             reward = parts.scales[pt.HIGHEST if reward > 0.0 else pt.LOWEST, objective]
-        item_weights(parts.common, parts.x, objective, parts.worth)
-        parts.targets[objective] = reward - dot(parts.worth, parts.item)
-        parts.context_parts[objective] = parts.worth[0]
+        item_weights(parts.common, parts.x, objective, parts.worths[objective])
+        parts.targets[objective] = reward - dot(parts.worths[objective], parts.item)
 
 
 @pasted

@@ -13,7 +13,7 @@ import numpy as np
 from manyarm.models.base import Learned, zeros
 from manyarm.models.landmarks import closeness, soften
 from manyarm.numerics.arrays import Floats, Ints
-from manyarm.numerics.jit import kernel, slow_step, step
+from manyarm.numerics.jit import kernel, pasted, slow_step, step
 from manyarm.numerics.packed import (
     add_outer,
     add_scaled,
@@ -119,12 +119,18 @@ def _compare(landmarks: Floats, z: Floats, amplitude: float, out: Floats) -> Non
         out[j] = amplitude * (LEVEL + closeness(out[j]))
 
 
+@pasted
+def similarities(surface: Surface, slot: int) -> Floats:
+    """The prior covariance of each landmark with the context last located."""
+    similarity = surface.similarity[: surface.counts[slot, SIZE]]
+    _compare(surface.landmarks[slot], surface.z, surface.status[AMPLITUDE], similarity)
+    return similarity
+
+
 @step
 def surface_belief(surface: Surface, slot: int, objective: int, with_variance: bool) -> tuple[float, float]:
     """The mean and variance at the context last located."""
-    size, amplitude = surface.counts[slot, SIZE], surface.status[AMPLITUDE]
-    similarity, variance = surface.similarity[:size], amplitude * (LEVEL + 1.0)
-    _compare(surface.landmarks[slot], surface.z, amplitude, similarity)
+    similarity, variance = similarities(surface, slot), surface.status[AMPLITUDE] * (LEVEL + 1.0)
     if with_variance:
         variance -= quadratic(surface.explained[slot], similarity)
     return dot(similarity, surface.heights[slot, objective]), max(variance, 0.0)
@@ -134,8 +140,7 @@ def surface_belief(surface: Surface, slot: int, objective: int, with_variance: b
 def update_surface(surface: Surface, slot: int, targets: Floats, errors: Floats) -> float:
     """Learn the context last located. Writes the errors from before, and returns 1 + the variance."""
     size, amplitude, heights = surface.counts[slot, SIZE], surface.status[AMPLITUDE], surface.heights[slot]
-    similarity, prior, place = surface.similarity[:size], amplitude * (LEVEL + 1.0), -1
-    _compare(surface.landmarks[slot], surface.z, amplitude, similarity)
+    similarity, prior, place = similarities(surface, slot), amplitude * (LEVEL + 1.0), -1
     surface.counts[slot, SEEN] += 1
     # This goes round again only if a landmark makes way, which changes what is known.
     while True:

@@ -1,0 +1,206 @@
+"""What a rule sees of a model with several objectives, and how a reward reaches that model."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from manyarm.models.balanced import ledger as lg
+from manyarm.models.balanced.ledger import Ledger
+from manyarm.numerics.arrays import Floats, Ints
+from manyarm.numerics.beliefs import BETA, NORMAL, Beliefs
+from manyarm.numerics.events import Event, home_of
+from manyarm.numerics.gini import Outlook
+from manyarm.numerics.jit import slow_step, step
+from manyarm.numerics.packed import fill
+
+# The last two of an arm's traits: the number of its group, and the chance that two arms' groups differ.
+GROUP, UNLIKE = -2, -1
+# No score counts as better known than this share of the spread between arms. Arms that nearly tie then share
+# the traffic, so that even a policy that has stopped learning can hold a mixture.
+_BLUR = 0.1
+# With each reward, so many arms of its pool are scored. They take turns.
+_SURVEYED = 4
+
+
+class _BalancedFields(NamedTuple):
+    model: Beliefs
+    ledger: Ledger
+    outlook: Outlook
+    # Scratch.
+    page: Floats  # how many arms are on it, then their groups
+    targets: Floats
+    means: Floats
+    outcome: Floats
+    sums: Floats
+
+
+class BalancedState(_BalancedFields, Beliefs):
+    __slots__ = ()
+
+    def prepare_for(self, event: Event) -> None:
+        self.page[0] = 0.0
+        self.model.prepare_for(event)
+
+    def meet_page(self, event: Event, entries: Ints) -> bool:
+        if len(self.page) == 1:
+            return False
+        self.page[0] = min(len(entries), len(self.page) - 1)
+        for slot in range(int(self.page[0])):
+            self.page[1 + slot] = event.roster.traits[entries[slot], GROUP]
+        return True
+
+    def means_of(self, event: Event, place: int, out: Floats) -> None:
+        expect(self, event, place, out)
+
+    def mean_of(self, event: Event, place: int) -> float:
+        expect(self, event, place, self.means)
+        book, score = self.ledger.book, 0.0
+        for objective in range(len(self.means)):
+            scaled = book[lg.OFFSET, objective] + book[lg.GAIN, objective] * self.means[objective]
+            score += book[lg.PRICE, objective] * scaled
+        return score
+
+    def sd_of(self, event: Event, place: int, needed: float) -> float:
+        stretch = self.ledger.counts[lg.STRETCH]
+        sd = stretch * self.model.sd_of(event, place, 0.0)
+        return max(sd, _BLUR * self.ledger.counts[lg.SPREAD])  # type: ignore[no-any-return]
+
+    def tails_of(self, event: Event, place: int) -> float:
+        tails = self.model.tails_of(event, place)
+        return NORMAL if tails == BETA else tails
+
+    def joint_draws(self) -> int:
+        return self.model.joint_draws()
+
+    def deviations_of(self, event: Event, place: int, first: int, out: Floats) -> float:
+        self.model.deviations_of(event, place, first, out)
+        for draw in range(len(out)):
+            out[draw] *= self.ledger.counts[lg.STRETCH]
+        return self.mean_of(event, place)
+
+    def look_over(self, event: Event, alpha: float) -> int:
+        return _look_over(self, event, alpha)
+
+    def worth_of(self, rewards: Floats) -> float:
+        return lg.lead_of(self.ledger, rewards)
+
+    def update_on(self, event: Event, place: int, rewards: Floats, propensity: float) -> None:
+        self.prepare_for(event)
+        survey(self, event)
+        _complete(self, event, place, rewards)
+        lg.write_targets(self.ledger, self.outcome, self.targets)
+        self.model.update_on(event, place, self.targets, propensity)
+        lg.enter(self.ledger, self.outcome)
+
+    def wants_review(self) -> bool:
+        return self.model.wants_review()
+
+
+def bind_balanced(model: Beliefs, ledger: Ledger, pool_size: int) -> BalancedState:
+    sources = ledger.terms[lg.SOURCE]
+    count, table = len(sources), np.zeros((len(sources), pool_size))
+    return BalancedState(
+        model,
+        ledger,
+        Outlook(
+            table, ledger.book[lg.RANKED], ledger.slate, ledger.arms[:, lg.SHOWN], ledger.arms[:, lg.HELD]
+        ),
+        page=np.zeros(1 + pool_size * (lg.DIVERSE in sources)),
+        targets=np.zeros(int(sources.max()) + 1),
+        means=np.zeros(count),
+        outcome=np.zeros(count),
+        sums=np.zeros((3, count)),
+    )
+
+
+@slow_step
+def expect(state: BalancedState, event: Event, place: int, out: Floats) -> None:
+    """Each objective's expected reward, in its own units."""
+    state.model.means_of(event, place, state.targets)
+    for objective in range(len(out)):
+        source = int(state.ledger.terms[lg.SOURCE, objective])
+        out[objective] = state.targets[source] if source > lg.DIVERSE else _trait(state, event, place, source)
+
+
+@step
+def _trait(state: BalancedState, event: Event, place: int, source: int) -> float:
+    traits, above = event.roster.traits[event.pool[place]], int(state.page[0])
+    if source < lg.DIVERSE or not above:
+        return traits[-1 - source if source < lg.DIVERSE else UNLIKE]  # type: ignore[no-any-return]
+    unlike = 0
+    for slot in range(above):
+        unlike += state.page[1 + slot] != traits[GROUP]
+    return unlike / above
+
+
+@slow_step
+def _look_over(state: BalancedState, event: Event, alpha: float) -> int:
+    book, count = state.ledger.book, int(state.ledger.counts[lg.ACTIVE])
+    for place in range(len(event.pool)):
+        hope = alpha * state.sd_of(event, place, 0.0) if alpha > 0.0 else 0.0
+        expect(state, event, place, state.means)
+        for rank in range(count):
+            objective = state.ledger.active[rank]
+            scaled = book[lg.OFFSET, objective] + book[lg.GAIN, objective] * state.means[objective]
+            state.outlook.table[rank, place] = scaled + hope
+    return count
+
+
+@slow_step
+def _complete(state: BalancedState, event: Event, place: int, rewards: Floats) -> None:
+    """Fill `outcome`. A missing reward is what the model expected, and so teaches it nothing.
+
+    All objectives share one covariance, which such a row shrinks too. To make up for that, the error of a
+    reward that does come is enlarged by the arm's rows over those that had the objective.
+    """
+    ledger, arm, patchy, width = state.ledger, state.ledger.arms[home_of(event, place)], False, 0.0
+    for objective in range(len(rewards)):
+        source, reward = int(ledger.terms[lg.SOURCE, objective]), rewards[objective]
+        if source < lg.DIVERSE or (source == lg.DIVERSE and math.isnan(reward)):
+            reward = _trait(state, event, place, source)
+        if not math.isnan(reward):
+            lg.note_range(ledger.book, objective, reward)
+        state.outcome[objective], patchy = (
+            reward,
+            patchy or math.isnan(reward) or arm[lg.MISSED + objective] > 0,
+        )
+    if patchy:
+        expect(state, event, place, state.means)
+        for value in event.x:
+            width += value != 0.0
+        # The prior counts as a row for each feature in play.
+        rows = arm[lg.SHOWN] + max(width, 1.0)
+        for objective in range(len(rewards)):
+            error, missed = state.outcome[objective] - state.means[objective], arm[lg.MISSED + objective]
+            if math.isnan(error):
+                state.outcome[objective], arm[lg.MISSED + objective] = state.means[objective], missed + 1.0
+            elif missed and not ledger.bounded:
+                state.outcome[objective] += error * missed / (rows - missed)
+    arm[lg.SHOWN] += 1.0
+
+
+@slow_step
+def survey(state: BalancedState, event: Event) -> None:
+    """Note what the prepared model expects of a uniform choice here, and how far the arms differ."""
+    book, counts, size = state.ledger.book, state.ledger.counts, len(event.pool)
+    means, sizes, squares, taken = state.sums[0], state.sums[1], state.sums[2], min(size, _SURVEYED)
+    for row in range(len(state.sums)):
+        fill(state.sums[row], 0.0)
+    for turn in range(taken):
+        expect(state, event, (turn * size // taken + int(counts[lg.SURVEYS])) % size, state.means)
+        for objective, mean in enumerate(state.means):
+            if state.ledger.terms[lg.SOURCE, objective] < lg.DIVERSE:
+                lg.note_range(book, objective, mean)
+            gap = mean - means[objective]
+            means[objective] += gap / (turn + 1.0)
+            sizes[objective] += abs(mean) / taken
+            squares[objective] += gap * (mean - means[objective]) / taken
+    counts[lg.SURVEYS], counts[lg.POOL] = counts[lg.SURVEYS] + 1.0, max(counts[lg.POOL], size)
+    # The first surveys, which an untaught model answered, fade sooner than from a plain mean.
+    rate = 2.0 / (min(counts[lg.SURVEYS], state.ledger.horizon) + 1.0)
+    for row in range(len(state.sums)):
+        for objective in range(len(means)):
+            book[lg.USUAL + row, objective] += rate * (
+                state.sums[row, objective] - book[lg.USUAL + row, objective]
+            )
