@@ -59,6 +59,12 @@ GUARD = ma.policies.Guard.of(DEVICES, [{"device": "watch"}], threshold=0.6, leas
 OTHERS = {f"counts+{name}": ma.Policy(models.Counts(), rule) for name, rule in SCHEDULES.items()}
 OTHERS["guarded"] = ma.Policy(models.NormalInverseGamma(), rules.Thompson(), guard=GUARD)
 OTHERS["contextual-epsilon"] = ma.policies.contextual_epsilon(DEVICES, [{"device": "watch"}])
+PER_ROUND = {
+    "mixture": rules.GiniMixture(),
+    "ascent": rules.GiniAscent(),
+    "pure": rules.GiniGreedy(),
+    "ogde": rules.GiniOGDE(),
+}
 PRESETS = ["auto", "linucb", "hybrid-linucb", "lints", "thompson", "epsilon-greedy", "squarecb", "log-cb"]
 POLICIES = (
     {f"{m}+{r}": ma.Policy(model, rule) for m, model in MODELS.items() for r, rule in RULES.items()} | OTHERS
@@ -143,7 +149,7 @@ def test_the_laws_hold_for_every_pair():
 
 
 def test_every_model_and_rule_is_listed():
-    for package, listed in ((models, MODELS), (rules, RULES | SCHEDULES)):
+    for package, listed in ((models, MODELS), (rules, RULES | SCHEDULES | PER_ROUND)):
         assert {type(part).__name__ for part in listed.values()} == set(package.__all__) - {"Model", "Rule"}
 
 

@@ -177,11 +177,8 @@ class Counter:
             return False
         if type(decision.number) is not int:
             return False
-        values, low, high = (
-            list(map(rewards.get, self._names)),
-            self.bench.lowest_reward,
-            self.bench.highest_reward,
-        )
+        values: list[Any] = list(map(rewards.get, self._names))
+        low, high = self.bench.lowest_reward, self.bench.highest_reward
         for value in values:
             if type(value) not in NUMBERS or not low <= value <= high:
                 return False

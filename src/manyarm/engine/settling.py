@@ -16,6 +16,7 @@ from manyarm.models.balanced import ledger as lg
 from manyarm.models.balanced.state import GROUP, UNLIKE, survey
 from manyarm.numerics.arrays import Floats, Ints, spread_over
 from manyarm.numerics.events import Event, Events, event_at
+from manyarm.numerics.gini import SHOWN
 from manyarm.numerics.jit import loop, slow_step
 from manyarm.numerics.packed import add_scaled, fill
 from manyarm.numerics.random import derive
@@ -55,7 +56,7 @@ def note_rewards(feed: Feed) -> None:
 
 
 def note_shown(feed: Feed) -> None:
-    homes, shown = feed.pool.homes(feed.memory), feed.memory.ledger["arms"][:, lg.SHOWN]
+    homes, shown = feed.pool.homes(feed.memory), feed.memory.ledger["arms"][:, SHOWN]
     for chunk in feed.log.chunks:
         shown += np.bincount(homes[chunk.arms], minlength=len(shown))
 

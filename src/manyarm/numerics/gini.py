@@ -16,6 +16,8 @@ from manyarm.numerics.packed import add_scaled, dot, fill, rescale
 _TOLERANCE, _SMALLEST_PIVOT = 1e-11, 1e-9
 # It takes about three pivots an objective. Only a cycle among tied corners could reach this many.
 _MOST_PIVOTS = 200
+# A row of `Outlook.arms`, by home: how often the arm was shown, and a share that a rule may keep for it.
+SHOWN, HELD = range(2)
 
 
 class Slate(NamedTuple):
@@ -36,9 +38,7 @@ class Outlook(NamedTuple):
     table: Floats
     weights: Floats
     slate: Slate
-    # By home: how often each arm was shown, and a share that the rule may keep for it.
-    shown: Floats
-    held: Floats
+    arms: Floats
 
 
 def slate_for(objectives: int) -> Slate:

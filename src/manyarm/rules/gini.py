@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from manyarm.errors import whole, within
 from manyarm.numerics.beliefs import Beliefs, Spread
 from manyarm.numerics.events import Event, home_of
-from manyarm.numerics.gini import ascend, index_of_arm, solve_mixture
+from manyarm.numerics.gini import HELD, SHOWN, ascend, index_of_arm, solve_mixture
 from manyarm.numerics.jit import pasted, slow_step
 from manyarm.numerics.packed import fill, highest
 from manyarm.rules.base import COUNT, Desk, Rule
@@ -117,7 +117,7 @@ class GiniOGDE(_GiniOGDEFields, PerRound):
         model.prepare_for(event)
         if _step_on(model, event, desk, self.delta):
             for other in range(len(event.pool)):
-                model.outlook.held[home_of(event, other)] = desk.shares[other]
+                model.outlook.arms[home_of(event, other), HELD] = desk.shares[other]
 
 
 @slow_step
@@ -125,10 +125,10 @@ def _step_on(model: Any, event: Event, desk: Desk, delta: float) -> bool:
     """The mixture that follows the one held. Returns False while arms are untried, which then share all."""
     shares, outlook, untried = desk.shares[: len(event.pool)], model.outlook, 0
     for place in range(len(shares)):
-        untried += outlook.shown[home_of(event, place)] == 0.0
+        untried += outlook.arms[home_of(event, place), SHOWN] == 0.0
     for place in range(len(shares)):
-        home = home_of(event, place)
-        shares[place] = (outlook.shown[home] == 0.0) / untried if untried else outlook.held[home]
+        arm = outlook.arms[home_of(event, place)]
+        shares[place] = (arm[SHOWN] == 0.0) / untried if untried else arm[HELD]
     if not untried:
         rate = math.sqrt(2.0 * math.log(2.0 / delta) / max(desk.tally[COUNT], 1.0))
         rate /= 1.0 - 1.0 / math.sqrt(max(len(shares), 2))

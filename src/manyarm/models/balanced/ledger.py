@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from manyarm.numerics.arrays import Floats, Ints
-from manyarm.numerics.gini import Slate, project_prices
+from manyarm.numerics.gini import HELD, Slate, project_prices
 from manyarm.numerics.jit import kernel, loop, slow_step, step
 
 # Rows of `book`, which has a column for each objective. Of the rewards that came: their range, their running
@@ -28,8 +28,8 @@ ROWS, LIVE, LOGGED, SURVEYS, POOL, LAG = range(6)
 # These too follow. SPREAD is how far arms' scaled values differ. The lead is LEAD_BASE + its parts, and
 # STRETCH times smaller than the score.
 ACTIVE, SPREAD, LEAD_BASE, STRETCH = range(6, 10)
-# A row of `arms`: its rows, its share for a rule that keeps one, and the rows that lacked each objective.
-SHOWN, HELD, MISSED = range(3)
+# After what rules see of an arm come the rows of it that lacked each objective.
+MISSED = HELD + 1
 # Rows of `terms`. A SOURCE is one of the model's targets, from 1, or else DIVERSE, or less for a known one.
 SIGN, GIVEN, WEIGHT, FIXED, SOURCE = range(5)
 DIVERSE = 0

@@ -10,7 +10,7 @@ from manyarm.models.balanced.ledger import Ledger
 from manyarm.numerics.arrays import Floats, Ints
 from manyarm.numerics.beliefs import BETA, NORMAL, Beliefs
 from manyarm.numerics.events import Event, home_of
-from manyarm.numerics.gini import Outlook
+from manyarm.numerics.gini import SHOWN, Outlook
 from manyarm.numerics.jit import slow_step, step
 from manyarm.numerics.packed import fill
 
@@ -103,9 +103,7 @@ def bind_balanced(model: Beliefs, ledger: Ledger, pool_size: int) -> BalancedSta
     return BalancedState(
         model,
         ledger,
-        Outlook(
-            table, ledger.book[lg.RANKED], ledger.slate, ledger.arms[:, lg.SHOWN], ledger.arms[:, lg.HELD]
-        ),
+        Outlook(table, ledger.book[lg.RANKED], ledger.slate, ledger.arms),
         page=np.zeros(1 + pool_size * (lg.DIVERSE in sources)),
         targets=np.zeros(int(sources.max()) + 1),
         means=np.zeros(count),
@@ -170,14 +168,14 @@ def _complete(state: BalancedState, event: Event, place: int, rewards: Floats) -
         for value in event.x:
             width += value != 0.0
         # The prior counts as a row for each feature in play.
-        rows = arm[lg.SHOWN] + max(width, 1.0)
+        rows = arm[SHOWN] + max(width, 1.0)
         for objective in range(len(rewards)):
             error, missed = state.outcome[objective] - state.means[objective], arm[lg.MISSED + objective]
             if math.isnan(error):
                 state.outcome[objective], arm[lg.MISSED + objective] = state.means[objective], missed + 1.0
             elif missed and not ledger.bounded:
                 state.outcome[objective] += error * missed / (rows - missed)
-    arm[lg.SHOWN] += 1.0
+    arm[SHOWN] += 1.0
 
 
 @slow_step
