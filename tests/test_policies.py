@@ -10,8 +10,9 @@ from bandits import ARMS, assert_frequencies, fit_rows, play, refused, reloaded,
 
 import manyarm as ma
 from manyarm import models, rules
+from manyarm.policies.specs import as_policy
 
-NAMES = [name for name in ma.policies.__all__ if name not in ("Policy", "Guard", "contextual_epsilon")]
+NAMES = [name for name in ma.policies.__all__ if name.islower() and name != "contextual_epsilon"]
 
 
 def parsed(spec):
@@ -21,7 +22,7 @@ def parsed(spec):
 @pytest.mark.parametrize("name", NAMES)
 def test_every_way_to_name_a_preset_gives_the_same_policy(name):
     make = getattr(ma.policies, name)
-    assert parsed(name) == parsed(name.replace("_", "-")) == parsed(make) == make()
+    assert as_policy(name) == as_policy(name.replace("_", "-")) == as_policy(make) == make()
     policy = make(floor=0.25, objectives=["click", "seconds"])
     assert (policy.floor, policy.objectives) == (0.25, ("click", "seconds"))
     for again in (parsed(policy.spec), reloaded(ma.Bandit(policy)).policy):
