@@ -12,10 +12,12 @@ from manyarm.worlds import (
     ABTestWorld,
     DriftWorld,
     LinearWorld,
+    MusicWorld,
     NewsWorld,
     RecoWorld,
     SegmentWorld,
     TableWorld,
+    TradeOffWorld,
     as_world,
     base,
 )
@@ -201,6 +203,8 @@ def test_worlds_are_found_by_name_without_heavy_imports():
         *drifting,
         SegmentWorld(),
         RecoWorld(),
+        MusicWorld(),
+        TradeOffWorld(),
     ]
     code = "import sys, manyarm.worlds, manyarm.papers; print({'polars', 'matplotlib'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"

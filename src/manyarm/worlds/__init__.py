@@ -9,11 +9,13 @@ from manyarm.worlds.base import World
 from manyarm.worlds.diary import DiaryWorld
 from manyarm.worlds.drift import DriftWorld
 from manyarm.worlds.linear import LinearWorld
+from manyarm.worlds.music import MusicWorld
 from manyarm.worlds.news import NewsWorld
 from manyarm.worlds.reco import RecoWorld
 from manyarm.worlds.segments import SegmentWorld
 from manyarm.worlds.table import TableWorld
 from manyarm.worlds.tastes import KINDS
+from manyarm.worlds.tradeoff import TradeOffWorld
 
 __all__ = [
     "WORLDS",
@@ -21,10 +23,12 @@ __all__ = [
     "DiaryWorld",
     "DriftWorld",
     "LinearWorld",
+    "MusicWorld",
     "NewsWorld",
     "RecoWorld",
     "SegmentWorld",
     "TableWorld",
+    "TradeOffWorld",
     "World",
     "as_world",
 ]
@@ -35,6 +39,8 @@ WORLDS: dict[str, Callable[..., World]] = {
     **{kind: partial(DriftWorld, kind) for kind in KINDS},
     "segments": SegmentWorld,
     "recogym": RecoWorld,
+    "music": MusicWorld,
+    "trade-off": TradeOffWorld,
 }
 
 

@@ -3,13 +3,13 @@
 import datetime
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from manyarm.errors import InputError, shown, whole
+from manyarm.errors import InputError, shown, unknown_name, whole
 from manyarm.logs.log import Chunk, Log
 from manyarm.numerics.arrays import Floats, Ints
 
@@ -23,8 +23,24 @@ class Rounds(NamedTuple):
     """Consecutive rounds, with what every arm would have earned. Arms go by place in the row's pool."""
 
     log: Log  # these rounds as a uniform logger played them, in one chunk
-    means: Floats  # rows x places: the first objective's expected reward, and NaN past the end of the pool
+    # Expected rewards as rows x places, and x objectives where there are several. NaN past the end of a pool.
+    means: Floats
     rewards: Floats  # rows x places x objectives
+
+    def only(self, objectives: Sequence[str]) -> "Rounds":
+        """These rounds with some of their objectives, in the order given."""
+        log = self.log
+        for name in objectives:
+            if name not in log.objectives:
+                raise unknown_name("reward", name, log.objectives)
+        if tuple(objectives) == log.objectives:
+            return self
+        columns = list(map(log.objectives.index, objectives))
+        chunks = [replace(chunk, rewards=chunk.rewards[:, columns]) for chunk in log.chunks]
+        means = self.means[:, :, columns if len(columns) > 1 else columns[0]]
+        return Rounds(
+            replace(log, chunks=chunks, objectives=tuple(objectives)), means, self.rewards[:, :, columns]
+        )
 
 
 class World(ABC):
@@ -34,11 +50,28 @@ class World(ABC):
     def blocks(self, rounds: int, seed: int) -> Iterator[Rounds]:
         """So many rounds, in blocks of bounded size whose logs share their arms, pools and items."""
 
+    def only(self, *objectives: str) -> "World":
+        """The same rounds with these objectives alone."""
+        if not objectives or len(set(map(str, objectives))) < len(objectives):
+            raise InputError(f"The rewards are {shown(list(objectives))}: give one or more, each once.")
+        return Narrowed(self, objectives)
+
     def log(self, rounds: int, seed: int = 0) -> Log:
         """What a logger that chose uniformly at random would have recorded."""
         rounds, seed = whole("rounds", rounds, 1), whole("seed", seed, 0)
         logs = [block.log for block in self.blocks(rounds, seed)]
         return replace(logs[0], chunks=[log.chunks[0] for log in logs])
+
+
+@dataclass(frozen=True)
+class Narrowed(World):
+    """A world with only some of its objectives."""
+
+    world: World
+    objectives: Sequence[str]
+
+    def blocks(self, rounds: int, seed: int) -> Iterator[Rounds]:
+        return (block.only(self.objectives) for block in self.world.blocks(rounds, seed))
 
 
 def spans(rounds: int, width: int) -> Iterator[Ints]:
@@ -62,10 +95,10 @@ def played_uniformly(
     pools: Ints | None = None,
     times: Floats | None = None,
 ) -> Rounds:
-    """Rounds with one objective, over the arms, pools and items of `header`. The default pool is 0."""
+    """Rounds over the arms, pools, items and objectives of `header`. The default pool is 0."""
     rows = len(means)
     pools = np.zeros(rows, np.int64) if pools is None else pools
-    sizes, outcomes = header.pools.sizes[pools], rewards[:, :, None]
+    sizes, outcomes = header.pools.sizes[pools], np.atleast_3d(rewards)
     places = (logger.random(rows) * sizes).astype(np.int64)
     arms = header.pools.members[header.pools.starts[pools] + places]
     chunk = Chunk(contexts, arms, outcomes[np.arange(rows), places], 1.0 / sizes, pools, times)

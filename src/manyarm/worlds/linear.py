@@ -43,11 +43,14 @@ class LinearWorld(World):
         weights = self.weights(seed)
         header = Log([], tuple(range(self.arms)), Pools.of([range(self.arms)]))
         for span in spans(rounds, max(self.arms, self.features)):
-            rows = len(span)
-            contexts = np.column_stack([_directions(users, rows, self.features - 1), np.ones(rows)])
+            contexts = unit_contexts(users, len(span), self.features)
             means = contexts @ weights.T
             rewards = drawn_rewards(luck, means, None if self.clicks else self.noise)
             yield played_uniformly(header, logger, contexts, means, rewards)
+
+
+def unit_contexts(random: np.random.Generator, rows: int, features: int) -> Floats:
+    return np.column_stack([_directions(random, rows, features - 1), np.ones(rows)])
 
 
 def _directions(random: np.random.Generator, count: int, width: int) -> Floats:
