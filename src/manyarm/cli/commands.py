@@ -9,6 +9,7 @@ import typer
 
 import manyarm as ma
 from manyarm.cli.options import Json, LogOptions, LogPath, Policies, Seed, check_destination, with_log_options
+from manyarm.cli.simulate import simulate
 from manyarm.cli.weights import weights
 from manyarm.errors import InputError, unknown_name
 from manyarm.files import replacing
@@ -19,7 +20,6 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-_SIMULATED_ROUNDS = 50_000
 
 
 def _show_version(asked: bool) -> None:
@@ -150,67 +150,15 @@ def choose(
         sys.stdout.write(as_csv(decisions))
 
 
-@app.command()
-def simulate(
-    world: Annotated[
-        str,
-        typer.Argument(
-            metavar="WORLD",
-            help="news, linear, still, wandering, jumping, seasonal, segments, recogym, "
-            "or a table with --label.",
-        ),
-    ],
-    policies: Policies = None,
-    label: Annotated[str | None, typer.Option(metavar="COLUMN", help="The right arm for each row.")] = None,
-    ignore: Annotated[list[str] | None, typer.Option(metavar="A,B", help="Columns to leave out.")] = None,
-    in_order: Annotated[bool, typer.Option("--in-order", help="Do not shuffle a table's rows.")] = False,
-    rounds: Annotated[
-        int | None, typer.Option(min=1, max=10**9, help="Default: 50,000, or every row.")
-    ] = None,
-    seed: Seed = 0,
-    as_json: Json = False,
-) -> None:
-    """Regret in a built-in world, or on a labelled table."""
-    from rich.text import Text
-
-    from manyarm.cli.output import emit, progress_bars, table
-    from manyarm.policies.specs import as_policy
-
-    candidates = [as_policy(spec) for spec in policies or ("epsilon-greedy", "linucb", "auto")]
-    place: ma.worlds.World
-    if label is not None:
-        labelled = ma.worlds.TableWorld(world, label, ignore=ignore, shuffle=not in_order)
-        place, rounds = labelled, rounds or labelled.rows
-    elif Path(world).is_file() and world not in ma.worlds.WORLDS:
-        raise InputError(f"{world} is a file: name the column that holds the right arm with --label.")
-    elif ignore:
-        raise InputError("--ignore names columns of a table, and needs --label.")
-    elif in_order:
-        raise InputError("--in-order keeps the order of a table's rows, and needs --label.")
-    else:
-        place, rounds = ma.worlds.as_world(world), rounds or _SIMULATED_ROUNDS
-    results, rows = [], table("policy", "mean reward", "regret", "per round", "share of uniform's")
-    with progress_bars():
-        for policy in candidates:
-            run = ma.simulate(policy, place, rounds, seed=seed)
-            figures = {name: getattr(run, name) for name in ("value", "reward", "regret", "uniform_regret")}
-            results.append({"policy": policy.spec, **figures})
-            share = f"{run.regret / run.uniform_regret:.1%}" if run.uniform_regret else ""
-            rows.add_row(
-                Text(policy.spec),
-                f"{run.value:.4g}",
-                f"{run.regret:,.1f}",
-                f"{run.regret / rounds:.3g}",
-                share,
-            )
-    document = {"world": world, "rounds": rounds, "seed": seed, "policies": results}
-    emit(as_json, document, [f"{rounds:,} simulated rounds of {world}, seed {seed}.", rows])
+app.command()(simulate)
 
 
 @app.command()
 @with_log_options
 def reproduce(
-    paper: Annotated[str, typer.Argument(metavar="PAPER", help="linucb, drift, situations or dual-bandit")],
+    paper: Annotated[
+        str, typer.Argument(metavar="PAPER", help="linucb, drift, situations, dual-bandit or gini")
+    ],
     reading: LogOptions,
     quick: Annotated[bool, typer.Option("--quick", help="Fewer events and settings.")] = False,
     log: Annotated[

@@ -1,5 +1,6 @@
 """A live run in a world whose truth is known."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -7,51 +8,78 @@ import numpy as np
 from manyarm.bandit import Bandit, bandit_with, copied_memory
 from manyarm.engine.feed import Feed
 from manyarm.engine.loops import play_rows
+from manyarm.engine.memory import Memory
 from manyarm.errors import whole
-from manyarm.numerics.arrays import Floats
-from manyarm.policies.specs import PolicyLike
+from manyarm.evaluation.balanced import Balanced, Ledger
+from manyarm.evaluation.reach import Reach, Yardstick
+from manyarm.numerics.arrays import Floats, Ints
+from manyarm.policies.specs import PolicyLike, as_policy, for_objectives
 from manyarm.progress import reporter
 from manyarm.worlds import World, as_world
 
 
 @dataclass(frozen=True)
 class Simulation:
-    """`regret` is the expected reward lost, over all rounds, to the best arm of each."""
+    """`regret` is the expected reward lost, over all rounds, to the best arm of each.
+
+    With several objectives, these figures are of the policy's first, and `balance` has them all.
+    """
 
     rounds: int
     value: float  # the mean expected reward of the arms chosen
     reward: float  # the mean reward received
     regret: float
     uniform_regret: float  # what choosing at random would lose
-    regrets: Floats = field(repr=False, compare=False)  # round by round
+    regrets: Floats = field(repr=False, compare=False)  # round by round; empty with several objectives
     bandit: Bandit = field(repr=False, compare=False)  # the copy that did the learning
+    balance: Balanced | None = None
 
 
 def simulate(bandit: Bandit | PolicyLike, world: World | str, rounds: int, *, seed: int = 0) -> Simulation:
     """Let a copy of the bandit choose and learn for so many rounds. `seed` draws the rounds."""
     rounds, seed = whole("rounds", rounds, 1), whole("seed", seed, 0)
-    memory = copied_memory(bandit, seed)
+    return simulate_in(Reach(as_world(world), rounds, seed), bandit)
+
+
+def simulate_in(reach: Reach, bandit: Bandit | PolicyLike, yardstick: Yardstick | None = None) -> Simulation:
+    """Runs that share a `Reach` share the work of finding its optimum. `yardstick` replaces the policy's."""
+    if not isinstance(bandit, Bandit) and (bandit := as_policy(bandit)).balance:
+        bandit = for_objectives(bandit, reach.objectives)
+    memory, rounds = copied_memory(bandit, reach.seed), reach.rounds
     report = reporter(f"Simulating {memory.policy.name}", rounds)
-    regrets, done = np.empty(rounds), 0
-    expected = received = uniform_regret = 0.0
-    for block in as_world(world).blocks(rounds, seed):
-        feed, start = Feed(memory, block.log), 0
+    ledger, regrets, done = None, np.empty(0), 0
+    expected = received = regret = uniform_regret = 0.0
+    for table, column, places, rewards in _played(memory, reach):
+        chosen, means = (np.arange(len(table)), places), table[:, :, column]
+        best = np.nanmax(means, axis=1)
+        if table.shape[2] > 1:
+            ledger = ledger or Ledger(reach)
+            ledger.add(table[chosen], np.nanmean(table, axis=1))
+            regret += float((best - means[chosen]).sum())
+        else:
+            regrets = regrets if done else np.empty(rounds)
+            regrets[done : done + len(table)] = best - means[chosen]
+        expected += float(means[chosen].sum())
+        received += float(rewards[chosen].sum())
+        uniform_regret += float((best - np.nanmean(means, axis=1)).sum())
+        report(done := done + len(table))
+    figures = expected / rounds, received / rounds, regret + float(regrets.sum()), uniform_regret
+    balance = None if ledger is None else ledger.judged(yardstick or reach.yardstick(memory.policy))
+    return Simulation(rounds, *figures, regrets, bandit_with(memory), balance)
+
+
+def _played(memory: Memory, reach: Reach) -> Iterator[tuple[Floats, int, Ints, Floats]]:
+    """By batch: the means, the policy's first objective, the places chosen, and that objective's draws."""
+    for block in reach.world.blocks(reach.rounds, reach.seed):
+        # A policy that names no objective pursues the first.
+        own = block if memory.policy.objectives else block.only(block.log.objectives[:1])
+        feed, start = Feed(memory, own.log), 0
         for chunk in feed.batches():
-            rows = slice(start, start + len(chunk))
-            rewards, means = feed.rewards(block.rewards[rows]), block.means[rows]
-            places = np.empty(len(chunk), np.int64)
+            rows = slice(start, start := start + len(chunk))
+            rewards, places = feed.rewards(own.rewards[rows]), np.empty(len(chunk), np.int64)
             feed.study(chunk, every_arm=True)
             feed.run_learning(play_rows, chunk, memory.decisions, rewards, places)
-            chosen, best = (np.arange(len(chunk)), places), np.nanmax(means, axis=1)
-            regrets[done : done + len(chunk)] = best - means[chosen]
-            expected += float(means[chosen].sum())
-            received += float(rewards[chosen][:, 0].sum())
-            uniform_regret += float((best - np.nanmean(means, axis=1)).sum())
-            start, done = start + len(chunk), done + len(chunk)
             memory.decisions += len(chunk)
-            report(done)
+            column = block.log.objectives.index((memory.policy.rewarded or block.log.objectives)[0])
+            yield np.atleast_3d(block.means[rows]), column, places, block.rewards[rows, :, column]
     feed.note_arms()
-    regret = float(regrets.sum())
-    return Simulation(
-        rounds, expected / rounds, received / rounds, regret, uniform_regret, regrets, bandit_with(memory)
-    )
