@@ -129,8 +129,8 @@ def test_feature_types_come_from_the_whole_column(with_column, values, expected)
     assert with_column("x", values).contexts["x"].to_list() == expected
 
 
-def test_decimal_commas_are_refused_and_categorical_is_the_way_out(with_column):
-    with pytest.raises(InputError, match=r"decimal point.*--categorical"):
+def test_commas_among_decimal_points_are_refused_and_categorical_is_a_way_out(with_column):
+    with pytest.raises(InputError, match=r"--decimal.*--categorical"):
         with_column("x", ["1,5", "2,25"])
     assert with_column("x", ["1,5", "2,25"], categorical="x").contexts["x"].to_list() == ["1,5", "2,25"]
 

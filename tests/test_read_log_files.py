@@ -42,6 +42,9 @@ SAME = {
     "quoted.csv": FRAME.write_csv(quote_style="always"),
     "spaces.csv": FRAME.write_csv(quote_style="always").replace(",", ", "),
     "semicolons.csv": CLEAN.replace(",", ";"),
+    "title.csv": "My log\n" + CLEAN,
+    "padded-title.csv": "My log,,,,\n" + CLEAN,
+    "commas.csv": CLEAN.replace(",", ";").replace(".", ","),
     "index.csv": FRAME.to_pandas().to_csv(),
     "log [1].CSV": CLEAN,
     "tabs.tsv.gz": gzip.compress(CLEAN.replace(",", "\t").encode(), mtime=0),
@@ -59,9 +62,6 @@ REFUSED = {
     "quote.csv": (CLEAN + 'a,1,0.5,3,"Paris\n' + "a,1,0.5,3,x\n", "line 4 has a stray or unclosed"),
     "cut-in-quotes.csv": (CLEAN + 'a,1,0.5,3,"', "line 4 has a stray or unclosed"),
     "twice.csv": (CLEAN.replace("city", "age"), "two columns named 'age'"),
-    "title.csv": ("My log\n" + CLEAN, "no title above"),
-    "padded-title.csv": ("My log,,,,\n" + CLEAN, "remove any title"),
-    "commas.csv": (CLEAN.replace(",", ";").replace(".", ","), "line 2.*decimal point"),
     "latin.csv": (CLEAN.encode("latin-1"), "line 2 is not UTF-8"),
     "wide.csv": (CLEAN.encode("utf-16"), "not UTF-8"),
     "cut.csv.gz": (gzip.compress(CLEAN.encode())[:-12], "cut short"),
@@ -75,7 +75,8 @@ REFUSED = {
     "text-or-object.jsonl": (JSONL.replace('"Köln"', '{"a":1}'), "line 2, column 'city' changes type"),
     "array.json": (FRAME.write_json(), "line 1 is not a JSON object"),
     "json.txt": (JSONL, r"ends in \.jsonl"),
-    "book.xlsx": (b"PK", "spreadsheet"),
+    "book.xlsx": (b"PK", "cut short"),
+    "book.xls": (b"", "spreadsheet"),
     "vw.txt": ("2:-1:0.25 |user device=phone\n", "Vowpal Wabbit"),
     "ds.json": ('{"_label_cost":-1}', "Vowpal Wabbit"),
 }
@@ -94,7 +95,7 @@ def test_a_refusal_names_the_file_and_the_cause(tmp_path, name):
 
 
 def test_paths_that_are_not_files(tmp_path):
-    for path, message in [(tmp_path, "is a folder"), (tmp_path / "*.csv", "There is no file")]:
+    for path, message in [(tmp_path, "has no files"), (tmp_path / "*.csv", "There is no file")]:
         with pytest.raises(InputError, match=message):
             read_log(path)
 

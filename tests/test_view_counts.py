@@ -108,7 +108,7 @@ def test_a_model_trained_on_the_counts_serves_a_live_user():
         (lambda: counted({"user": ["a", None, "a"]}), "views, row 1, column 'user' is missing"),
         (lambda: counted({"item": ["x", "y", ""]}), "row 2, column 'item'.*an item's id"),
         (lambda: counted(decisions={"time": [5, None]}), "decisions, row 1, column 'time' is missing"),
-        (lambda: counted({"time": "31/01/2024"}), "year first.*remove the row"),
+        (lambda: counted({"time": "yesterday"}, time="time"), "needs a time.*remove the row"),
         (lambda: counted({"time": "2024-01-31 10:00"}), "one clock"),
         (lambda: counted({"user": [7, 12, 7]}, {"user": ["007", "12"]}), "leading zeros"),
         (lambda: counted({"item": [7, 12, 7]}, items=["007", "12"]), "leading zeros"),

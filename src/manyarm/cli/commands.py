@@ -68,7 +68,7 @@ def compare(
     as_json: Json = False,
 ) -> None:
     """Which policy should I ship, and how sure is that?"""
-    check_destination(save, source, reading.items)
+    check_destination(save, source, reading.items, reading.rewards)
     from manyarm.cli.comparison import run_comparison
 
     run_comparison(reading.read(source), policies, seed, save, as_json)
@@ -87,7 +87,7 @@ def train(
     as_json: Json = False,
 ) -> None:
     """Fit a policy to a log, and save it."""
-    check_destination(output, source, reading.items)
+    check_destination(output, source, reading.items, reading.rewards)
     from manyarm.cli.deciding import unknown_notes
     from manyarm.cli.output import emit, progress_bars
     from manyarm.policies.specs import as_policy, with_options

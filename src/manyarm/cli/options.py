@@ -16,7 +16,8 @@ if TYPE_CHECKING:
     from manyarm.logs.log import Log
 
 LogPath = Annotated[
-    str, typer.Argument(metavar="LOG", help="A CSV, TSV, Parquet or JSON Lines file, or a glob.")
+    str,
+    typer.Argument(metavar="LOG", help="A CSV, TSV, Excel, Parquet or JSON Lines file, a folder or a glob."),
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON document and nothing else.")]
 Seed = Annotated[int, typer.Option(min=0, help="Seeds every random draw.")]
@@ -26,8 +27,19 @@ Policies = Annotated[
 ]
 
 
+_STYLE = "How the file was saved"
+
+
 def _log_option(metavar: str, description: str) -> Any:
     return typer.Option(metavar=metavar, help=description, rich_help_panel="Reading the log")
+
+
+def _join_option(metavar: str, description: str) -> Any:
+    return typer.Option(metavar=metavar, help=description, rich_help_panel="Rewards in a separate table")
+
+
+def _style_option(metavar: str, description: str) -> Any:
+    return typer.Option(metavar=metavar, help=description, rich_help_panel=_STYLE)
 
 
 @dataclass(frozen=True)
@@ -49,6 +61,23 @@ class LogOptions:
     )
     categorical: Annotated[list[str] | None, _log_option("A,B", "Columns whose numbers are codes.")] = None
     items: Annotated[str | None, _log_option("FILE", "A table of item features, a row per arm.")] = None
+    rewards: Annotated[str | None, _join_option("FILE", "A table of rewards, with decisions' ids.")] = None
+    join_on: Annotated[str | None, _join_option("COLUMN", "The id, or its name in each table.")] = None
+    wait: Annotated[str | None, _join_option("TIME", "How long a reward may take, as in 10m.")] = None
+    until: Annotated[str | None, _join_option("TIME", "When the rewards were exported.")] = None
+    default_reward: Annotated[float | None, _join_option("NUMBER", "What silence earns, if not 0.")] = None
+    repeats: Annotated[str | None, _join_option("RULE", "For repeated rewards: first, sum or max.")] = None
+    sheet: Annotated[str | None, _style_option("NAME", "The sheet of a workbook.")] = None
+    header_line: Annotated[int | None, _style_option("N", "The line that names the columns.")] = None
+    decimal: Annotated[str | None, _style_option("MARK", "The decimal mark: a point or a comma.")] = None
+    dates: Annotated[str | None, _style_option("FORM", "day-first, month-first, serial or seconds.")] = None
+    encoding: Annotated[str | None, _style_option("NAME", "Such as cp1252, if not UTF-8.")] = None
+    skip_bad_rows: Annotated[
+        bool,
+        typer.Option(
+            "--skip-bad-rows", help="Leave out broken rows, and count them.", rich_help_panel=_STYLE
+        ),
+    ] = False
 
     def read(self, source: str) -> "Log":
         from manyarm.logs.read import read_log
@@ -81,6 +110,10 @@ def check_destination(output: Path | None, *inputs: str | Path | None) -> None:
         target = check_output(output)
         for source in filter(None, inputs):
             if target == Path(source).resolve() or (
-                target.exists() and target.match(str(Path(source).resolve()))
+                target.exists()
+                and (
+                    target.match(str(Path(source).resolve()))
+                    or (target.is_relative_to(Path(source).resolve()) and target.suffix != ".model")
+                )
             ):
                 raise InputError(f"Cannot write {output}: this command reads that file. Give another name.")

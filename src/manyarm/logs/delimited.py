@@ -2,87 +2,92 @@
 
 import re
 from functools import cached_property
+from itertools import islice
 
 import numpy as np
 import polars as pl
 
-from manyarm.errors import InputError, shown
-from manyarm.logs.frames import first, named
-from manyarm.logs.table import Table
+from manyarm.errors import InputError
+from manyarm.logs.grid import HEAD_LINES, HEADER_HINT, grid_table, header_row, title_note
+from manyarm.logs.limits import MOST_COLUMNS, check_cells, check_columns
+from manyarm.logs.style import Style
+from manyarm.logs.table import Table, option
 from manyarm.numerics.arrays import Array, Ints
 
-_HEADER = re.compile(rb'(?:"[^"]*"|[^\n"])*')
-_SEPARATORS = "\t,;"
+_RECORD = re.compile(rb'(?m)^(?:[^\n"]++|"[^"]*+"|")*+\n')
+_QUOTED = re.compile(r'"[^"]*"')
+_SEPARATORS = "\t,;|"
 
 
-def read_delimited(source: str, data: bytes, *, keep_empty_rows: bool) -> Table:
+def read_delimited(source: str, data: bytes, style: Style, *, keep_empty_rows: bool) -> Table:
     """Blank lines are skipped. So, as a rule, are rows of empty cells, which spreadsheets add."""
-    start = next(re.finditer(rb"(?m)^.*\S", data)).start()
-    skipped = data.count(b"\n", 0, start)
     # Polars forgives an open quote or an extra field on a last line that has no end.
-    data = data[start:] if data.endswith(b"\n") else data[start:] + b"\n"
-    separator = _separator(source, data)
-    layout = _Layout(source, data, separator, skipped)
+    data = data if data.endswith(b"\n") else data + b"\n"
+    start, separator = _header(source, data, style.header_line)
+    layout = _Layout(source, data[start:], separator, data.count(b"\n", 0, start))
+    misfits: tuple[int, InputError] | None = None
     try:
-        cells = pl.read_csv(data, has_header=False, separator=separator, infer_schema=False)
-    except pl.exceptions.PolarsError:
-        layout.check_quotes()
-        layout.check_widths()
-        raise
-    # Polars fills out a short row with nulls, which would hide a file cut short or a shifted value.
-    if cells.to_series(-1).has_nulls():
-        layout.check_widths()
-
-    cell = pl.all()
+        cells = layout.cells()
+    except _Misfit as fault:
+        if not style.skip_bad_rows or 2 * layout.misfits.sum() > (~layout.blank).sum():
+            raise
+        misfits, layout = (int(layout.misfits.sum()), fault), layout.without_misfits()
+        cells = layout.cells()
     if b'"' in data and b' "' in data:
-        cell = cell.str.replace(r'^ +"(.*)"\s*$', "$1")
-    stripped = cells.lazy().select(cell.str.strip_chars())
-    cells = stripped.select(pl.when(pl.all() != "").then(pl.all())).collect()
-    header = [name or "" for name in cells.row(0)]
-    _check_header(source, header)
-    kept = cells.select(pl.any_horizontal(pl.all().is_not_null())).to_series()
-    if keep_empty_rows and not kept.all():
-        kept = pl.Series(~layout.blank)
-    cells = (cells if kept.all() else cells.filter(kept))[1:]
-
-    def place(row: int) -> str:
-        return layout.place(kept.arg_true()[row + 1])
-
-    pairs = []
-    for number, (name, column) in enumerate(zip(header, cells, strict=True)):
-        row = first(column.is_not_null())
-        if name or (number == 0 and row is not None):
-            pairs.append((name, column))
-        elif row is not None:
-            raise InputError(
-                f"{place(row)} has {shown(column[row])} in column {number + 1}, which has no name. "
-                "The first line must name every column: remove any title above the names."
-            )
-    table = Table.of(source, named(f"{source}, in its first line,", pairs), cells.height, place)
-    table.untyped = set(table.columns)
+        cells = cells.select(pl.all().str.replace(r'^ +"(.*)"\s*$', "$1"))
+    table = grid_table(source, cells, layout.place, pl.Series(layout.blank) if keep_empty_rows else None)
+    table.semicolons = separator == ";"
+    if style.header_line is None and data[:start].strip(f"{separator} \t\n".encode()):
+        table.notes.append(title_note(f"line {layout.skipped + 1}"))
+    if misfits:
+        table.skip(*misfits)
     return table
 
 
-def _check_header(source: str, header: list[str]) -> None:
-    """A file without a header would silently lose its first row to the column names."""
-    numbers = pl.Series(header).cast(pl.Float64, strict=False).drop_nulls()
-    counting = (numbers.diff() == 1).all()  # pandas names columns 0, 1, 2
-    if len(numbers) > 1 and 3 * len(numbers) >= len(header) and not counting:
-        raise InputError(f"{source} starts with a row of numbers: add a first line that names the columns.")
+def _header(source: str, data: bytes, line: int | None) -> tuple[int, str]:
+    """Where the header starts, and the separator that gives it the width of most rows below it."""
+    if line is None:
+        start = next(re.finditer(rb"(?m)^.*\S", data)).start()
+    elif found := next(islice(re.finditer(rb".*\n", data), min(line - 1, len(data)), None), None):
+        start = found.start()
+    if line is not None and not (found and found[0].strip(b",; \t\n")):
+        raise InputError(f"{source} has no names on line {line}: check {option('header_line')}.")
+    records = list(islice(_RECORD.finditer(data, start), HEAD_LINES))
+    # Quotes hide separators, and are of no more use here.
+    lines = [
+        _QUOTED.sub(lambda quoted: re.sub(f'["{_SEPARATORS}]', "", quoted[0]), record[0].decode())
+        for record in records
+    ]
+    _check_kind(source, lines[0])
+
+    def judged(separator: str) -> tuple[bool, int, int]:
+        rows = [[cell.strip() for cell in it.split(separator, MOST_COLUMNS)] for it in lines]
+        # A lone column of pools has bars on every line but the first.
+        header = header_row(rows) if line is None and separator != "|" else 0
+        width = len(rows[header])
+        fitting = [len(row) == width for row in rows[header + 1 :] if any(row)]
+        return width > 1 and 2 * sum(fitting) >= len(fitting), -header, width
+
+    scores = {separator: judged(separator) for separator in ",\t;|"}
+    separator = max(scores, key=scores.__getitem__)
+    _, header, width = scores[separator]
+    check_columns(source, width)
+    return records[-header].start(), separator
 
 
-def _separator(source: str, data: bytes) -> str:
-    header = next(_HEADER.finditer(data)).group()
-    if b"\0" in header:
+def _check_kind(source: str, line: str) -> None:
+    if "\0" in line:
         raise InputError(f"{source} is not UTF-8 text: save it as UTF-8 CSV, JSON Lines or Parquet.")
-    if header.startswith(b"{"):
+    if line.startswith("{"):
         raise InputError(f"{source} looks like JSON Lines: give it a name that ends in .jsonl.")
-    bare = re.sub(rb'"[^"]*"', b"", header).decode()
-    if re.search(r"(^|\s)\|", bare) and not set(bare) & set(_SEPARATORS):
+    if re.search(r"(^|\s)\|", line) and not set(line) & set("\t,;"):
         raise InputError(
             f"{source} looks like a Vowpal Wabbit or Yahoo log, which is not read: convert it to CSV."
         )
-    return "\t" if "\t" in bare else max(",;|", key=bare.count)
+
+
+class _Misfit(InputError):
+    """A row with too many or too few fields."""
 
 
 class _Layout:
@@ -112,16 +117,42 @@ class _Layout:
             (self.widths == 1) & (np.maximum.reduceat(self.bytes, self.bounds[:-1]) <= ord(" "))
         )
 
+    @cached_property
+    def misfits(self) -> Array:
+        return np.asarray((self.widths != self.widths[0]) & ~self.blank)
+
     def place(self, record: int) -> str:
         return self._line(self.bounds[record])
 
-    def check_widths(self) -> None:
-        for record in np.flatnonzero((self.widths != self.widths[0]) & ~self.blank)[:1]:
+    def cells(self) -> pl.DataFrame:
+        # Polars fills out short rows, so a few bytes could stand for any number of cells.
+        if self.data.count(b"\n") * self.data.count(self.separator.encode(), 0, self.data.find(b"\n")) > len(
+            self.data
+        ):
+            self.check_widths()
+            check_cells(self.source, len(self.widths), int(self.widths[0]), len(self.data))
+        try:
+            cells = pl.read_csv(self.data, has_header=False, separator=self.separator, infer_schema=False)
+        except pl.exceptions.PolarsError:
             self.check_quotes()
-            raise InputError(
-                f"{self.place(int(record))} has {self.widths[record]} fields, but the first line has "
-                f"{self.widths[0]}. The first line must name the columns, with no title above it, and each "
-                f"row must have them all. Put a value that holds {self.separator!r} in double quotes."
+            self.check_widths()
+            raise
+        # The nulls that fill out a short row would hide a file cut short or a shifted value.
+        if cells.to_series(-1).has_nulls():
+            self.check_widths()
+        return cells
+
+    def without_misfits(self) -> "_Layout":
+        """They become blank lines, so that the other rows keep their numbers."""
+        kept = ~np.repeat(self.misfits, np.diff(self.bounds)) | (self.bytes == ord("\n"))
+        return _Layout(self.source, self.bytes[kept].tobytes(), self.separator, self.skipped)
+
+    def check_widths(self) -> None:
+        for record in np.flatnonzero(self.misfits)[:1]:
+            self.check_quotes()
+            raise _Misfit(
+                f"{self.place(int(record))} has {self.widths[record]} fields, but the header has "
+                f"{self.widths[0]}. Put a value that holds {self.separator!r} in double quotes. {HEADER_HINT}"
             )
 
     def check_quotes(self) -> None:

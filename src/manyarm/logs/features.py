@@ -7,6 +7,7 @@ import polars as pl
 from manyarm.arms import ArmId, ids_from_text
 from manyarm.errors import InputError, shown, unknown_name
 from manyarm.logs.frames import Columns, as_text, checked_frame, finite, first, leaves, named
+from manyarm.logs.numerals import parsed_numbers
 from manyarm.logs.roles import usual_columns
 from manyarm.logs.table import CONTEXT, Table, option, plain
 from manyarm.logs.times import date_like
@@ -20,7 +21,7 @@ def typed(table: Table, names: Iterable[str], text: list[str]) -> Columns:
     for name in names:
         if name in text:
             pairs += [
-                (leaf, as_text(column)) for leaf, column in leaves(name, table.columns[name], lists=True)
+                (leaf, as_text(column)) for leaf, column in leaves(name, table.columns[name], table.where)
             ]
         else:
             pairs.append((name, inferred(table, name)))
@@ -87,12 +88,10 @@ def affinity_values(table: Table, name: str) -> Floats:
         raise table.refusal(0, name, "an affinity is one number.")
     if not column.dtype.is_numeric():
         text = as_text(column)
-        column = text.cast(pl.Float64, strict=False)
-        if (
-            column.has_nulls()
-            and (row := first(column.is_null() & without_marks(text).is_not_null())) is not None
-        ):
-            raise table.refusal(row, name, "an affinity is a number. Correct it, or leave it empty for 0.")
+        column = parsed_numbers(table, name, text)
+        if column.has_nulls():
+            remedy = "an affinity is a number. Correct it, or leave it empty for 0."
+            table.refuse(column.is_null() & without_marks(text).is_not_null(), name, remedy)
     return finite(name, column, table.where, "Leave it empty for 0.").fill_null(0).to_numpy()
 
 

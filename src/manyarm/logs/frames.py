@@ -12,11 +12,22 @@ import polars as pl
 
 from manyarm.contexts import flattened
 from manyarm.errors import LARGEST_VALUE, InputError, bad_number, shown
+from manyarm.logs.limits import DEEPEST, check_cells, too_deep
 
 # Columns are passed by name in a dict, because Polars expressions read a name such as `^a$` as a pattern.
 Columns: TypeAlias = dict[str, pl.Series]
 # Names a cell for a message, given its row and column.
 Where: TypeAlias = Callable[[int, str], str]
+
+_SHORT_LIST = 16  # too short to pass a limit, so its place in the file need not be found
+
+
+class BadRows(InputError):
+    """A fault that leaving out some rows would cure. The message names the first of them."""
+
+    def __init__(self, message: str, rows: Any = ()) -> None:
+        super().__init__(message)
+        self.rows = np.asarray(rows, np.int64)
 
 
 def context_frame(contexts: Any) -> pl.DataFrame:
@@ -29,7 +40,7 @@ def context_frame(contexts: Any) -> pl.DataFrame:
 
 
 def checked_frame(columns: Columns, height: int, where: Where) -> pl.DataFrame:
-    flat = named("The context", (pair for item in columns.items() for pair in leaves(*item, lists=True)))
+    flat = named("The context", (pair for item in columns.items() for pair in leaves(*item, where)))
     checked = {name: _feature(name, column, where) for name, column in flat.items()}
     return pl.DataFrame(checked) if checked else pl.DataFrame(height=height)
 
@@ -54,28 +65,47 @@ def frame_columns(field: str, frame: Any) -> tuple[Columns, int]:
     return frame_columns(field, converted)
 
 
-def named(field: str, pairs: Iterable[tuple[str, pl.Series]]) -> Columns:
+def named(field: str, pairs: Iterable[tuple[str, pl.Series]], hint: str = "") -> Columns:
     listed = list(pairs)
     columns = dict(listed)
     if len(columns) < len(listed):
         repeated = Counter(name for name, _ in listed).most_common(1)[0][0]
-        raise InputError(f"{field} has two columns named {shown(repeated)}: rename one.")
+        raise InputError(f"{field} has two columns named {shown(repeated)}: rename one.{hint}")
     return columns
 
 
-def leaves(name: str, column: pl.Series, *, lists: bool) -> Iterator[tuple[str, pl.Series]]:
-    """The columns inside structs, and if asked lists, under the names that `flattened` gives them."""
+def leaves(name: str, column: pl.Series, where: Where | None) -> Iterator[tuple[str, pl.Series]]:
+    """The columns inside structs, and with `where` inside lists, named as `flattened` names them."""
     column = column.alias("values")
     if isinstance(column.dtype, pl.Array):
         column = column.arr.to_list()
     if isinstance(column.dtype, pl.Struct):
         for inner in column.struct.unnest() if column.dtype.fields else ():
-            yield from leaves(f"{name}.{inner.name}", inner, lists=lists)
-    elif lists and isinstance(column.dtype, pl.List):
-        for place in range(column.list.len().to_frame().max().item() or 0):
-            yield from leaves(f"{name}.{place}", column.list.get(place, null_on_oob=True), lists=lists)
+            yield from leaves(f"{name}.{inner.name}", inner, where)
+    elif where and isinstance(column.dtype, pl.List):
+        lengths = column.list.len().fill_null(0)
+        longest = lengths.to_frame().max().item() or 0
+        if longest > _SHORT_LIST:
+            check_cells(
+                where(lengths.arg_max() or 0, name), len(column), longest, int(column.estimated_size())
+            )
+        for place in range(longest):
+            yield from leaves(f"{name}.{place}", column.list.get(place, null_on_oob=True), where)
     else:
         yield name, column
+
+
+def leaf_count(source: str, types: Iterable[Any], depth: int = 0) -> int:
+    """The number of columns inside these types, with one for a list."""
+    if depth > DEEPEST:
+        raise too_deep(source)
+    count = 0
+    for kind in types:
+        if isinstance(kind, pl.Struct):
+            count += leaf_count(source, [inner.dtype for inner in kind.fields], depth + 1)
+        else:
+            count += leaf_count(source, [kind.inner], depth + 1) if kind.is_nested() else 1
+    return count
 
 
 def first(faults: pl.Series) -> int | None:
@@ -87,8 +117,8 @@ def finite(name: str, column: pl.Series, where: Where, remedy: str) -> pl.Series
     """A numeric column as Float64, with NaN, infinities and huge values refused."""
     column = column.cast(pl.Float64)
     # Polars orders NaN above every number.
-    if (row := first(column.abs() > LARGEST_VALUE)) is not None:
-        raise InputError(f"{bad_number(where(row, name), column[row])} {remedy}")
+    if (row := first(faults := ~column.is_between(-LARGEST_VALUE, LARGEST_VALUE))) is not None:
+        raise BadRows(f"{bad_number(where(row, name), column[row])} {remedy}", faults.arg_true())
     return column
 
 

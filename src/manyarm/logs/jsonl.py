@@ -7,21 +7,86 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import Any
 
+import msgspec
+import numpy as np
 import polars as pl
 
 from manyarm.errors import InputError, shown
-from manyarm.logs.frames import frame_columns
+from manyarm.logs.frames import frame_columns, leaf_count
+from manyarm.logs.limits import DEEPEST, check_cells, too_deep
+from manyarm.logs.style import Style
 from manyarm.logs.table import Table
 
+_SAMPLE_BYTES = 2 << 20
 _KINDS = {bool: "true or false", int: "a number", float: "a number", list: "a list", dict: "an object"}
 
 
-def read_jsonl(source: str, data: bytes) -> Table:
+def read_jsonl(source: str, data: bytes, style: Style) -> Table:
+    _check_shape(source, data)
+    try:
+        return _table(source, data)
+    except _NotAnObject as fault:
+        if not style.skip_bad_rows:
+            raise
+        lines = data.split(b"\n")
+        kept = [line if _is_object(line) else b"" for line in lines]
+        bad = sum(bool(line.strip()) and not same for line, same in zip(lines, kept, strict=True))
+        if bad > sum(map(bool, kept)):
+            raise
+        table = _table(source, b"\n".join(kept))
+        table.skip(bad, fault)
+        return table
+
+
+def _check_shape(source: str, data: bytes) -> None:
+    """Before Polars sees the lines: its time grows as the square of the keys, and depth ends its stack."""
+    lines = pl.read_lines(data).to_series()
+    keys = (
+        lines.gather_every(len(data) // _SAMPLE_BYTES + 1)
+        .str.extract_all(r'"(?:[^"\\]|\\.)*"\s*:?')
+        .explode()
+    )
+    check_cells(source, len(lines), keys.filter(keys.str.ends_with(":")).n_unique(), len(data))
+    _check_depth(source, lines)
+
+
+def _check_depth(source: str, lines: pl.Series) -> None:
+    doubtful = (
+        lines.str.count_matches("{", literal=True) + lines.str.count_matches("[", literal=True)
+    ) > DEEPEST
+    if doubtful.any():
+        brackets = lines.filter(doubtful).str.replace_all(r'(?:"(?:[^"\\]|\\.)*"|[^"\[\]{}])+|"', "")
+        steps = brackets.str.replace_many(["[", "]"], ["{", "}"]).str.join().item().encode()
+        # { and } are 123 and 125.
+        depths = np.cumsum(124 - np.frombuffer(steps, np.int8), dtype=np.int32)
+        sizes = brackets.str.len_bytes().to_numpy().astype(np.int64)
+        starts = np.cumsum(sizes) - sizes
+        depths -= np.repeat(np.r_[0, depths][starts].astype(np.int32), sizes)
+        for place in np.flatnonzero(depths > DEEPEST)[:1]:
+            line = doubtful.arg_true()[int(np.searchsorted(starts, place, "right")) - 1] + 1
+            raise too_deep(f"{source}, line {line}")
+
+
+class _NotAnObject(InputError):
+    """A line that is not one whole JSON object."""
+
+
+def _is_object(line: bytes) -> bool:
+    try:
+        msgspec.json.decode(line, type=dict)
+    except msgspec.DecodeError:
+        return False
+    return True
+
+
+def _table(source: str, data: bytes) -> Table:
     def place(row: int) -> str:
         return f"{source}, line {next(islice(_lines(data), row, None))[0]}"
 
     try:
-        frame = pl.read_ndjson(data, infer_schema_length=None)
+        schema = pl.scan_ndjson(data, infer_schema_length=None).collect_schema()
+        check_cells(source, data.count(b"\n"), leaf_count(source, schema.dtypes()), len(data))
+        frame = pl.read_ndjson(data, schema=schema)
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException):
         _check_lines(source, data)
         raise
@@ -62,12 +127,14 @@ def _check_lines(source: str, data: bytes) -> None:
             record = json.loads(line)
         except (ValueError, RecursionError) as error:
             cause = getattr(error, "msg", "it is too large")
-            raise InputError(f"{place} is not JSON ({cause}): write one whole object on each line.") from None
+            raise _NotAnObject(
+                f"{place} is not JSON ({cause}): write one whole object on each line."
+            ) from None
         if not isinstance(record, dict):
-            raise InputError(f"{place} is not a JSON object: write one whole object on each line.")
+            raise _NotAnObject(f"{place} is not a JSON object: write one whole object on each line.")
         for name, value in _values(record, ""):
             if isinstance(value, float) and not abs(value) < float("inf"):
-                raise InputError(
+                raise _NotAnObject(
                     f"{place}, column {shown(name)} is {value}: write a number, or null if missing."
                 )
             kinds = seen.setdefault(name, {})

@@ -20,8 +20,8 @@ MEANINGS = {
     CONDITIONAL: "the chance of the arm, given the slots above it",
     MARGINAL: "the chance of the arm in that slot, whatever the others hold",
 }
-# The error for a row, the role of the column at fault, and a remedy.
-Refusal: TypeAlias = Callable[[int, str, str], InputError]
+# The error for some rows, the role of the column at fault, and a remedy.
+Refusal: TypeAlias = Callable[[Ints, str, str], InputError]
 
 _OPTION = "--propensity-kind (propensity_kind= in Python)"
 _NOT_PAGES = "If the ids are not those of pages, leave them out, or name another column as the page."
@@ -126,4 +126,4 @@ def _repeats(pages: Ints, values: Ints) -> Array:
 
 def _refuse(faults: Array, refusal: Refusal, role: str, remedy: str) -> None:
     if faults.any():
-        raise refusal(int(faults.argmax()), role, remedy)
+        raise refusal(np.flatnonzero(faults), role, remedy)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
 
@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     import polars as pl
 
     from manyarm.decision import Decision
+    from manyarm.files import PathLike
 
 
 @dataclass(frozen=True)
@@ -149,6 +150,7 @@ class Log:
     notes: tuple[str, ...] = ()  # what the reader assumed, for the output to repeat
     column_names: Mapping[str, str] = field(default_factory=dict)  # its source's, for the arm and the pool
     conditional: bool = False  # whether each propensity is given the slots above it on its page
+    counts: Mapping[str, int] = field(default_factory=dict)  # of rows skipped, rewards late, and so on
 
     @classmethod
     def from_arrays(
@@ -228,8 +230,8 @@ class Log:
 
         return decision_log(decisions, rewards)
 
-    def _refusal(self, row: int, role: str, remedy: str) -> InputError:
-        name = "propensities" if role == "propensity" else f"{role}s"
+    def _refusal(self, rows: Ints, role: str, remedy: str) -> InputError:
+        row, name = rows[0], "propensities" if role == "propensity" else f"{role}s"
         value = self._column(name)[row].item()
         if role in ("arm", "pool"):
             value = self.arm_ids[value] if role == "arm" else [self.arm_ids[arm] for arm in self.pools[value]]
@@ -245,6 +247,12 @@ class Log:
                 f"items has none of the log's arms, such as {shown(self.arm_ids[0])}: check the ids."
             )
         return replace(self, items=tuple(by_text.get(str(arm)) for arm in self.arm_ids))
+
+    def write(self, path: PathLike, *, items: PathLike | Literal[False] | None = None) -> None:
+        """Save as Parquet or CSV, by the name. Item features go to the file `items`, unless it is False."""
+        from manyarm.logs.write import write_log
+
+        write_log(self, path, items)
 
     def __len__(self) -> int:
         return sum(map(len, self.chunks))

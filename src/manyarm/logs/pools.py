@@ -1,12 +1,13 @@
 """A column of pools: lists, or text like `a|b|c`."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
 
 from manyarm.errors import InputError
-from manyarm.logs.frames import as_text, first
+from manyarm.logs.frames import as_text
 from manyarm.logs.log import Pools
 from manyarm.logs.table import Table, option
 from manyarm.logs.values import as_ids
@@ -34,6 +35,13 @@ def indices(text: pl.Series, distinct: list[str] | pl.Series) -> Ints:
     return text.cast(pl.Enum(distinct)).to_physical().to_numpy().astype(np.int64)
 
 
+def _printed_lists(text: pl.Series) -> pl.Series:
+    if text.str.starts_with('["').all():
+        with suppress(pl.exceptions.PolarsError):
+            return text.str.json_decode(pl.List(pl.String)).list.eval(pl.element().fill_null(""))
+    return text.str.extract_all(_LISTED).list.eval(pl.element().str.strip_chars("\"'"))
+
+
 def read_pools(table: Table, name: str) -> PoolColumn:
     column = table.columns[name]
     if isinstance(column.dtype, pl.List) and column.dtype.inner.is_nested():
@@ -48,7 +56,7 @@ def read_pools(table: Table, name: str) -> PoolColumn:
     if column.dtype == pl.List:
         lists = distinct.str.split("\0")
     elif distinct.str.contains(r"(?s)^(\[.*\])?$").all():
-        lists = distinct.str.extract_all(_LISTED).list.eval(pl.element().str.strip_chars("\"'"))
+        lists = _printed_lists(distinct)
     else:
         lists = distinct.str.split("|").list.eval(pl.element().str.strip_chars())
 
@@ -57,8 +65,10 @@ def read_pools(table: Table, name: str) -> PoolColumn:
         ((sizes == 0) | lists.list.contains(""), "a pool needs at least one arm, and each arm an id"),
         (lists.list.n_unique() < sizes, "a pool must list each arm once"),
     ):
-        if (pool := first(faults)) is not None:
-            raise table.refusal(int(np.argmax(rows == pool)), name, f"{problem}. {_REMEDY}")
+        if faults.any():
+            table.refuse(faults.gather(rows), name, f"{problem}. {_REMEDY}")
     members = lists.explode()
     starts = np.concatenate([[0], np.cumsum(sizes.to_numpy(), dtype=np.int64)])
-    return PoolColumn(as_ids(members, members.unique()), starts, rows)
+    if not distinct.str.starts_with('["').all():
+        members = as_ids(members, members.unique())
+    return PoolColumn(members, starts, rows)

@@ -8,6 +8,7 @@ from typing import TypeAlias
 import polars as pl
 
 from manyarm.errors import InputError, shown
+from manyarm.logs.grid import HEADER_HINT
 from manyarm.logs.table import Table, option, plain
 from manyarm.logs.times import holds_times
 
@@ -15,13 +16,17 @@ Names: TypeAlias = str | Iterable[str] | None
 
 AFFINITY = "affinity"
 UNIFORM = "uniform"
+# Names that `Log.write` gives, so that its files need no options.
+OBJECTIVE, USER_NUMBER, MARGINAL_PROPENSITY = "reward.", "user_number", "marginal_propensity"
 USUAL_NAMES = {
     "arm": "arm arm_id action action_id chosen_arm chosen_action item item_id article_id variant treatment",
     "reward": "reward click clicked is_click",
-    "propensity": "propensity propensity_score pscore probability prob action_prob action_probability",
+    "propensity": "propensity propensity_score pscore probability prob action_prob action_probability "
+    + MARGINAL_PROPENSITY,
     "time": "time timestamp datetime event_time time_ms ts",
     "position": "position slot",
     "pool": "pool candidates available_arms",
+    "user": USER_NUMBER,
 }
 
 # Looked for only beside a position. The first that exists is taken.
@@ -85,13 +90,24 @@ def usual_columns(table: Table, role: str, taken: Iterable[str] = ()) -> list[st
             [name for name in names if holds_times(table.columns[name])] for names in (found, dates)
         )
         return found or dates
+    if role == "reward":
+        return found or [name for name in free if name.lower().startswith(OBJECTIVE)]
     if role == "position":
         return [name for name in found if _starts_with_numbers(table.columns[name])]
     return found
 
 
-def find_roles(table: Table, given: Mapping[str, Names], ignored: list[str], features: list[str]) -> Roles:
-    """A column that any option names is not looked at for another role."""
+def find_roles(
+    table: Table,
+    given: Mapping[str, Names],
+    ignored: list[str],
+    features: list[str],
+    joined_by: str | None = None,
+) -> Roles:
+    """A column that any option names is not looked at for another role.
+
+    With `joined_by`, the name of its ids, the table is one of decisions, whose rewards are elsewhere.
+    """
     propensity = given["propensity"]
     roles = Roles(uniform=isinstance(propensity, str) and propensity == UNIFORM)
     if propensity == "estimate" and not table.matches("estimate"):
@@ -110,6 +126,8 @@ def find_roles(table: Table, given: Mapping[str, Names], ignored: list[str], fea
                 raise InputError(f"{table.source}: column {shown(name)} is named in both {both}. Keep one.")
             taken[name] = role
 
+    if joined_by is not None:
+        roles.columns |= {"id": [joined_by], "reward": []}
     for role in USUAL_NAMES:
         if role in roles.columns:
             continue
@@ -118,6 +136,8 @@ def find_roles(table: Table, given: Mapping[str, Names], ignored: list[str], fea
         if role == "propensity" and roles.uniform:
             left_out = f", and left out {names}" if found else ""
             table.notes.append(f"Took the arms as drawn uniformly{left_out}.")
+        elif role == "reward" and found and found[0].lower().startswith(OBJECTIVE):
+            continue
         elif len(found) > 1:
             raise InputError(
                 f"{table.source}: {names} could each be the {role}. Pick one with {option(role)}."
@@ -142,6 +162,7 @@ def _find_pages(table: Table, roles: Roles, taken: Iterable[str]) -> None:
     if "page" not in roles.columns:
         slots = table.columns[roles.columns["position"][0]].n_unique()
         found = [free[name] for name in map(plain, _PAGE_NAMES.split()) if name in free]
+        found = roles.columns.get("id") or found
         # Ids that never repeat, though slots differ, are those of rows.
         for name in [it for it in found if slots == 1 or table.columns[it].n_unique() < table.height][:1]:
             roles.columns["page"] = [name]
@@ -162,10 +183,12 @@ def _no_propensities(table: Table, cause: str) -> InputError:
 
 def _column_list(table: Table) -> str:
     names = list(table.columns)
-    return f"Columns: {', '.join(map(shown, names[:30])) or 'none'}{', ...' if len(names) > 30 else '.'}"
+    found = f"Columns: {', '.join(map(shown, names[:30])) or 'none'}{', ...' if len(names) > 30 else '.'}"
+    unknown = table.untyped and not any(plain(name) in usual for name in names for usual in _USUAL.values())
+    return f"{found} {HEADER_HINT}" if unknown else found
 
 
 def _starts_with_numbers(column: pl.Series) -> bool:
-    if column.dtype != pl.String:
+    if column.dtype not in (pl.String, pl.Categorical):
         return column.dtype.is_numeric()
-    return bool(column.drop_nulls().head(100).cast(pl.Float64, strict=False).count())
+    return bool(column.drop_nulls().head(100).cast(pl.String).cast(pl.Float64, strict=False).count())

@@ -1,34 +1,44 @@
-"""From a path, a glob or a frame to a `Table`. A file's name says which format it is."""
+"""From a path, a folder, a glob or a frame to a `Table`. A file's name says which format it is."""
 
 import glob
 import gzip
 import os
 import re
 import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
 
 import polars as pl
 
 from manyarm.errors import InputError
+from manyarm.logs import parquet
 from manyarm.logs.delimited import read_delimited
 from manyarm.logs.frames import frame_columns
 from manyarm.logs.jsonl import read_jsonl
 from manyarm.logs.limits import text_blocks
+from manyarm.logs.style import Style
 from manyarm.logs.table import Table
 
-_PARQUET = {".parquet", ".pq"}
+_EXCEL = {".xlsx", ".xlsm"}
 _JSON_LINES = {".jsonl", ".ndjson", ".json"}
 _UNREAD = {
-    **dict.fromkeys([".xlsx", ".xlsm", ".xls", ".ods"], "a spreadsheet"),
+    **dict.fromkeys([".xls", ".xlsb", ".ods", ".numbers"], "a kind of spreadsheet"),
     **dict.fromkeys([".vw", ".dsjson", ".ldf"], "a Vowpal Wabbit log"),
     **dict.fromkeys([".zip", ".tar", ".tgz", ".bz2", ".xz", ".zst"], "an archive"),
 }
-_FORMATS = "CSV, TSV or JSON Lines (plain or .gz), or Parquet"
+_FORMATS = "CSV, TSV or JSON Lines (plain or .gz), Parquet or .xlsx"
+# What else lies in a folder of logs: hidden files, Spark's markers, Excel's locks, and notes.
+_NOT_DATA = re.compile(
+    r"(?i)[._~].*|readme.*|licen[cs]e.*|thumbs\.db|desktop\.ini|.*\.(md|html|pdf|png|model)"
+)
 
 
 def load(
     source: Any,
+    style: Style | None = None,
     *,
     keep_empty_rows: bool = False,
     index: bool = False,
@@ -36,9 +46,10 @@ def load(
     frame_name: str = "The frame",
 ) -> Table:
     """With `index`, a pandas frame's named index is a column."""
+    style = style or Style()
     if isinstance(source, str | os.PathLike):
         name = os.fspath(source)
-        table = Table.joined(name, [_read(path, keep_empty_rows) for path in _paths(name)])
+        table = Table.joined(name, [read_file(name, path, style, keep_empty_rows) for path in _paths(name)])
     else:
         index_name = getattr(getattr(source, "index", None), "name", None)
         if index and index_name is not None and index_name not in source:
@@ -47,19 +58,25 @@ def load(
         table = Table.of(frame_name, columns, height, lambda row: f"{frame_name}, row {row}")
     if not (table.height or may_be_empty):
         raise InputError(f"{table.source} has no rows of data.")
+    table.style = style
     return table
 
 
 def _paths(pattern: str) -> list[Path]:
     pattern = os.path.expanduser(pattern)  # noqa: PTH111 (Path raises for a file named ~draft.csv)
     if os.path.isdir(pattern):  # noqa: PTH112 (Path raises for a name that is too long)
-        raise InputError(f"{pattern} is a folder: name its files, as in '{Path(pattern, '*.csv')}'.")
+        inside = [path.relative_to(pattern) for path in Path(pattern).rglob("*") if path.is_file()]
+        found = [str(path) for path in inside if not any(map(_NOT_DATA.fullmatch, path.parts))]
+        if not found:
+            raise InputError(f"The folder {pattern} has no files of data: check the path.")
+        return [Path(pattern, name) for name in sorted(found, key=_natural)]
     if os.path.lexists(pattern):
         return [Path(pattern)]
     # Brackets are more often part of a name, as in `logs [old]/*.csv`, than a set of characters.
     for spelling in (pattern.replace("[", "[[]"), pattern):
         found = [name for name in glob.glob(spelling, recursive=True) if Path(name).is_file()]  # noqa: PTH207
-        if found:
+        # Excel keeps a lock file beside a workbook that is open.
+        if found := [name for name in found if not Path(name).name.startswith("~$")]:
             return list(map(Path, sorted(found, key=_natural)))
     raise InputError(f"There is no file {pattern}: check the path.")
 
@@ -70,23 +87,50 @@ def _natural(name: str) -> tuple[list[int | str], str]:
     return [int(part) if index % 2 else part for index, part in enumerate(parts)], name
 
 
-def _read(path: Path, keep_empty_rows: bool) -> Table:
+def read_file(
+    pattern: str, path: Path, style: Style, keep_empty_rows: bool = False, rows: range | None = None
+) -> Table:
+    """One of the files that `pattern` stands for. `rows` picks a part of a Parquet file."""
+    with reading(path):
+        table = _table(path, style, keep_empty_rows, rows)
+    table.style = style
+    # Spark and its kin move a column into the names of folders, as in logs/country=DE/part-0.parquet.
+    for folder in path.parts[:-1]:
+        name, equals, value = map(unquote, folder.partition("="))
+        if name and equals and folder not in Path(pattern).parts and not table.matches(name):
+            text = None if value == "__HIVE_DEFAULT_PARTITION__" else value
+            table.columns[name] = pl.repeat(text, table.height, dtype=pl.String, eager=True).alias("values")
+            table.untyped.add(name)
+    return table
+
+
+def _table(path: Path, style: Style, keep_empty_rows: bool, rows: range | None) -> Table:
     source = str(path)
-    zipped = path.suffix.lower() == ".gz"
-    suffix = Path(path.stem if zipped else path).suffix.lower()
+    suffix = Path(path.stem if path.suffix.lower() == ".gz" else path).suffix.lower()
     if suffix in _UNREAD:
         raise InputError(f"{source} is {_UNREAD[suffix]}, which is not read: give {_FORMATS}.")
+    if suffix in parquet.SUFFIXES:
+        return parquet.read_parquet(path, rows)
+    if suffix in _EXCEL:
+        # openpyxl is slow to import.
+        from manyarm.logs.excel import read_excel
+
+        return read_excel(path, style)
+    data = b"".join(text_blocks(path, style.codec))
+    if not data or data.isspace():
+        raise InputError(f"{source} is empty.")
+    if suffix in _JSON_LINES:
+        return read_jsonl(source, data, style)
+    return read_delimited(source, data, style, keep_empty_rows=keep_empty_rows)
+
+
+@contextmanager
+def reading(source: Path) -> Iterator[None]:
+    """Turns the errors of a damaged or unreadable file into `InputError`."""
     try:
-        if suffix in _PARQUET:
-            with path.open("rb") as stream:
-                columns, height = frame_columns(source, pl.read_parquet(stream))
-            return Table.of(source, columns, height, lambda row: f"{source}, row {row}")
-        data = b"".join(text_blocks(path))
-        if not data or data.isspace():
-            raise InputError(f"{source} is empty.")
-        if suffix in _JSON_LINES:
-            return read_jsonl(source, data)
-        return read_delimited(source, data, keep_empty_rows=keep_empty_rows)
+        yield
+    except UnicodeError as error:
+        raise InputError(f"{source} is not in the encoding that was given ({error}).") from None
     except (EOFError, zlib.error, gzip.BadGzipFile) as error:
         raise InputError(f"{source} is cut short, damaged or not gzip ({error}): copy it again.") from None
     except OSError as error:

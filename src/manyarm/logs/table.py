@@ -1,15 +1,24 @@
 """The columns of a source as they are stored, and the place that each row came from."""
 
 import re
+from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import TypeVar
 
+import numpy as np
 import polars as pl
 
 from manyarm.errors import InputError, shown, unknown_name
-from manyarm.logs.frames import Columns, leaves, named
+from manyarm.logs.frames import BadRows, Columns, leaves, named
+from manyarm.logs.limits import check_columns
+from manyarm.logs.style import Style
+from manyarm.numerics.arrays import Array
+
+T = TypeVar("T")
 
 CONTEXT = "context"
+CONTEXT_ARRAY = "context_array"
 
 # How pandas and Polars name an index column that was saved without a name.
 _INDEX = re.compile(r"|Unnamed: 0(\.\d+)?|__index_level_\d+__")
@@ -23,25 +32,26 @@ class Table:
     columns: Columns
     sizes: list[int]  # the rows of each file
     place: Callable[[int], str]  # a row, as a message names it
-    untyped: set[str] = field(
-        default_factory=set
-    )  # text columns whose source does not say that they are text
+    untyped: set[str] = field(default_factory=set)  # text columns whose source does not say so
     wrapped: set[str] = field(default_factory=set)  # columns that came from inside `context`
     notes: list[str] = field(default_factory=list)
+    counts: Counter[str] = field(default_factory=Counter)  # of the rows that were left out, by cause
+    style: Style = field(default_factory=Style)
+    semicolons: bool = False  # whether they divide its fields
 
     @classmethod
     def of(cls, source: str, columns: Columns, height: int, place: Callable[[int], str]) -> "Table":
+        check_columns(source, len(columns))
         table = cls(source, {}, [height], place)
         pairs: list[tuple[str, pl.Series]] = []
         for name, column in columns.items():
             if _INDEX.fullmatch(name):
                 table.notes.append("Left out the unnamed index column.")
                 continue
-            inner = list(leaves(name, column, lists=name == CONTEXT))
-            if name == CONTEXT and column.dtype.is_nested():
-                table.wrapped = {leaf for leaf, _ in inner}
-            pairs += inner
+            pairs += leaves(name, column, table.where if name == CONTEXT else None)
+        check_columns(source, len(pairs))
         table.columns = named(source, pairs)
+        table.wrapped = {name for name in table.columns if name.startswith(f"{CONTEXT}.")}
         return table
 
     @classmethod
@@ -58,26 +68,76 @@ class Table:
             return table.place(row)
 
         result = cls(source, {}, [table.height for table in tables], place)
-        for table in tables:
-            result.untyped |= table.untyped
-            result.wrapped |= table.wrapped
+        # Files may spell a header differently. The first spelling stands for all.
+        spellings: dict[str, str] = {}
+        found: dict[str, dict[int, pl.Series]] = {}
+        for number, table in enumerate(tables):
+            own = Counter(map(plain, table.columns))
+            for spelt, column in table.columns.items():
+                name = spellings.setdefault(plain(spelt), spelt) if own[plain(spelt)] == 1 else spelt
+                found.setdefault(name, {})[number] = column
+                result.untyped |= {name} if spelt in table.untyped else set()
+                result.wrapped |= {name} if spelt in table.wrapped else set()
             result.notes += table.notes
-        for name in dict.fromkeys(name for table in tables for name in table.columns):
-            lacking = [table.source for table in tables if name not in table.columns]
-            if lacking:
+            result.counts += table.counts
+            result.semicolons |= table.semicolons
+        check_columns(source, len(found))
+        for name, columns in found.items():
+            for table in [table for number, table in enumerate(tables) if number not in columns][:1]:
                 result.notes.append(
-                    f"Column {shown(name)} is not in {lacking[0]}, and is missing on its rows."
+                    f"Column {shown(name)} is not in {table.source}, and is missing on its rows."
                 )
-            parts = [table.columns.get(name, pl.Series("values").clear(table.height)) for table in tables]
+            parts = [
+                columns[number] if number in columns else pl.Series("values").clear(table.height)
+                for number, table in enumerate(tables)
+            ]
             try:
-                stacked = pl.concat([part.to_frame() for part in parts], how="vertical_relaxed")
+                stacked = pl.concat([part.to_frame() for part in parts], how="vertical_relaxed").to_series()
             except pl.exceptions.PolarsError:
                 types = " and ".join(dict.fromkeys(str(part.dtype) for part in parts))
                 raise InputError(f"{source}: column {shown(name)} is {types} in different files.") from None
-            result.columns[name] = stacked.to_series()
-            if stacked.dtypes[0] == pl.String and any(part.dtype.is_numeric() for part in parts):
+            if any(part.dtype == pl.Categorical for part in parts):
+                stacked = stacked.cast(pl.String).cast(pl.Categorical)
+            if stacked.dtype == pl.String and any(part.dtype.is_numeric() for part in parts):
                 result.untyped.add(name)
+            result.columns[name] = stacked
         return result
+
+    def only(self, kept: Array) -> "Table":
+        """The rows where `kept` is true. Messages still give their first places."""
+        rows, mask, place = np.flatnonzero(kept), pl.Series(kept), self.place
+        return replace(
+            self,
+            columns={name: column.filter(mask) for name, column in self.columns.items()},
+            sizes=np.diff(np.searchsorted(rows, np.cumsum([0, *self.sizes]))).tolist(),
+            place=lambda row: place(int(rows[row])),
+            notes=self.notes.copy(),
+            counts=self.counts.copy(),
+        )
+
+    def skip(self, rows: int, fault: InputError) -> None:
+        self.counts["skipped"] += rows
+        self.notes.append(f"Skipped {counted(rows, 'bad row')}, such as this: {fault}")
+
+    def parsed(self, parse: Callable[["Table"], T]) -> T:
+        """The result of `parse`, on the rows that it accepts if bad ones may be skipped."""
+        table = self
+        while True:
+            try:
+                return parse(replace(table, notes=table.notes.copy(), counts=table.counts.copy()))
+            except BadRows as fault:
+                kept = np.ones(table.height, bool)
+                kept[fault.rows] = False
+                # So many faults mean a wrong column or a wrong form, which skipping would hide.
+                hopeless = 2 * kept.sum() < self.height or kept.all()
+                # Plain errors, lest the rows be taken for those of another table.
+                if not self.style.skip_bad_rows:
+                    hint = f" {option('skip_bad_rows')} would leave out {counted(len(fault.rows), 'row')}."
+                    raise InputError(f"{fault}{'' if hopeless else hint}") from None
+                if hopeless:
+                    raise InputError(f"{fault} Most rows are bad, so none was skipped.") from None
+                table = table.only(kept)
+                table.skip(len(kept) - table.height, fault)
 
     @property
     def height(self) -> int:
@@ -91,6 +151,12 @@ class Table:
         return InputError(
             f"{self.where(row, name)} is {'missing' if value is None else shown(value)}: {remedy}"
         )
+
+    def refuse(self, faults: pl.Series | Array, name: str, remedy: str) -> None:
+        """Raise an error for the rows where `faults` is true, if there are any."""
+        if faults.any():
+            rows = pl.Series(faults).arg_true()
+            raise BadRows(str(self.refusal(rows[0], name, remedy)), rows)
 
     def feature_name(self, name: str) -> str:
         """The name that a model knows a column by."""
@@ -119,4 +185,9 @@ def plain(name: str) -> str:
 
 def option(name: str, value: str = "") -> str:
     """An option, for a reader who may be at the command line or in Python."""
-    return f'--{name} {value} ({name}="{value}" in Python)' if value else f"--{name} ({name}= in Python)"
+    flag = f"--{name.replace('_', '-')}"
+    return f'{flag} {value} ({name}="{value}" in Python)' if value else f"{flag} ({name}= in Python)"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"

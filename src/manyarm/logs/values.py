@@ -2,21 +2,18 @@
 
 import polars as pl
 
-from manyarm.errors import shown
+from manyarm.errors import InputError, shown
 from manyarm.logs.frames import as_text, finite, first
+from manyarm.logs.numerals import DECIMAL_HINT, looks_numeric, parsed_numbers
 from manyarm.logs.table import Table, option
 from manyarm.numerics.arrays import Floats
 
 # These mean "missing" among numbers only: among text, NA may be North America.
 _MISSING = ["", "na", "n/a", "#n/a", "<na>", "null", "none", "\\n", "?", "-", "."]
 _TRUTH = {"true": 1.0, "false": 0.0}
-# Numbers written for people: 1,5 or 1,234.5 or $12 or 7%.
-_DECORATED = (
-    r"^[-+−(]?[$€£¥]?\s?-?([0-9]+|[0-9]{1,3}([,.'’\s][0-9]{3})+)?"
-    r"([.,][0-9]+)?([eE][-+]?[0-9]+)?\s?[$€£¥%]?\)?$"
-)
-_PLAINLY = "write numbers with a decimal point, and without units or thousands separators"
+_PLAINLY = f"keep to one unit and one decimal mark, or {DECIMAL_HINT}"
 _MOST_TYPOS = 0.05
+_ROUNDED = r"^[0-9]([.,][0-9]+)?E\+[0-9][0-9]$"
 
 
 def without_marks(text: pl.Series) -> pl.Series:
@@ -29,12 +26,12 @@ def inferred(table: Table, name: str) -> pl.Series:
     column = table.columns[name]
     if column.dtype != pl.String:
         return column
-    parsed = column.cast(pl.Float64, strict=False)
-    count = parsed.count()
-    if count and column.str.contains(r"^0[0-9]+$").any():
+    if column.str.contains(r"^0[0-9]+$").any():
         table.notes.append(f"Read {shown(name)} as categories, since some values have leading zeros.")
         return column
     untyped = name in table.untyped
+    parsed = parsed_numbers(table, name, column) if untyped else column.cast(pl.Float64, strict=False)
+    count = parsed.count()
     if count < column.count():
         # The rest is judged on distinct values, of which a column of categories has few.
         words = without_marks(column.filter(parsed.is_null()).unique()).drop_nulls()
@@ -42,7 +39,12 @@ def inferred(table: Table, name: str) -> pl.Series:
             return without_marks(column).str.to_lowercase() == "true"
         if len(words):
             _check_for_typos(table, name, count, words)
-            return column
+            if not (twins := _twins(words)):
+                return column
+            table.notes.append(
+                f"In {shown(name)}, took values that look alike as one, such as {shown(min(twins))}."
+            )
+            return column.replace(twins)
     if not untyped:
         if count:
             table.notes.append(f"Read {shown(name)} as categories, since its numbers are stored as text.")
@@ -54,9 +56,17 @@ def inferred(table: Table, name: str) -> pl.Series:
     return parsed
 
 
+def _twins(distinct: pl.Series) -> dict[str, str]:
+    """Values that differ from another only in how an accent or a space is encoded, and that other."""
+    odd = distinct.filter(distinct.str.contains(r"[^\x00-\x7f]"))
+    usual = odd.str.normalize("NFC").str.replace_all("[\u00a0\u202f]", " ")
+    found = (odd != usual) & usual.is_in(distinct.implode())
+    return dict(zip(odd.filter(found), usual.filter(found), strict=True))
+
+
 def _check_for_typos(table: Table, name: str, numbers: int, words: pl.Series) -> None:
     column = table.columns[name]
-    decorated = words.filter(words.str.contains(_DECORATED) & words.str.contains("[0-9]"))
+    decorated = words.filter(looks_numeric(words))
     if not numbers and not len(decorated):
         return
     is_word = column.is_in(words.implode())
@@ -66,31 +76,37 @@ def _check_for_typos(table: Table, name: str, numbers: int, words: pl.Series) ->
     if row is None or numbers + count <= 2 * strays:
         return
     if strays <= max(1, _MOST_TYPOS * (numbers + count)):
-        remedy = f"the column holds numbers, so correct it ({_PLAINLY}). If they are categories"
-        raise table.refusal(row, name, f"{remedy}, name the column in {option('categorical')}.")
+        remedy = f"the column holds numbers, so correct it{_hint(column[row])}. If they are categories"
+        table.refuse(is_word, name, f"{remedy}, name the column in {option('categorical')}.")
     table.notes.append(
         f"Read {shown(name)} as categories: most values are numbers, but {shown(column[row])} is not."
     )
 
 
-def numbers(table: Table, name: str, role: str) -> Floats:
-    """A column that must have a finite number on every row."""
+def _hint(value: object) -> str:
+    return f" ({_PLAINLY})" if isinstance(value, str) and looks_numeric(pl.Series([value])).all() else ""
+
+
+def numbers(table: Table, name: str, role: str, *, gaps: bool = False) -> Floats:
+    """A column that must have a finite number on every row. With `gaps`, a missing one is NaN."""
     column = table.columns[name]
     if column.dtype in (pl.String, pl.Categorical, pl.Enum, pl.Object):
         text = as_text(column)
-        column = text.cast(pl.Float64, strict=False)
-        if column.has_nulls():
-            text = text.str.strip_chars().str.to_lowercase()
-            truth = _TRUTH | {"yes": 1.0, "no": 0.0} if role in ("reward", "pin") else {}
-            spelt = text.replace_strict(truth, default=None, return_dtype=pl.Float64) if truth else column
-            column = text.cast(pl.Float64, strict=False).fill_null(spelt)
+        column = parsed_numbers(table, name, text)
+        if column.has_nulls() and role in ("reward", "pin"):
+            words = text.str.strip_chars().str.to_lowercase()
+            truth = _TRUTH | {"yes": 1.0, "no": 0.0}
+            column = column.fill_null(words.replace_strict(truth, default=None, return_dtype=pl.Float64))
     elif not (column.dtype.is_numeric() or column.dtype in (pl.Boolean, pl.Null)):
         raise table.refusal(0, name, f"a {role} is one number. Name another column with {option(role)}.")
     other = f"leave the column out with {option('ignore')}" if role == "pin" else None
     remedy = f"Correct or remove the row, or {other or f'name another column with {option(role)}'}."
-    if (row := first(column.is_null())) is not None:
-        hint = "" if table.columns[name][row] is None else f" ({_PLAINLY})"
-        raise table.refusal(row, name, f"every row needs a number as its {role}{hint}. {remedy}")
+    faults = column.is_null()
+    if gaps and faults.any():
+        faults &= without_marks(as_text(table.columns[name])).is_not_null()
+    if (row := first(faults)) is not None:
+        hint = _hint(table.columns[name][row])
+        table.refuse(faults, name, f"every row needs a number as its {role}{hint}. {remedy}")
     return finite(name, column, table.where, remedy).to_numpy(writable=True)
 
 
@@ -101,6 +117,15 @@ def ids(table: Table, name: str, owner: str = "an arm") -> pl.Series:
         raise table.refusal(0, name, f"{owner}'s id is one number or text. Give each a row of its own.")
     text = as_text(column)
     distinct = text.unique().drop_nulls()
+    # Categories are text by declaration, whatever they look like.
+    if column.dtype == pl.Categorical:
+        distinct = distinct.clear()
+    if distinct.str.contains(_ROUNDED).any():
+        remedy = "a spreadsheet has rounded this id. Export it again, with the column formatted as text."
+        table.refuse(text.str.contains(_ROUNDED), name, remedy)
+    if twins := _twins(distinct):
+        remedy = "another id looks the same, but has another kind of accent or space. Write them alike."
+        table.refuse(text.is_in(list(twins)), name, remedy)
     # `none` or `-` may well name the arm that shows nothing.
     marked = distinct.str.contains(r"^(?i:n/?a|#n/a|<na>|null|nan|\\n)$")
     absent = [""]
@@ -110,10 +135,21 @@ def ids(table: Table, name: str, owner: str = "an arm") -> pl.Series:
         table.notes.append(
             f"Took {shown(distinct.filter(marked)[0])} in {shown(name)} as the name of {owner}."
         )
-    if text.has_nulls() or distinct.is_in(absent).any():
-        row = first(text.is_null() | text.is_in(absent)) or 0
-        raise table.refusal(row, name, f"every row needs {owner}'s id. Fill it in, or remove the row.")
-    return as_ids(text, distinct)
+    remedy = f"every row needs {owner}'s id. Fill it in, or remove the row."
+    table.refuse(text.is_null() | text.is_in(absent), name, remedy)
+    return as_ids(text, distinct) if len(distinct) else text
+
+
+def check_zeros(table: Table, name: str, others: pl.Series, source: str) -> None:
+    """A reader that took ids for numbers has turned 007 into 7, which would silently match nothing."""
+    if (
+        table.columns[name].dtype.is_numeric()
+        and (row := first(others.str.contains("^0[0-9]+$"))) is not None
+    ):
+        raise InputError(
+            f"{table.source}: column {shown(name)} holds numbers, but {source} has the id "
+            f"{shown(others[row])}, which is text. Read the column as text, to keep its leading zeros."
+        )
 
 
 def as_ids(text: pl.Series, distinct: pl.Series) -> pl.Series:

@@ -9,12 +9,11 @@ import polars as pl
 
 from manyarm.arms import ArmId, id_texts, ids_from_text, sorted_ids
 from manyarm.errors import InputError, shown, unknown_name
-from manyarm.logs.frames import first
 from manyarm.logs.roles import usual_columns
 from manyarm.logs.sources import load
 from manyarm.logs.table import Table, plain
 from manyarm.logs.times import only_dates, seconds
-from manyarm.logs.values import ids
+from manyarm.logs.values import check_zeros, ids
 from manyarm.numerics.arrays import Floats, Ints
 from manyarm.numerics.running_counts import running_counts
 from manyarm.numerics.sparse_rows import SparseRows
@@ -97,7 +96,7 @@ def view_counts(
     seen = _Events.of(table, users[0], times[0])
     _check_clocks(seen, asked)
     for one, other in ((seen, asked), (asked, seen)):
-        _check_zeros(one.table, one.user_column, other.users, other.table.source)
+        check_zeros(one.table, one.user_column, other.users, other.table.source)
 
     order, columns = _item_columns(table, _column(table, "item", item), known)
     distinct = asked.users.unique(maintain_order=True)
@@ -136,7 +135,7 @@ def _item_columns(table: Table, name: str, known: tuple[ArmId, ...] | None) -> t
     viewed = ids(table, name, "an item")
     order = known or tuple(sorted_ids(ids_from_text(viewed.unique().to_list())))
     texts = pl.Series(list(map(str, order)))
-    _check_zeros(table, name, texts, "items")
+    check_zeros(table, name, texts, "items")
     columns = _places(viewed, texts)
     if len(strays := viewed.filter(columns < 0)):
         table.notes.append(
@@ -180,18 +179,6 @@ def _check_clocks(seen: _Events, asked: _Events) -> None:
             "Give the views times of day, or the decisions only dates."
         )
         raise seen.table.refusal(0, seen.time_column, remedy)
-
-
-def _check_zeros(table: Table, name: str, others: pl.Series, source: str) -> None:
-    """A reader that took ids for numbers has turned 007 into 7, which would silently match nothing."""
-    if (
-        table.columns[name].dtype.is_numeric()
-        and (row := first(others.str.contains("^0[0-9]+$"))) is not None
-    ):
-        raise InputError(
-            f"{table.source}: column {shown(name)} holds numbers, but {source} has the id "
-            f"{shown(others[row])}, which is text. Read the column as text, to keep its leading zeros."
-        )
 
 
 def _example(events: _Events) -> str:
