@@ -1,0 +1,43 @@
+"""The command that runs a paper's experiment."""
+
+import importlib
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from manyarm.cli.options import Json, LogOptions, Seed, with_log_options
+from manyarm.errors import InputError, unknown_name
+
+
+@with_log_options
+def reproduce(
+    paper: Annotated[
+        str, typer.Argument(metavar="PAPER", help="linucb, drift, situations, dual-bandit or gini")
+    ],
+    reading: LogOptions,
+    quick: Annotated[bool, typer.Option("--quick", help="Fewer events and settings.")] = False,
+    log: Annotated[
+        str | None, typer.Option(metavar="FILE", help="A real log, in place of a simulated one.")
+    ] = None,
+    folder: Annotated[
+        Path | None, typer.Option("--output", "-o", help="For figures. Default: manyarm-PAPER.")
+    ] = None,
+    seed: Seed = 0,
+    as_json: Json = False,
+) -> None:
+    """A paper's experiment, as a table and figures."""
+    from manyarm.cli.output import emit, progress_bars
+    from manyarm.papers import PAPERS
+
+    if paper not in PAPERS:
+        raise unknown_name("paper", paper, PAPERS)
+    if log is None and reading != LogOptions():
+        raise InputError("The options for reading a log need one: give --log FILE.")
+    real = None if log is None else reading.read(log)
+    with progress_bars():
+        experiment = importlib.import_module(PAPERS[paper])
+        result = experiment.reproduce(
+            quick=quick, log=real, seed=seed, folder=folder or Path(f"manyarm-{paper}")
+        )
+    emit(as_json, result.to_dict(), result.renderables())
