@@ -23,19 +23,18 @@ F = TypeVar("F", bound=Callable[..., Any])
 _FASTMATH = {"reassoc", "contract", "nsz"}
 _OPTIONS = {"_nrt": False, "error_model": "numpy", "fastmath": _FASTMATH, "no_cfunc_wrapper": True}
 _KERNEL_PACKAGES = ("numerics", "features", "situations", "models", "rules", "worlds", "training", "engine")
+# The log scanners and the policies never call each other, so an edit to one keeps the other's code.
+_SCANNER_PACKAGES = ("numerics", "logs/scanners")
 
 
 @functools.cache
-def cache_folder() -> Path | None:
+def cache_folder(packages: tuple[str, ...] = _KERNEL_PACKAGES) -> Path | None:
     """Where compiled code is kept, or None if nothing can be written there.
 
     Numba misses edits to a callee in another file, so the folder is named by all the kernel sources.
     """
     package = Path(__file__).parent.parent
-    sources = [
-        package / "errors.py",
-        *(path for n in _KERNEL_PACKAGES for path in (package / n).rglob("*.py")),
-    ]
+    sources = [package / "errors.py", *(path for n in packages for path in (package / n).rglob("*.py"))]
     digest = hashlib.sha256(b"".join(path.read_bytes() for path in sorted(sources))).hexdigest()
     folder = Path(os.environ.get("MANYARM_CACHE_DIR") or platformdirs.user_cache_dir("manyarm")) / digest[:16]
     try:
@@ -46,7 +45,8 @@ def cache_folder() -> Path | None:
 
 
 def _compiled(function: F, **options: bool) -> F:
-    folder = cache_folder()
+    scans = function.__module__.startswith("manyarm.logs.scanners.")
+    folder = cache_folder(_SCANNER_PACKAGES) if scans else cache_folder()
     # Numba reads this setting when a function is decorated; other libraries keep their own.
     theirs, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(folder or "")
     try:

@@ -9,7 +9,7 @@ from manyarm.errors import LARGEST_VALUE, InputError, bad_number
 from manyarm.numerics.arrays import Array, Floats, Ints, first_beyond, floats, joined_ranges
 
 # Rows no wider than this become an array, which every policy takes.
-_NARROW = 512
+NARROW = 512
 
 
 def is_sparse(value: Any) -> bool:
@@ -74,14 +74,14 @@ class SparseRows:
 
 def is_wide(table: Any) -> bool:
     """Whether these are sparse rows that are too wide for a model with dense matrices."""
-    return isinstance(table, SparseRows) and table.shape[1] > _NARROW
+    return isinstance(table, SparseRows) and table.shape[1] > NARROW
 
 
 def checked_rows(field: str, matrix: Any) -> Floats | SparseRows:
     if matrix.dtype.kind not in "biuf" or matrix.ndim > 2:
         raise InputError(f"{field} has shape {matrix.shape} and type {matrix.dtype}: give rows of numbers.")
     own = (matrix.reshape(1, -1) if matrix.ndim == 1 else matrix).tocsr().astype(np.float64)
-    if own.shape[1] <= _NARROW:
+    if own.shape[1] <= NARROW:
         return floats(field, own.toarray(), 2)
     own.sum_duplicates()
     own.eliminate_zeros()
@@ -101,7 +101,7 @@ def single_row(field: str, matrix: Any) -> Floats | dict[str, float]:
 
 def dense_row(mapping: Any, width: int) -> list[Any] | None:
     """A wide row again, from `single_row`'s mapping. None if the keys are not columns of such a row."""
-    if width <= _NARROW or not all(
+    if width <= NARROW or not all(
         type(key) is str and key.isdecimal() and int(key) < width for key in mapping
     ):
         return None
