@@ -299,5 +299,29 @@ def test_a_named_user_has_one_number_in_all_files_and_is_no_feature(write):
     assert (read_log(both).users, read_log(both).contexts.columns) == (None, ["user", "age"])
     with pytest.raises(InputError, match="both --user"):
         read_log(both, user="user", features="user,age")
-    with pytest.raises(InputError, match=r"line 3, column 'user' is missing.*a user's id"):
-        read_log(write("user,arm,reward,prob\nu,a,1,0.5\n,b,0,0.5\n"), user="user")
+    with pytest.raises(InputError, match=r"line 3, column 'user'.*rounded this id"):
+        read_log(write("user,arm,reward,prob\n,a,1,0.5\n1.2E+17,b,0,0.5\n"), user="user")
+
+
+@pytest.mark.parametrize("nobody", ["", "NULL", "Guest"])
+def test_a_row_with_no_id_is_a_user_of_its_own(write, nobody):
+    rows = "".join(f"{user},a,1,0.5\n" for user in (nobody, "u", nobody, "u", "v"))
+    log = read_log(write(f"who,arm,reward,prob\n{rows}"), user="who")
+    assert log.users.tolist() == [0, 1, 2, 1, 3]
+    assert "Took 2 rows with no id in 'who' as one user each." in log.notes
+
+
+def test_an_obvious_user_column_is_found_unasked(tmp_path):
+    ids = np.arange(200) % 60
+    frame = pl.DataFrame({"User ID": 900 - ids, "age": ids, "arm": ids % 2, "reward": 0, "propensity": 0.5})
+    log = read_log(frame)
+    assert (log.users.tolist(), log.contexts.columns) == (ids.tolist(), ["age"])
+    log.write(tmp_path / "log.csv")
+    assert read_log(tmp_path / "log.csv").users.tolist() == ids.tolist()
+    for kept in (
+        read_log(frame, categorical="user_id"),
+        read_log(frame, features="user_id,age"),
+        read_log(frame.with_columns(pl.col("User ID") % 5)),
+        read_log(frame.with_columns(pl.col("User ID") / 7)),
+    ):
+        assert (kept.users, kept.contexts.columns) == (None, ["User ID", "age"])

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
-from itertools import pairwise
+from itertools import chain, pairwise
 
 import numpy as np
 import polars as pl
@@ -30,6 +30,7 @@ from manyarm.logs.roles import (
 )
 from manyarm.logs.table import CONTEXT_ARRAY, Table, option, plain
 from manyarm.logs.times import seconds
+from manyarm.logs.users import user_numbers, usual_user
 from manyarm.logs.values import ids, numbers
 from manyarm.numerics.arrays import Array, Floats, Ints
 
@@ -57,6 +58,9 @@ def _whole_pages(table: Table, request: Request) -> Log:
     roles = find_roles(
         table, request.named, request.ignored, request.features or [], None if join is None else join.own_id
     )
+    if not roles.get("user"):
+        spoken_for = [*request.ignored, *request.categorical, *(request.features or ())]
+        roles.columns["user"] = usual_user(table, {*spoken_for, *chain(*roles.columns.values())})
     kept = np.ones(table.height, bool)
     try:
         if join is None:
@@ -101,8 +105,8 @@ def _log(table: Table, roles: Roles, request: Request) -> Log:
         times=None if time is None else seconds(table, time),
         positions=None if position is None else _positions(table, position),
         affinities=_affinities(table, used, arm_ids),
-        users=None if user is None else _numbered(table, user, "a user"),
-        pages=None if page is None else _numbered(table, page, "a page"),
+        users=None if user is None else user_numbers(table, user),
+        pages=None if page is None else _page_numbers(table, page),
         pinned=None if pins is None else _pins(table, pins),
     )
     log = Log(
@@ -217,8 +221,8 @@ def _pins(table: Table, name: str) -> Array | None:
     return values == 1 if values.any() else None
 
 
-def _numbered(table: Table, name: str, owner: str) -> Ints:
-    texts = ids(table, name, owner)
+def _page_numbers(table: Table, name: str) -> Ints:
+    texts = ids(table, name, "a page")
     return indices(texts, texts.unique(maintain_order=True))
 
 

@@ -65,7 +65,7 @@ def read_log(
 
     `arm`, `reward`, `propensity`, `time`, `pool` and `position` name columns, and usual names are found
     unasked. `reward` may name several objectives. `propensity="uniform"` means 1 / the size of the pool.
-    `user` names a column of users' ids, which is never looked for unasked.
+    `user` names a column of users' ids, which is found unasked if it has a usual name and 50 values.
     In a log of lists, `page` names the id that a page's rows share. Unless `propensity_kind` says, it is
     "conditional" (on the slots above) if there are pages, and else "marginal".
     The other columns are features: only those in `features` if it is given, and none in `ignore`.
