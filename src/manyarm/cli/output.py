@@ -7,15 +7,16 @@ from contextlib import contextmanager
 from typing import Any
 
 import msgspec
-from rich import box
 from rich.console import Console, RenderableType
 from rich.progress import BarColumn, Progress, TaskID, TaskProgressColumn, TextColumn, TimeElapsedColumn
-from rich.table import Table
 
 from manyarm import progress
+from manyarm.report.parts import Say, terminal_table
 from manyarm.training.report import NOTES_LOGGER
 
 _PIPED_WIDTH = 120
+
+table = terminal_table
 
 
 def emit(as_json: bool, document: Any, renderables: Iterable[RenderableType]) -> None:
@@ -27,14 +28,7 @@ def emit(as_json: bool, document: Any, renderables: Iterable[RenderableType]) ->
         markup=False, highlight=False, emoji=False, width=None if sys.stdout.isatty() else _PIPED_WIDTH
     )
     for renderable in renderables:
-        console.print(renderable, soft_wrap=isinstance(renderable, str) and not console.is_terminal)
-
-
-def table(*headings: str) -> Table:
-    result = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
-    for index, heading in enumerate(headings):
-        result.add_column(heading, justify="right" if index else "left", overflow="fold")
-    return result
+        console.print(renderable, soft_wrap=isinstance(renderable, str | Say) and not console.is_terminal)
 
 
 @contextmanager

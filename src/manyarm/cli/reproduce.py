@@ -7,11 +7,13 @@ from typing import Annotated
 import typer
 
 from manyarm.cli.options import Json, LogOptions, Seed, with_log_options
+from manyarm.cli.reporting import Report, check_report, finish
 from manyarm.errors import InputError, unknown_name
 
 
 @with_log_options
 def reproduce(
+    context: typer.Context,
     paper: Annotated[
         str, typer.Argument(metavar="PAPER", help="linucb, drift, situations, dual-bandit or gini")
     ],
@@ -23,21 +25,25 @@ def reproduce(
     folder: Annotated[
         Path | None, typer.Option("--output", "-o", help="For figures. Default: manyarm-PAPER.")
     ] = None,
+    report: Report = None,
     seed: Seed = 0,
     as_json: Json = False,
 ) -> None:
     """A paper's experiment, as a table and figures."""
-    from manyarm.cli.output import emit, progress_bars
+    from manyarm.cli.output import progress_bars
     from manyarm.papers import PAPERS
+    from manyarm.worlds.writing import output_folder
 
     if paper not in PAPERS:
         raise unknown_name("paper", paper, PAPERS)
     if log is None and reading != LogOptions():
         raise InputError("The options for reading a log need one: give --log FILE.")
+    folder = folder or Path(f"manyarm-{paper}")
+    if report is not None and report.resolve().parent == folder.resolve():
+        output_folder(folder)
+    check_report(report, log, reading.items, reading.rewards)
     real = None if log is None else reading.read(log)
     with progress_bars():
         experiment = importlib.import_module(PAPERS[paper])
-        result = experiment.reproduce(
-            quick=quick, log=real, seed=seed, folder=folder or Path(f"manyarm-{paper}")
-        )
-    emit(as_json, result.to_dict(), result.renderables())
+        result = experiment.reproduce(quick=quick, log=real, seed=seed, folder=folder)
+    finish(context, result, report, as_json, result.to_dict(), result.renderables())

@@ -7,12 +7,14 @@ import typer
 
 import manyarm as ma
 from manyarm.cli.options import Json, Policies, Seed
+from manyarm.cli.reporting import Report, check_report, finish
 from manyarm.errors import InputError
 
 _ROUNDS = 50_000
 
 
 def simulate(
+    context: typer.Context,
     world: Annotated[
         str,
         typer.Argument(
@@ -31,12 +33,16 @@ def simulate(
     rounds: Annotated[
         int | None, typer.Option(min=1, max=10**9, help="Default: 50,000, or every row.")
     ] = None,
+    report: Report = None,
     seed: Seed = 0,
     as_json: Json = False,
 ) -> None:
     """Regret in a built-in world, or on a labelled table."""
-    from manyarm.cli.simulation import run_simulation
+    check_report(report, world)
+    from manyarm.cli.output import progress_bars
+    from manyarm.evaluation.simulate import simulate_each
     from manyarm.policies.specs import as_policy
+    from manyarm.report.simulation import brief
 
     candidates = list(map(as_policy, policies or ()))
     place: ma.worlds.World
@@ -53,4 +59,6 @@ def simulate(
         place, rounds = ma.worlds.as_world(world), rounds or _ROUNDS
     if reward:
         place = place.only(*map(str.strip, ",".join(reward).split(",")))
-    run_simulation(world, place, candidates, rounds, seed, as_json)
+    with progress_bars():
+        result = simulate_each(candidates, place, rounds, seed=seed, name=world)
+    finish(context, result, report, as_json, result.to_dict(), brief(result))

@@ -16,6 +16,7 @@ from manyarm.logs.log import Log
 from manyarm.numerics.arrays import Floats, writable
 from manyarm.policies.specs import PolicyLike
 from manyarm.progress import reporter
+from manyarm.result import Result
 from manyarm.training.report import NOTES_LOGGER
 
 _TOP_SLOTS_ONLY = (
@@ -25,7 +26,7 @@ _TOP_SLOTS_ONLY = (
 
 
 @dataclass(frozen=True)
-class Bucket:
+class Bucket(Result):
     """The mean reward of the rows that matched, with its 95% interval. With no match, `value` is NaN."""
 
     value: float

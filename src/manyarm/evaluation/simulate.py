@@ -1,7 +1,8 @@
 """A live run in a world whose truth is known."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
@@ -11,28 +12,63 @@ from manyarm.engine.loops import play_rows
 from manyarm.engine.memory import Memory
 from manyarm.errors import whole
 from manyarm.evaluation.balanced import Balanced, Ledger
-from manyarm.evaluation.reach import Reach, Yardstick
+from manyarm.evaluation.reach import Point, Reach, Yardstick
 from manyarm.numerics.arrays import Floats, Ints
 from manyarm.policies.specs import PolicyLike, as_policy, for_objectives
 from manyarm.progress import reporter
+from manyarm.result import Result
 from manyarm.worlds import World, as_world
+
+_FOR_ONE = "epsilon-greedy", "linucb", "auto"
+_FOR_SEVERAL = "uniform", "auto", "weighted-sum", "gini"
+_CURVE_POINTS = 100
 
 
 @dataclass(frozen=True)
-class Simulation:
+class Simulation(Result):
     """`regret` is the expected reward lost, over all rounds, to the best arm of each.
 
     With several objectives, these figures are of the policy's first, and `balance` has them all.
     """
 
+    policy: str
     rounds: int
     value: float  # the mean expected reward of the arms chosen
     reward: float  # the mean reward received
     regret: float
     uniform_regret: float  # what choosing at random would lose
     regrets: Floats = field(repr=False, compare=False)  # round by round; empty with several objectives
+    # At most 101 rows, each a number of rounds and the regret until then. Likewise empty.
+    curve: Floats = field(repr=False, compare=False)
     bandit: Bandit = field(repr=False, compare=False)  # the copy that did the learning
     balance: Balanced | None = None
+
+
+@dataclass(frozen=True)
+class Simulations(Result):
+    """Several policies on the same rounds. With several objectives, there is a yardstick and a trade-off."""
+
+    world: str
+    rounds: int
+    seed: int
+    runs: list[Simulation]
+    yardstick: Yardstick | None = None
+    trade_off: Sequence[Point] = ()
+
+    def to_dict(self) -> dict[str, Any]:
+        document = {"world": self.world, "rounds": self.rounds, "seed": self.seed}
+        if self.yardstick is None:
+            names = "policy", "value", "reward", "regret", "uniform_regret"
+            return document | {
+                "policies": [{name: getattr(run, name) for name in names} for run in self.runs]
+            }
+        results = [
+            {"policy": run.policy, "objectives": it.objectives, "yardstick": it.yardstick}
+            | {"gini": it.gini, "optimum": it.optimum, "share": it.share, "gini_regret": it.regret}
+            for run in self.runs
+            if (it := run.balance)
+        ]
+        return document | {"yardstick": self.yardstick, "policies": results, "trade_off": self.trade_off}
 
 
 def simulate(bandit: Bandit | PolicyLike, world: World | str, rounds: int, *, seed: int = 0) -> Simulation:
@@ -41,8 +77,32 @@ def simulate(bandit: Bandit | PolicyLike, world: World | str, rounds: int, *, se
     return simulate_in(Reach(as_world(world), rounds, seed), bandit)
 
 
+def simulate_each(
+    policies: Sequence[PolicyLike] | None,
+    world: World | str,
+    rounds: int,
+    *,
+    seed: int = 0,
+    name: str | None = None,
+) -> Simulations:
+    """What the command does. Runs keep no `regrets`. `name` is what the result calls the world."""
+    reach = Reach(as_world(world), whole("rounds", rounds, 1), whole("seed", seed, 0))
+    several = len(reach.objectives) > 1
+    given = [policies] if isinstance(policies, str) else policies
+    chosen = list(map(as_policy, given or (_FOR_SEVERAL if several else _FOR_ONE)))
+    runs = [replace(simulate_in(reach, policy), regrets=np.empty(0)) for policy in chosen]
+    result = Simulations(
+        name or (world if isinstance(world, str) else type(world).__name__), rounds, seed, runs
+    )
+    if not several:
+        return result
+    curve = reach.trade_off(reach.yardstick(next((it for it in chosen if it.balance), None)))
+    return replace(result, yardstick=reach.yardstick(), trade_off=curve)
+
+
 def simulate_in(reach: Reach, bandit: Bandit | PolicyLike, yardstick: Yardstick | None = None) -> Simulation:
     """Runs that share a `Reach` share the work of finding its optimum. `yardstick` replaces the policy's."""
+    spec = (bandit.policy if isinstance(bandit, Bandit) else as_policy(bandit)).spec
     if not isinstance(bandit, Bandit) and (bandit := as_policy(bandit)).balance:
         bandit = for_objectives(bandit, reach.objectives)
     memory, rounds = copied_memory(bandit, reach.seed), reach.rounds
@@ -65,7 +125,14 @@ def simulate_in(reach: Reach, bandit: Bandit | PolicyLike, yardstick: Yardstick 
         report(done := done + len(table))
     figures = expected / rounds, received / rounds, regret + float(regrets.sum()), uniform_regret
     balance = None if ledger is None else ledger.judged(yardstick or reach.yardstick(memory.policy))
-    return Simulation(rounds, *figures, regrets, bandit_with(memory), balance)
+    return Simulation(spec, rounds, *figures, regrets, _curve(regrets), bandit_with(memory), balance)
+
+
+def _curve(regrets: Floats) -> Floats:
+    if not len(regrets):
+        return np.empty((0, 2))
+    cuts = np.unique(np.linspace(0, len(regrets), _CURVE_POINTS + 1).astype(np.int64))
+    return np.column_stack([cuts, np.r_[0.0, np.add.reduceat(regrets, cuts[:-1]).cumsum()]])
 
 
 def _played(memory: Memory, reach: Reach) -> Iterator[tuple[Floats, int, Ints, Floats]]:

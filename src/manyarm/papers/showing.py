@@ -9,16 +9,17 @@ from typing import Any, Generic, TypeVar
 from rich import box
 from rich.console import RenderableType
 from rich.table import Table
-from rich.text import Text
 
 from manyarm.estimators.sums import Interval
+from manyarm.report.parts import Picture, Say
+from manyarm.result import Result
 
 HOLDS, FAILS, CLOSE = "holds", "fails", "too close to call"
 F = TypeVar("F")
 
 
 @dataclasses.dataclass(frozen=True)
-class Run(Generic[F]):
+class Run(Result, Generic[F]):
     """One run of a paper's experiment."""
 
     findings: F
@@ -44,12 +45,8 @@ class Run(Generic[F]):
 def page(
     statement: str, tables: Iterable[Table], notes: Iterable[str], figures: Iterable[Path]
 ) -> list[RenderableType]:
-    return [
-        Text(statement, style="bold"),
-        *tables,
-        *(Text(f"- {note}") for note in notes),
-        *(Text(f"Wrote {path}") for path in figures),
-    ]
+    """For the terminal, and for `report/reproduction.py`."""
+    return [Say(statement, "lead"), *tables, *(Say(note, "point") for note in notes), *map(Picture, figures)]
 
 
 def titled_table(title: str, caption: str, first: str = "policy") -> Table:

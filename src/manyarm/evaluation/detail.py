@@ -1,0 +1,136 @@
+"""What a report shows of the walk forward, gathered in memory that does not grow with the log."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from manyarm.arms import ArmId
+from manyarm.logs.log import Chunk, Log
+from manyarm.numerics.arrays import Array, Floats, Ints, spread_over
+from manyarm.numerics.sparse_rows import SparseRows
+
+WINDOWS = 10
+# Weights are counted in the bins that these bound.
+WEIGHT_EDGES = (2.0, 5.0, 20.0, 100.0)
+# The sample of rows for which each candidate's probabilities are kept.
+_MOST_SAMPLED, _FEWEST_SAMPLED, _SAMPLED_CELLS, _MOST_COLUMNS = 20_000, 200, 2**20, 100
+
+
+class Trace(NamedTuple):
+    """The mean reward in each window. Its standard error takes rows as independent."""
+
+    means: Floats
+    errors: Floats
+
+
+class Seen(NamedTuple):
+    """One candidate."""
+
+    trace: Trace
+    rows_by_weight: Floats  # the share of rows in each bin
+    weight_by_weight: Floats  # the share of all weight in each bin
+    shares: Array  # sampled rows x places in the row's pool
+
+
+@dataclass(frozen=True, eq=False)
+class Detail:
+    """The judged rows in windows of equal length, and a sample of them."""
+
+    first_rows: Ints  # of each window, in the log as it was judged
+    rows: Ints
+    times: Floats | None  # each window's mean
+    logger: Trace
+    candidates: dict[str, Seen]
+    arm_ids: tuple[ArmId, ...]
+    sample: Chunk
+    offered: Ints  # the arm in each place of each sampled row, or -1
+
+
+class Details:
+    """Gathers a `Detail`. In `walk_forward`, but not while tuning, feed it every judged row once, in order:
+
+        details = Details(log, cuts[0], candidates)
+        for each batch `chunk` of the judged rows:
+            details.begin(chunk)
+            for each candidate `index`, but not for the points of a trade-off curve:
+                details.add(index, terms, weights, shares)
+
+    `terms` has a number for each row, whose mean is the candidate's value on the first objective: the
+    column that goes into `Trial.terms`. `weights` are its importance weights before any cap or shrinking.
+    `shares` are its probabilities as rows x places, as `Scales.weighed` computes them.
+    No array is kept or changed.
+
+    `Comparison` then gets `detail: Detail = field(repr=False, compare=False)`, set to
+    `details.finished(names)` with each candidate's `Judgement.policy`.
+
+    For notebooks, frames and pages, `Comparison`, `Estimate` and `Checks` inherit `manyarm.result.Result`,
+    which has no fields and asks nothing of them.
+    """
+
+    def __init__(self, log: Log, start: int, candidates: int) -> None:
+        self._log, self._start, self._judged = log, start, len(log) - start
+        self._done, self._count = 0, min(WINDOWS, self._judged)
+        affordable = _SAMPLED_CELLS // int(log.pools.sizes.max())
+        self._wanted = spread_over(self._judged, min(max(affordable, _FEWEST_SAMPLED), _MOST_SAMPLED))
+        self._rows, self._times = np.zeros(self._count, np.int64), np.zeros(self._count)
+        # The last is the logger's. Sums are of the distance from one reward, to keep their precision.
+        self._sums, self._origin = np.zeros((candidates + 1, 2, self._count)), 0.0
+        self._bins = np.zeros((candidates, 2, len(WEIGHT_EDGES) + 1))
+        self._samples: list[Chunk] = []
+        self._shares: list[list[Array]] = [[] for _ in range(candidates)]
+        self._windows = self._picked = np.empty(0, np.int64)
+
+    def begin(self, chunk: Chunk) -> None:
+        first, self._done = self._done, self._done + len(chunk)
+        self._windows = np.arange(first, self._done) * self._count // self._judged
+        self._picked = self._wanted[slice(*np.searchsorted(self._wanted, [first, self._done]))] - first
+        if not first and len(chunk):
+            self._origin = float(chunk.rewards[0, 0])
+        self._rows += np.bincount(self._windows, minlength=self._count)
+        if chunk.times is not None:
+            self._times += np.bincount(self._windows, chunk.times, self._count)
+        self._sum(-1, chunk.rewards[:, 0])
+        if len(self._picked):
+            self._samples.append(_slim(chunk)[self._picked])
+
+    def add(self, candidate: int, terms: Floats, weights: Floats, shares: Floats) -> None:
+        self._sum(candidate, terms)
+        # Most weights are in the first bin, so only the others are looked up.
+        heavy = weights[weights >= WEIGHT_EDGES[0]]
+        bins, size = np.searchsorted(WEIGHT_EDGES, heavy, "right"), len(WEIGHT_EDGES) + 1
+        self._bins[candidate] += np.bincount(bins, minlength=size), np.bincount(bins, heavy, size)
+        self._bins[candidate, :, 0] += len(weights) - len(heavy), max(weights.sum() - heavy.sum(), 0.0)
+        if len(self._picked):
+            self._shares[candidate].append(shares[self._picked].astype(np.float32))
+
+    def finished(self, names: Sequence[str]) -> Detail:
+        sample = Chunk.joined(self._samples)
+        means, squares = self._sums[:, 0] / self._rows, self._sums[:, 1] / self._rows
+        errors = np.sqrt(np.maximum(squares - means**2, 0.0) / np.maximum(self._rows - 1, 1))
+        *traces, logger = map(Trace, means + self._origin, errors)
+        bins = self._bins / np.maximum(self._bins.sum(axis=2, keepdims=True), np.finfo(float).tiny)
+        seen = map(Seen, traces, bins[:, 0], bins[:, 1], map(np.concatenate, self._shares))
+        return Detail(
+            first_rows=self._start + np.cumsum(self._rows) - self._rows,
+            rows=self._rows,
+            times=None if sample.times is None else self._times / self._rows,
+            logger=logger,
+            candidates=dict(zip(names, seen, strict=True)),
+            arm_ids=self._log.arm_ids,
+            sample=sample,
+            offered=self._log.pools.table(sample.pools),
+        )
+
+    def _sum(self, index: int, values: Floats) -> None:
+        values = values - self._origin
+        self._sums[index] += [np.bincount(self._windows, it, self._count) for it in (values, values**2)]
+
+
+def _slim(chunk: Chunk) -> Chunk:
+    """Without what could be very wide. Sparse columns have no names, so they make no segments."""
+    contexts = chunk.contexts
+    if contexts is None or isinstance(contexts, SparseRows) or not contexts.shape[1]:
+        return replace(chunk, contexts=None, affinities={})
+    return replace(chunk, contexts=contexts[:, :_MOST_COLUMNS], affinities={})

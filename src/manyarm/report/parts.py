@@ -1,0 +1,107 @@
+"""What results are told in. Parts hold plain text, which no medium reads as markup."""
+
+import base64
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal, NamedTuple, TypeAlias
+
+from rich import box
+from rich.table import Table as RichTable
+from rich.text import Text
+
+from manyarm.report.charts import Bars, Intervals, Plot
+
+Tone: TypeAlias = Literal["plain", "lead", "note", "point", "aside", "good", "unsure", "bad"]
+
+_STYLES = {"lead": "bold", "good": "bold green", "unsure": "bold yellow", "bad": "bold red"}
+_PREFIXES = {"note": "Note: ", "point": "- "}
+# What would drive a terminal, turn the text around it, or be no Unicode at all.
+_UNFIT = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def legible(text: str) -> str:
+    return _UNFIT.sub(lambda found: ascii(found[0])[1:-1], text)
+
+
+def terminal_table(*headings: str) -> RichTable:
+    result = RichTable(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
+    for index, heading in enumerate(headings):
+        result.add_column(Text(legible(heading)), justify="right" if index else "left", overflow="fold")
+    return result
+
+
+@dataclass(frozen=True)
+class Say:
+    text: str
+    tone: Tone = "plain"
+
+    def __rich__(self) -> Text:
+        return Text(_PREFIXES.get(self.tone, "") + legible(self.text), _STYLES.get(self.tone, ""))
+
+
+@dataclass(frozen=True)
+class Table:
+    """The first column names each row, and the others hold figures."""
+
+    heads: Sequence[str]
+    rows: Sequence[Sequence[str]]
+
+    def __rich__(self) -> RichTable:
+        table = terminal_table(*self.heads)
+        for row in self.rows:
+            table.add_row(*(Text(legible(cell)) for cell in row))
+        return table
+
+
+@dataclass(frozen=True)
+class Picture:
+    """A PNG file, which a page holds a copy of."""
+
+    path: Path
+
+    @property
+    def encoded(self) -> str:
+        return base64.b64encode(self.path.read_bytes()).decode()
+
+    def __rich__(self) -> Text:
+        return Text(legible(f"Wrote {self.path}"))
+
+
+class Tile(NamedTuple):
+    label: str
+    figure: str
+    remark: str = ""
+
+
+class Finding(NamedTuple):
+    status: str
+    tone: Tone
+    title: str
+    text: str
+
+
+@dataclass(frozen=True)
+class Findings:
+    rows: Sequence[Finding]
+
+
+Brief: TypeAlias = list[Say | Table]
+Part: TypeAlias = Say | Table | Picture | Findings | Intervals | Bars | Plot
+
+
+class Section(NamedTuple):
+    title: str
+    parts: Sequence[Part]
+
+
+@dataclass(frozen=True)
+class Page:
+    subject: str
+    headline: str
+    sections: Sequence[Section]
+    tone: Tone = "plain"
+    badge: str = ""
+    opening: Sequence[Say] = ()
+    tiles: Sequence[Tile] = ()

@@ -1,0 +1,56 @@
+"""One policy's value, from `estimate` or `replay`."""
+
+from manyarm.estimators.values import Estimate
+from manyarm.evaluation.replay import Bucket, Replay
+from manyarm.report.figures import Style
+from manyarm.report.frames import Tables, flat
+from manyarm.report.parts import Brief, Page, Say, Section, Table
+
+
+def brief(result: Estimate | Bucket) -> Brief:
+    style = _style(result)
+    if isinstance(result, Estimate):
+        heads = "method", "value", "95% interval", "ESS", "mean weight", "top weight"
+        weights = f"{result.ess:,.0f}", f"{result.mean_weight:.2f}", f"{result.top_weight:,.1f}"
+        table = Table(
+            heads, [(result.method, style(result.value), style.ends(result.low, result.high), *weights)]
+        )
+        return [
+            table,
+            *[Say(f"Values are per slot, under the {result.assumption} assumption.")]
+            * bool(result.assumption),
+        ]
+    rows = [
+        (name, style(it.value), style.ends(it.low, it.high), f"{it.matched:,}")
+        for name, it in _buckets(result).items()
+    ]
+    partial = isinstance(result, Replay) and result.top_slots_only
+    return [
+        Table(("bucket", "value", "95% interval", "matched"), rows),
+        *[Say("Only top slots were replayed.")] * partial,
+    ]
+
+
+def page(result: Estimate | Bucket) -> Page:
+    subject = "An estimate from a log" if isinstance(result, Estimate) else "A replay of a log"
+    headline = f"The policy would have earned {_style(result)(result.value)} for each decision."
+    if isinstance(result, Bucket) and not result.matched:
+        headline = "The policy matched no row of the log, so its value is unknown."
+    return Page(subject, headline, [Section("How sure is that?", brief(result))])
+
+
+def tables(result: Estimate | Bucket) -> Tables:
+    if isinstance(result, Estimate):
+        return {"estimate": lambda: [flat(result)]}
+    return {"buckets": lambda: [{"bucket": name, **flat(it)} for name, it in _buckets(result).items()]}
+
+
+def _style(result: Estimate | Bucket) -> Style:
+    return Style.for_sizes(result.value, result.high - result.low)
+
+
+def _buckets(result: Bucket) -> dict[str, Bucket]:
+    learning = {"learning": Bucket(result.value, result.low, result.high, result.matched)}
+    return learning | (
+        {"deployment": result.deployment} if isinstance(result, Replay) and result.deployment else {}
+    )
