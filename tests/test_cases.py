@@ -70,6 +70,22 @@ def test_a_mean_is_drawn_from_the_case_to_its_neighbours_to_all():
     assert bandit.scores(OFFICE)["a"].mean == pytest.approx((2 + borrowed * near) / (3 + borrowed))
 
 
+def test_a_deviation_follows_the_arms_own_rate_and_its_rows_elsewhere_up_to_a_limit():
+    bandit = bandit_of("abcd", half_life=None, prior=0.0)
+    taught(taught(bandit, OFFICE, {"a": 0.1, "b": 0.5}, 20), HOME, {"b": 0.5, "c": 0.1}, 10)
+    taught(bandit, HOME, {"c": 0.1}, 500)
+    means, sds = beliefs(bandit, [OFFICE])[0].T
+    assert_allclose(sds**2 * [20 + 2, 30 + 2, 30 * 2, 2], means * (1 - means))
+
+
+def test_rewards_of_both_signs_share_one_variance():
+    bandit = bandit_of("ab", half_life=None, prior=0.0)
+    for row in range(40):
+        teach(bandit, OFFICE, "a", 3.0 * (row % 2))
+        teach(bandit, OFFICE, "b", -1.0)
+    assert bandit.scores(OFFICE)["a"].sd == bandit.scores(OFFICE)["b"].sd > 0.1
+
+
 def test_each_situation_has_its_own_favourite_and_a_new_one_borrows_the_nearest():
     bandit = taught(taught(bandit_of(), OFFICE, {"a": 0.5, "b": 0.1}, 50), HOME, {"a": 0.1, "b": 0.6}, 50)
     assert [best(bandit, context) for context in (OFFICE, HOME, CLIENT)] == ["a", "b", "a"]

@@ -1,5 +1,8 @@
 """Holding back near critical situations, and the epsilon baselines."""
 
+import itertools
+from collections import Counter
+
 import numpy as np
 import planted
 import polars as pl
@@ -75,6 +78,30 @@ def test_any_fitted_policy_can_be_guarded_with_true_propensities(spec):
     assert bare.choose(PHONE).why is None
     with refused("critical situations already"):
         guarded.guarded(DEVICES, "device:desk")
+
+
+@pytest.mark.parametrize("context", [OFFICE, HOME])
+def test_a_guarded_list_of_upper_bounds_comes_as_often_as_its_slots_say(context):
+    policy = ma.policies.contextual_ucb(ONTOLOGIES, [OFFICE], threshold=1, least=0.3, floor=0.2)
+    bandit = taught(ma.Bandit(policy, list("fabcde"), seed=0), OFFICE, {"a": 0.6, "b": 0.6, "c": 0.1}, 40)
+    # Two arms tie for the highest mean, and two untried ones for the highest bound.
+    pool, pages = list("edcba"), list(itertools.permutations("abcde", 3))
+    arms, propensities = bandit.choose_many([context] * 40_000, pool, k=3)
+    expected = {
+        page: [bandit.probabilities(context, pool, exclude=page[:slot])[it] for slot, it in enumerate(page)]
+        for page in pages
+    }
+    assert_allclose(propensities, [expected[tuple(page)] for page in arms])
+    counts = Counter(map(tuple, arms))
+    assert_frequencies([counts[page] for page in pages], np.prod(list(expected.values()), axis=1))
+
+
+def test_contextual_ucb_tries_what_could_be_best_but_not_in_a_critical_situation():
+    bandit = ma.Bandit(ma.policies.contextual_ucb(ONTOLOGIES, [OFFICE]), ["good", "poor", "new"])
+    taught(bandit, HOME, {"good": 0.5, "poor": 0.05}, 100)
+    assert bandit.probabilities(HOME) == pytest.approx({"good": 2 / 3, "poor": 0, "new": 1 / 3})
+    page = bandit.choose(OFFICE, k=3)
+    assert (page.arms, page.propensities, page.why.exploration) == (("good", "new", "poor"), (1, 1, 1), 0)
 
 
 def test_a_users_own_policy_plays_its_likeliest_arm_when_it_matters():

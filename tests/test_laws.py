@@ -59,6 +59,7 @@ GUARD = ma.policies.Guard.of(DEVICES, [{"device": "watch"}], threshold=0.6, leas
 OTHERS = {f"counts+{name}": ma.Policy(models.Counts(), rule) for name, rule in SCHEDULES.items()}
 OTHERS["guarded"] = ma.Policy(models.NormalInverseGamma(), rules.Thompson(), guard=GUARD)
 OTHERS["contextual-epsilon"] = ma.policies.contextual_epsilon(DEVICES, [{"device": "watch"}])
+OTHERS["contextual-ucb"] = ma.policies.contextual_ucb(DEVICES, [{"device": "watch"}])
 PER_ROUND = {
     "mixture": rules.GiniMixture(),
     "ascent": rules.GiniAscent(),

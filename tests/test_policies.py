@@ -12,7 +12,7 @@ import manyarm as ma
 from manyarm import models, rules
 from manyarm.policies.specs import as_policy
 
-NAMES = [name for name in ma.policies.__all__ if name.islower() and name != "contextual_epsilon"]
+NAMES = [name for name in ma.policies.__all__ if name.islower() and not name.startswith("contextual_")]
 
 
 def parsed(spec):

@@ -61,6 +61,10 @@ def draw_list(agent: Agent, event: Event, key: int, page: Ints, pins: int, prope
         for slot in range(slots):
             entries[slot] = pool[entries[slot]]
         slots = 0
+    elif slots > 1 and agent.rule.draws_list(
+        agent.model, event, agent.desk, key, entries[:slots], propensities
+    ):
+        slots = 0
     for slot in range(slots):
         weigh(agent, Event(event.x, pool, event.roster, event.time, event.row, 0))
         shares = agent.desk.shares[: len(pool)]

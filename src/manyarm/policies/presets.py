@@ -115,6 +115,26 @@ def contextual_epsilon(
     return Policy(model, EpsilonGreedy(most), guard=guard, **shared)
 
 
+@preset()
+def contextual_ucb(
+    ontologies: Any = None,
+    critical: Sequence[Mapping[str, Any]] | str = (),
+    threshold: float = 1.0,
+    least: float = 0.0,
+    alpha: float = 3.0,
+    grow: bool = False,
+    neighbours: int = Cases.neighbours,
+    half_life: float | None = Cases.half_life,
+    prior: float = 0.1,
+    signals: tuple[float, ...] | None = None,
+    **shared: Unpack[Shared],
+) -> Policy:
+    """`contextual-epsilon`'s cases and guard, exploring the arms that could be best and not just any."""
+    guard = Guard.of(ontologies, critical, threshold, least, grow)
+    model = Cases(guard.situations, neighbours, half_life, prior, signals)
+    return Policy(model, UCB(alpha), guard=guard, **shared)
+
+
 @preset(alpha=_ALPHAS)
 def ucb(alpha: float = 1.0, **shared: Unpack[Shared]) -> Policy:
     """Context-free UCB: mean + alpha / sqrt(times shown)."""

@@ -78,6 +78,18 @@ class Rule:
         return math.nan
 
     @method
+    def bound_width(self) -> float:
+        """For a rule that plays the highest mean + alpha · sd, that alpha. Else NaN."""
+        return math.nan
+
+    @method
+    def draws_list(
+        self, model: Beliefs, event: Event, desk: Desk, key: int, entries: Ints, propensities: Floats
+    ) -> bool:
+        """Fill all the slots, if the rule has a faster way than to weigh the pool for each."""
+        return False
+
+    @method
     def learn_from(
         self, model: Beliefs, event: Event, desk: Desk, place: int, reward: float, propensity: float
     ) -> None:

@@ -32,6 +32,9 @@ class UCB(_UCBFields, Rule):
     def weigh_pool(self, model: Beliefs, event: Event, desk: Desk) -> None:
         weigh_best(model, event, desk.shares, self.alpha, 0.0)
 
+    def bound_width(self) -> float:
+        return self.alpha
+
     def picks_place(self, model: Beliefs, event: Event, desk: Desk, place: int, key: int) -> bool:
         return picks_best(model, event, place, key, self.alpha)
 

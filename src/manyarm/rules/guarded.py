@@ -9,6 +9,7 @@ from manyarm.numerics.events import Event
 from manyarm.numerics.jit import loop, slow_step, step
 from manyarm.rules.base import CRITICAL, Desk, Rule
 from manyarm.rules.best import weigh_best
+from manyarm.rules.bound_lists import draw_mixed, score_twice
 from manyarm.situations.tree import Tree, wu_palmer
 
 # What `Watch.account` holds, of the last event: the nearest critical situation and how similar it is, the
@@ -60,6 +61,21 @@ class Guarded(_GuardedFields, Rule):
             self.rule.weigh_safely(model, event, desk)
         for place in range(size):
             desk.shares[place] = self.spare[place] + (1.0 - boldness) * desk.shares[place]
+
+    def draws_list(
+        self, model: Beliefs, event: Event, desk: Desk, key: int, entries: Ints, propensities: Floats
+    ) -> bool:
+        alpha, size, slots = self.rule.bound_width(), len(event.pool), len(entries)
+        if math.isnan(alpha):
+            return False
+        boldness = _boldness(self.watch, desk.tally, event.row)
+        means, bounds, blind = desk.shares[:size], self.spare[:size], boldness * self.floor
+        score_twice(model, event, alpha if boldness > 0.0 else 0.0, means, bounds)
+        by_mean, by_bound = desk.spots[:slots], desk.unused[:slots]
+        draw_mixed(means, bounds, by_mean, by_bound, boldness - blind, blind, key, entries, propensities)
+        for slot in range(slots):
+            entries[slot] = event.pool[entries[slot]]
+        return True
 
     def learn_from(
         self, model: Beliefs, event: Event, desk: Desk, place: int, reward: float, propensity: float

@@ -33,7 +33,7 @@ class Cases(StepwiseModel):
     ontologies: Situations
     neighbours: int = 8
     half_life: float | None = 1e6
-    prior: float = 1.0
+    prior: float = 0.5
     signals: tuple[float, ...] | None = None
 
     def __post_init__(self) -> None:
@@ -90,6 +90,7 @@ class Cases(StepwiseModel):
             concepts=np.zeros(width, np.int64),
             nearest=np.zeros(self.neighbours, np.int64),
             similarities=np.zeros(self.neighbours),
+            fade=np.ones(1),
             sums=np.zeros((homes, 4)),
             lifts=np.zeros(homes),
             touched=np.zeros(homes + 1, np.int64),

@@ -28,7 +28,8 @@ START, LENGTH, ROOM = range(3)
 # What `counts` holds. END is the first free pair, and LONGEST the most room that a case has.
 CASES, END, LONGEST, ARMS, UNSWEPT = range(5)
 # Rows of `levels`, with a column for each objective: sums over rows, then what the last sweep made of them.
-_WEIGHT, _SUM, _SQUARES, USUAL, _VARIANCE, PULL = range(6)
+# _SIZE is the usual size of a reward that is not 0, such as 1 for clicks. It is 0 if any was negative.
+_WEIGHT, _SUM, _SQUARES, _LOSSES, USUAL, _VARIANCE, _SIZE, PULL = range(8)
 # The columns of `sums`.
 _OWN_SHOWN, _OWN_TOTAL, _NEAR_SHOWN, _NEAR_TOTAL = range(4)
 
@@ -37,6 +38,9 @@ FIRST_ROOM = 4
 _REACH = 0.1
 # Neighbours count as at most so many times the prior, so that a case with data enough speaks for itself.
 _MOST_BORROWED = 10.0
+# Rows from other cases narrow a deviation as at most so many times the prior: tastes differ by situation.
+_MOST_ELSEWHERE = 30.0
+_LEAST_NOISE = 1e-6
 _LEAST_PULL, _MOST_PULL = 2.0, 1000.0
 _HALVINGS = 200.0
 _ARMS_A_ROW = 16
@@ -65,6 +69,7 @@ class _CasesFields(NamedTuple):
     concepts: Ints  # after `prepare_for`, those of the nearest case
     nearest: Ints
     similarities: Floats
+    fade: Floats  # one number: `fading` at the event's time
     sums: Floats  # arms x 4
     lifts: Floats  # each arm's mean in this situation, less that in all
     touched: Ints  # how many arms have either, then which
@@ -86,9 +91,11 @@ class CasesState(_CasesFields, Beliefs):
         return _find_leaders(self, event, places)
 
     def sd_of(self, event: Event, place: int, needed: float) -> float:
-        levels, sums = self.levels[:, self.objective], self.sums[home_of(event, place)]
-        pull = max(levels[PULL], _LEAST_PULL)
-        return math.sqrt((levels[_VARIANCE] or 1.0) / (sums[_OWN_SHOWN] + _borrowed(sums, pull)))
+        levels, home = self.levels[:, self.objective], np.uint64(home_of(event, place))
+        pull, own = max(levels[PULL], _LEAST_PULL), self.sums[home, _OWN_SHOWN]
+        elsewhere = max(self.fade[0] * self.arms[home, SHOWN] - own, 0.0)
+        rows = own + min(elsewhere + pull, _MOST_ELSEWHERE * pull)
+        return math.sqrt(_noise(levels, self.mean_of(event, place)) / rows)
 
     def update_on(self, event: Event, place: int, rewards: Floats, propensity: float) -> None:
         _record(self, event.x, event.time, home_of(event, place), rewards)
@@ -115,6 +122,17 @@ def _borrowed(sums: Floats, pull: float) -> float:
     return min(sums[_NEAR_SHOWN] + pull, _MOST_BORROWED * pull)
 
 
+@step
+def _noise(levels: Floats, mean: float) -> float:
+    """The variance of one reward of an arm with this mean. For clicks it is about mean · (1 - mean)."""
+    variance, size = levels[_VARIANCE], levels[_SIZE]
+    if size == 0.0 or variance == 0.0:
+        return variance or 1.0
+    # Graded rewards can have a mean near their usual size, and still vary.
+    least = min(variance, mean * (size - levels[USUAL]))
+    return max(mean * (size - mean), least, _LEAST_NOISE * variance)  # type: ignore[no-any-return]
+
+
 @slow_step
 def retrieve(state: CasesState, x: Floats, time: float) -> None:
     touched, count, objective = state.touched[1:], 0, state.objective
@@ -126,7 +144,7 @@ def retrieve(state: CasesState, x: Floats, time: float) -> None:
         return
     _read_concepts(state, x)
     found = find_nearest(state.finder, state.concepts, state.nearest, state.similarities)
-    fade = fading(state, ticks_at(state.clock, time))
+    fade = state.fade[0] = fading(state, ticks_at(state.clock, time))
     for rank in range(found):
         # Asking for all their pairs at once lets the reads from memory overlap.
         segment = state.segments[state.nearest[rank]]
@@ -205,6 +223,7 @@ def _record(state: CasesState, x: Floats, time: float, home: int, rewards: Float
         state.levels[_WEIGHT, objective] += weight
         state.levels[_SUM, objective] += weight * reward
         state.levels[_SQUARES, objective] += weight * reward * reward
+        state.levels[_LOSSES, objective] += weight * (reward < 0.0)
     counts[UNSWEPT] += _ARMS_A_ROW
     if counts[UNSWEPT] >= counts[ARMS]:
         _sweep(state, fade)
@@ -236,6 +255,7 @@ def _sweep(state: CasesState, fade: float) -> None:
         levels = state.levels[:, objective]
         usual = levels[USUAL] = levels[_SUM] / levels[_WEIGHT]
         variance = levels[_VARIANCE] = max(levels[_SQUARES] / levels[_WEIGHT] - usual * usual, 0.0)
+        levels[_SIZE] = levels[_SQUARES] / levels[_SUM] if usual > 0.0 and levels[_LOSSES] == 0.0 else 0.0
         # For rare clicks, these are the rows in which a usual arm earns `prior` of them.
         rows = state.prior * variance / (usual * usual) if usual * usual > 0.0 else 0.0
         levels[PULL] = min(_LEAST_PULL + rows, _MOST_PULL)
