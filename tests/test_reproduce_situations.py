@@ -63,7 +63,7 @@ def test_blind_slots_are_counted_and_a_guard_keeps_them_from_critical_traffic():
         for entrant in [
             (methods.GREEDY, {"epsilon": 1}),
             (methods.GREEDY, {"epsilon": 0.3}),
-            (methods.OURS, {}),
+            (methods.CONTEXTUAL, {}),
         ]
     )
     assert random.of("all").blind == 10_000
@@ -72,6 +72,26 @@ def test_blind_slots_are_counted_and_a_guard_keeps_them_from_critical_traffic():
     # With nothing learned, every document ties.
     assert guarded.critical.blind <= 20 < 500 < guarded.other.blind
     assert some.of("all").ctr > 1.5 * random.of("all").ctr
+
+
+def test_an_oracle_shows_the_best_ten_of_each_kind_and_a_head_start_is_not_counted():
+    arena = Arena(DiaryWorld(200, turnover=1), 300, 0)
+    kinds = range(len(arena.diary.situations)), arena.diary.activities, arena.diary.critical
+    exact, by_activity, one_list = (arena.oracle(it).of("all").regret for it in kinds)
+    assert exact == pytest.approx(0, abs=1e-9)
+    assert 1 < by_activity < one_list
+    policy = methods.policy(WORLD, methods.DIRECTED, {})
+    cold, warm = (Arena(WORLD, 100, 0).play(policy, rounds).of("all") for rounds in (0, 1000))
+    assert_allclose(warm.best, cold.best)
+    assert warm.regret < 0.8 * cold.regret
+
+
+def test_every_method_is_tuned_over_the_same_case_bases():
+    grids = methods.settings(1000)
+    models = [[methods.policy(WORLD, method, it).model for it in grid] for method, grid in grids.items()]
+    tried = {tuple((it.prior, it.neighbours) for it in own) for own in models}
+    assert len(tried) == 1
+    assert len(set(*tried)) > 1
 
 
 def test_tuning_is_even_and_apart_from_judging(result):
@@ -87,13 +107,13 @@ def test_tuning_is_even_and_apart_from_judging(result):
 def test_the_best_is_by_ctr_and_the_safest_by_critical_regret():
     trials = [
         Trial(method, {"number": number}, ctr, regret - 10 * (method == methods.FIRST))
-        for method in (*methods.BASELINES, methods.OURS)
+        for method in (*methods.BASELINES, *methods.GUARDED)
         for number, (ctr, regret) in enumerate([(0.2, 50), (0.3, 60), (0.1, 40)])
     ]
     chosen = experiment.chosen(trials, 0.7)
     assert chosen[methods.EG] == (methods.EG, {"number": 1})
     assert chosen[methods.SAFEST_BASELINE] == (methods.FIRST, {"number": 2})
-    assert chosen[methods.SAFEST_OURS] == (methods.OURS, {"number": 2})
+    assert chosen[methods.SAFEST_GUARDED] == (methods.CONTEXTUAL, {"number": 2})
 
 
 def planted(critical, other):
@@ -121,10 +141,14 @@ def planted(critical, other):
 def test_verdicts_follow_the_results(result, critical, other, verdicts):
     lines = {name: planted(0.2, 0.2) for name in result.findings.lines}
     lines |= {methods.EG: planted(0.4, 0.4), methods.FIRST: planted(0.3, 0.1)}
-    findings = replace(result.findings, lines=lines | {methods.OURS: planted(critical, other)})
+    findings = replace(
+        result.findings, lines=lines | dict.fromkeys(methods.GUARDED, planted(critical, other))
+    )
     said = claims(findings)
     assert said.best_baseline == methods.EG
     assert (said.half_the_regret, said.ctr_no_lower, said.target, said.contextual_is_best["all"]) == verdicts
+    paper = claims(replace(findings, lines=findings.lines | {methods.CONTEXTUAL: planted(0.1, 0.1)}))
+    assert (paper.target, paper.contextual_is_best["all"]) == (said.target, "fails")
     assert said.first_is_worst == {"all": "holds", "critical": "fails"}
     assert f"{said.target}. Against EG-greedy" in notes(findings, False)[0]
 
@@ -135,7 +159,7 @@ def test_the_command_repeats_the_run_and_draws_it(result, tmp_path):
     assert document | {"figures": []} == result.to_dict()
     assert [path.read_bytes()[:4] for path in tmp_path.iterdir()] == [b"\x89PNG"] * 2
     printed = " ".join(CliRunner().invoke(app, command).stdout.split())
-    assert f"{result.findings.lines[methods.OURS].traffic['critical'].ctr.value:.3f} ±" in printed
+    assert f"{result.findings.lines[methods.DIRECTED].traffic['critical'].ctr.value:.3f} ±" in printed
     assert "model-labelled" in printed
 
 

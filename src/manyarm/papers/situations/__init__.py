@@ -33,7 +33,7 @@ class Reproduction(Run[Findings]):
 def reproduce(
     *, quick: bool = False, log: Log | None = None, seed: int = 0, folder: PathLike | None = None
 ) -> Reproduction:
-    """Tune contextual epsilon-greedy and four baselines, and judge their lists of ten in a simulated diary.
+    """Tune two contextual policies and four baselines, and judge their lists of ten in a simulated diary.
 
     With `folder`, the figures are written there. A `log` is refused.
     """

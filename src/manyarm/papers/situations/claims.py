@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from manyarm.estimators.sums import Interval
 from manyarm.papers.showing import CLOSE, FAILS, HOLDS, verdict_on
 from manyarm.papers.situations.findings import ALL, CRITICAL, Findings
-from manyarm.papers.situations.methods import BASELINES, FIRST, OURS
+from manyarm.papers.situations.methods import BASELINES, CONTEXTUAL, DIRECTED, FIRST
 
 # Our target for critical regret, as a share of the best baseline's.
 TARGET = 0.5
@@ -15,7 +15,7 @@ TARGET = 0.5
 @dataclass(frozen=True)
 class Claims:
     best_baseline: str  # by overall CTR on the judging seeds
-    regret_ratio: Interval
+    regret_ratio: Interval  # the target is judged on contextual UCB, and the paper's claims on its own rule
     ctr_lead: Interval
     half_the_regret: str
     ctr_no_lower: str
@@ -25,7 +25,7 @@ class Claims:
 
 
 def claims(findings: Findings) -> Claims:
-    lines, ours = findings.lines, findings.lines[OURS]
+    lines, ours = findings.lines, findings.lines[DIRECTED]
     best = max(BASELINES, key=lambda name: lines[name].traffic[ALL].ctr.value)
     ratio, lead = ours.regret_over(lines[best]), ours.lead_over(lines[best], ALL)
     halved = verdict_on(Interval(TARGET - ratio.value, TARGET - ratio.high, TARGET - ratio.low))
@@ -43,8 +43,8 @@ def claims(findings: Findings) -> Claims:
         halved,
         verdict_on(lead),
         _all_of([halved, verdict_on(lead)]),
-        leads([(OURS, name) for name in BASELINES]),
-        leads([(name, FIRST) for name in (*BASELINES, OURS) if name != FIRST]),
+        leads([(CONTEXTUAL, name) for name in BASELINES]),
+        leads([(name, FIRST) for name in (*BASELINES, CONTEXTUAL) if name != FIRST]),
     )
 
 

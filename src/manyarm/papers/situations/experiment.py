@@ -19,7 +19,7 @@ from manyarm.papers.situations.findings import (
     Trial,
     curve,
 )
-from manyarm.papers.situations.methods import BASELINES, OURS
+from manyarm.papers.situations.methods import BASELINES, CONTEXTUAL, DIRECTED, GUARDED
 from manyarm.papers.situations.playing import Arena
 from manyarm.situations import pick_threshold
 from manyarm.worlds import DiaryWorld
@@ -48,6 +48,9 @@ def run(plan: Plan, seed: int) -> Findings:
     precision = _precision(plan.world, tuning[0])
     entrants = chosen(trials, precision.threshold)
     plays = _played(plan, list(entrants.values()), judging, "Judging")
+    plays += _yardsticks(plan, entrants[DIRECTED], judging)
+    entrants[methods.HEAD_START] = entrants[DIRECTED]
+    entrants |= {name: ("oracle", {}) for name in (methods.ONE_LIST, methods.BY_ACTIVITY)}
     lines = {
         name: Line(*entrant, {kind: Figures.of([play.of(kind) for play in own]) for kind in KINDS})
         for (name, entrant), own in zip(entrants.items(), plays, strict=True)
@@ -65,14 +68,14 @@ def chosen(trials: Sequence[Trial], threshold: float) -> dict[str, Entrant]:
     def among(*names: str) -> list[Trial]:
         return [it for it in trials if it.method in names]
 
-    picks = {name: max(among(name), key=lambda it: it.ctr) for name in (*BASELINES, OURS)}
-    for name, rivals in ((methods.SAFEST_BASELINE, BASELINES), (methods.SAFEST_OURS, (OURS,))):
+    picks = {name: max(among(name), key=lambda it: it.ctr) for name in (*BASELINES, *GUARDED)}
+    for name, rivals in ((methods.SAFEST_BASELINE, BASELINES), (methods.SAFEST_GUARDED, GUARDED)):
         picks[name] = min(among(*rivals), key=lambda it: it.critical_regret)
     tuned = {name: (it.method, it.options) for name, it in picks.items()}
     return tuned | {
-        methods.DEFAULTS: (OURS, {}),
-        methods.PICKED: (OURS, {"threshold": threshold}),
-        methods.GROWING: (OURS, {"threshold": threshold, "grow": True}),
+        **{name: (method, {}) for method, name in methods.DEFAULTS.items()},
+        methods.PICKED: (CONTEXTUAL, {"threshold": threshold}),
+        methods.GROWING: (CONTEXTUAL, {"threshold": threshold, "grow": True}),
     }
 
 
@@ -95,6 +98,17 @@ def _played(plan: Plan, entrants: Sequence[Entrant], seeds: Sequence[int], label
             own.append(arena.play(methods.policy(plan.world, *entrant)))
             report(sum(map(len, plays)))
     return plays
+
+
+def _yardsticks(plan: Plan, entrant: Entrant, seeds: Sequence[int]) -> list[list[Play]]:
+    """The entrant after a whole run that is not counted, then the two oracles. Each has a play a seed."""
+    plays, report = [], progress.reporter("Yardsticks", len(seeds))
+    for seed in seeds:
+        arena = Arena(plan.world, plan.rounds, seed)
+        ahead = arena.play(methods.policy(plan.world, *entrant), head_start=plan.rounds)
+        plays.append([ahead, arena.oracle(arena.diary.critical), arena.oracle(arena.diary.activities)])
+        report(len(plays))
+    return [list(own) for own in zip(*plays, strict=True)]
 
 
 def _precision(world: DiaryWorld, seed: int) -> Precision:

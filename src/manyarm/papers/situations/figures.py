@@ -15,9 +15,9 @@ _STYLES = {
     methods.FIRST: (_PINK, "o-"),
     methods.DECREASING: (_ORANGE, "o-"),
     methods.EG: (_GREEN, "o-"),
-    methods.OURS: (_BLUE, "D-"),
-    methods.SAFEST_OURS: (_SKY, "D--"),
-    methods.DEFAULTS: (_RED, "s--"),
+    methods.CONTEXTUAL: (_BLUE, "D-"),
+    methods.DEFAULTS[methods.CONTEXTUAL]: (_SKY, "D--"),
+    methods.DIRECTED: (_RED, "s-"),
     methods.GROWING: ("black", "x:"),
 }
 

@@ -3,11 +3,20 @@
 from manyarm.papers.showing import CLOSE, cell
 from manyarm.papers.situations.claims import claims
 from manyarm.papers.situations.findings import ALL, CRITICAL, Findings
-from manyarm.papers.situations.methods import FIRST, GROWING, OURS, PICKED
+from manyarm.papers.situations.methods import (
+    BY_ACTIVITY,
+    CONTEXTUAL,
+    DIRECTED,
+    FIRST,
+    GROWING,
+    HEAD_START,
+    ONE_LIST,
+    PICKED,
+)
 
 STATEMENT = (
     "The data is simulated: it is manyarm's diary world, so it neither confirms nor refutes the paper's "
-    "figures. Every policy ranks documents by the same case base, and they differ only in when they explore."
+    "figures. Every method is tuned over the same case bases, and they differ only in how they explore."
 )
 _DEPARTURES = (
     "Unlike the paper's, the case base pools similar cases and draws rates towards a prior. A CTR averages "
@@ -20,14 +29,21 @@ def notes(findings: Findings, quick: bool) -> list[str]:
     judged, lines, picked = claims(findings), findings.lines, findings.precision
     rival = lines[judged.best_baseline].traffic[CRITICAL]
     fixed, growing = (lines[name].traffic[ALL].blind_share for name in (PICKED, GROWING))
+
+    def ratio(name: str) -> str:
+        return cell(lines[name].regret_over(lines[judged.best_baseline]), ".2f", ".2f")
+
     said = [
         f"Our target, at most half the critical regret of the best-tuned baseline with overall CTR no lower, "
-        f"{_verb(judged.target)}. Against {judged.best_baseline}, the ratio of regrets is "
-        f"{cell(judged.regret_ratio, '.2f', '.2f')} ({judged.half_the_regret}), and the lead in CTR is "
+        f"{_verb(judged.target)}. Against {judged.best_baseline}, {DIRECTED}'s ratio of regrets is "
+        f"{ratio(DIRECTED)} ({judged.half_the_regret}), and the lead in CTR is "
         f"{cell(judged.ctr_lead, '+.3f', '.3f')} ({judged.ctr_no_lower}).",
         f"Blind slots make {rival.blind_regret / rival.regret.value:.0%} of that baseline's critical regret. "
         "The rest comes from not knowing the best documents, which holding back does not cure.",
-        _claim(f"{OURS} ε-greedy has the highest CTR", judged.contextual_is_best),
+        f"After a head start of {findings.rounds:,} rounds that are not counted, the ratio is "
+        f"{ratio(HEAD_START)}. An oracle that knows every true rate has {ratio(ONE_LIST)} with one list "
+        f"for all critical situations, and {ratio(BY_ACTIVITY)} with a list for each activity.",
+        _claim(f"{CONTEXTUAL}-greedy has the highest CTR", judged.contextual_is_best),
         _claim(f"{FIRST} has the lowest CTR", judged.first_is_worst),
         f"With the paper's growing critical set, {growing:.1%} of all slots are blind, against {fixed:.1%} "
         f"with a fixed one. Growth changes overall CTR by "

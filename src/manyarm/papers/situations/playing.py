@@ -1,5 +1,7 @@
 """One policy's run in one diary, through `choose` and `learn`."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from manyarm.bandit import Bandit
@@ -23,9 +25,15 @@ class Arena:
         tops = np.array([_top(diary.rates[:, pool.start : pool.stop]) for pool in diary.pools])
         self.best = tops[self.pools, self.entries]
 
-    def play(self, policy: Policy) -> Play:
+    def play(self, policy: Policy, head_start: int = 0) -> Play:
+        """The rounds of a `head_start` come first, on the first pool, and are not counted."""
         diary, pool = self.diary, self.diary.pools[0]
         bandit = Bandit(policy, pool, seed=self.seed)
+        early = streams(self.seed, 5)[-1]
+        for entry in diary.entries(early, head_start).tolist():
+            page = bandit.choose(diary.situations[entry], k=SLOTS)
+            clicks = early.random(SLOTS) < diary.rates[entry][list(page.arms)]
+            bandit.learn(page, clicks.astype(float).tolist())
         rates, propensities = np.empty_like(self.luck), np.empty_like(self.luck)
         for number, entry in enumerate(self.entries.tolist()):
             if (fresh := diary.pools[self.pools[number]]) is not pool:
@@ -37,7 +45,20 @@ class Arena:
             bandit.learn(page, (self.luck[number] < rates[number]).astype(float).tolist())
         # A document that the policy prefers has more than an even share among those that are left.
         blind = propensities * (len(pool) - np.arange(SLOTS)) < 1 + 1e-9
-        critical = np.take(diary.critical, self.entries)
+        return self._summed(rates, blind)
+
+    def oracle(self, kinds: Sequence[object]) -> Play:
+        """Show each kind of situation the ten documents that are truly best for that kind as a whole."""
+        diary, kind_of = self.diary, np.unique(np.array(kinds), return_inverse=True)[1]
+        means = (np.eye(kind_of.max() + 1)[kind_of].T * diary.shares) @ diary.rates
+        lists = np.array(
+            [it.start + means[:, it.start : it.stop].argsort()[:, -SLOTS:] for it in diary.pools]
+        )
+        rates = diary.rates[self.entries[:, None], lists[self.pools, kind_of[self.entries]]]
+        return self._summed(rates, np.zeros(rates.shape, bool))
+
+    def _summed(self, rates: Floats, blind: np.ndarray) -> Play:
+        critical = np.take(self.diary.critical, self.entries)
         return Play(*(self._traffic(np.flatnonzero(rows), rates, blind) for rows in (critical, ~critical)))
 
     def _traffic(self, rows: Ints, rates: Floats, blind: np.ndarray) -> Traffic:
