@@ -276,3 +276,29 @@ def test_a_second_objective_does_not_disturb_the_first(case):
     case.rewards = [{"seconds": 1 - reward, "click": reward} for reward in case.rewards]
     both = case.new(objectives=["click", "seconds"]).fit(log[: ROWS // 2])
     assert_same_beliefs(case, plain, case.taught(both, slice(ROWS // 2, None)))
+
+
+BALANCED = {f"{name}+thompson": (model, rules.Thompson()) for name, model in MODELS.items()}
+BALANCED |= {f"linear+{name}": (MODELS["linear"], rule) for name, rule in (RULES | PER_ROUND).items()}
+
+
+@pytest.mark.parametrize("name", BALANCED if JIT_OFF else ["adaptive+thompson"])
+def test_a_balance_works_over_any_model_and_rule(name):
+    """Each arm is good at one objective, and the model must tell which."""
+    (model, rule), rng = BALANCED[name], np.random.default_rng(0)
+    policy = ma.Policy(model, rule, 0.05, ["x", "y"], balance=ma.policies.Balance())
+    case = Case(policy, forms(model)[-1].removesuffix("+items"))
+    contexts, arms = case.contexts(40), ["a", "b"] * 20
+    rewards = np.tile([[0.9, 0.1], [0.1, 0.9]], (20, 1)) + rng.uniform(-0.05, 0.05, (40, 2))
+    bandit = ma.Bandit(policy, ["a", "b"], seed=0)
+    bandit.fit(
+        ma.Log.from_arrays(contexts[:20], arms[:20], dict(zip("xy", rewards[:20].T, strict=True)), 0.5)
+    )
+    for context, arm, reward in list(zip(contexts, arms, rewards.tolist(), strict=True))[20:]:
+        teach(bandit, context, arm, dict(zip("xy", reward, strict=True)))
+    expected = [bandit.expected(context) for context in contexts[:5]]
+    assert np.mean([it["a"]["x"] - it["b"]["x"] for it in expected]) > 0.2
+    assert np.mean([it["b"]["y"] - it["a"]["y"] for it in expected]) > 0.2
+    decision = bandit.choose(contexts[0])
+    assert decision.propensity == pytest.approx(bandit.probabilities(contexts[0])[decision.arm])
+    assert_allclose(shares(reloaded(bandit), contexts[:2]), shares(bandit, contexts[:2]))

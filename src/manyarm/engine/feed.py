@@ -233,18 +233,20 @@ class Feed:
             assert concepts is not None
             self.memory.count_unknown(np.count_nonzero(concepts < 0.0, axis=0))
 
-    def shares(self, chunk: Chunk) -> Floats:
-        """Each row's probabilities, by place in its pool."""
-        return self._by_place(weigh_rows, chunk, self.memory.policy.rule.spread)
+    def shares(self, chunk: Chunk, pages: Ints | None = None) -> Floats:
+        """Each row's probabilities, by place in its pool. `pages` are as `weigh_rows` takes them."""
+        pages = np.empty((len(chunk), 0), np.int64) if pages is None else pages
+        return self._by_place(weigh_rows, chunk, self.memory.policy.rule.spread, pages)
 
     def means(self, chunk: Chunk) -> Floats:
         """Each row's expected rewards, by place in its pool."""
         return self._by_place(mean_rows, chunk, Spread.NONE)
 
-    def _by_place(self, kernel: Callable[..., None], chunk: Chunk, spread: Spread) -> Floats:
+    def _by_place(self, kernel: Callable[..., None], chunk: Chunk, spread: Spread, *by_row: Ints) -> Floats:
         out = np.zeros((len(chunk), self.largest_pool))
         for start in range(0, len(chunk), size := self._batch_rows(chunk, 0)):
-            self._run(kernel, chunk[start : start + size], spread, out[start : start + size])
+            rows = slice(start, start + size)
+            self._run(kernel, chunk[rows], spread, *(table[rows] for table in (*by_row, out)))
         return out
 
     def _run(self, kernel: Callable[..., None], chunk: Chunk, spread: Spread, *arguments: Any) -> None:

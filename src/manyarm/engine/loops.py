@@ -29,10 +29,13 @@ def choose_rows(
 
 
 @loop
-def weigh_rows(agent: Agent, events: Events, start: int, stop: int, out: Floats) -> None:
+def weigh_rows(agent: Agent, events: Events, start: int, stop: int, pages: Ints, out: Floats) -> None:
+    """A row of `pages` has how many arms its list already holds, then which."""
     for row in range(start, stop):
         event = event_at(events, row)
         agent.model.prepare_for(event)
+        if pages.shape[1]:
+            agent.model.meet_page(event, pages[row, 1 : 1 + pages[row, 0]])
         weigh(agent, event)
         for place in range(len(event.pool)):
             out[row, place] = agent.desk.shares[place]

@@ -10,7 +10,7 @@ from manyarm.engine.feed import Feed, as_served
 from manyarm.engine.memory import Memory
 from manyarm.errors import InputError, shown
 from manyarm.logs.log import Chunk, Log, Pools
-from manyarm.numerics.arrays import Array, Floats, floats
+from manyarm.numerics.arrays import Array, Floats, Ints, floats
 
 # For a chunk and the row at which it begins, a number for each place in each row's pool.
 ByPlace = Callable[[Chunk, int], Floats]
@@ -39,10 +39,18 @@ class Served:
         if not len(chunk):
             return shares
         pools = Pools(np.r_[0, np.cumsum(sizes)], self._log.pools.table(chunk.pools)[left])
-        chunk = replace(chunk, pools=np.arange(len(chunk)))
-        packed = Feed(self._memory, replace(self._log, chunks=[chunk], pools=pools)).shares(chunk)
+        pages, chunk = self._pages(chunk, left), replace(chunk, pools=np.arange(len(chunk)))
+        packed = Feed(self._memory, replace(self._log, chunks=[chunk], pools=pools)).shares(chunk, pages)
         shares[left] = packed[np.arange(packed.shape[1]) < sizes[:, None]]
         return shares
+
+    def _pages(self, chunk: Chunk, left: Array) -> Ints | None:
+        """The arms that each row's list already holds, for a policy that minds them."""
+        balance = self._memory.policy.balance
+        if balance is None or not balance.diversity:
+            return None
+        taken = np.where(self.eligible(chunk) & ~left, self._log.pools.table(chunk.pools), -1)
+        return np.column_stack([(taken >= 0).sum(axis=1), -np.sort(-taken)])
 
 
 def given(field: str, values: Any, log: Log, distribution: bool = False) -> ByPlace:

@@ -94,6 +94,8 @@ class Cases(StepwiseModel):
             sums=np.zeros((homes, 4)),
             lifts=np.zeros(homes),
             touched=np.zeros(homes + 1, np.int64),
+            found=np.zeros(2, np.int64),
+            all_lifts=np.zeros((homes, objectives)),
             means=np.zeros(homes),
             places=np.zeros(homes, np.int64),
         )

@@ -73,6 +73,8 @@ class _CasesFields(NamedTuple):
     sums: Floats  # arms x 4
     lifts: Floats  # each arm's mean in this situation, less that in all
     touched: Ints  # how many arms have either, then which
+    found: Ints  # how many cases are near, and whether `all_lifts` is of them
+    all_lifts: Floats  # arms x objectives
     means: Floats
     places: Ints  # where each arm stood in the last pool that was searched
 
@@ -86,6 +88,15 @@ class CasesState(_CasesFields, Beliefs):
     def mean_of(self, event: Event, place: int) -> float:
         home = np.uint64(event.roster.homes[np.uint64(event.pool[place])])
         return self.levels[USUAL, self.objective] + self.standings[home, self.objective] + self.lifts[home]  # type: ignore[no-any-return]
+
+    def means_of(self, event: Event, place: int, out: Floats) -> None:
+        if not self.found[1]:
+            _lift_all(self)
+        home = home_of(event, place)
+        near = self.sums[home, _OWN_SHOWN] + self.sums[home, _NEAR_SHOWN] > 0.0
+        for objective in range(len(out)):
+            overall = self.levels[USUAL, objective] + self.standings[home, objective]
+            out[objective] = overall + (self.all_lifts[home, objective] if near else 0.0)
 
     def leaders_of(self, event: Event, places: Ints) -> bool:
         return _find_leaders(self, event, places)
@@ -135,24 +146,40 @@ def _noise(levels: Floats, mean: float) -> float:
 
 @slow_step
 def retrieve(state: CasesState, x: Floats, time: float) -> None:
-    touched, count, objective = state.touched[1:], 0, state.objective
+    state.found[0], state.found[1], state.similarities[0] = 0, False, math.nan
+    if state.counts[CASES]:
+        _read_concepts(state, x)
+        state.found[0] = find_nearest(state.finder, state.concepts, state.nearest, state.similarities)
+        state.fade[0] = fading(state, ticks_at(state.clock, time))
+        for rank in range(state.found[0]):
+            # Asking for all their pairs at once lets the reads from memory overlap.
+            segment = state.segments[state.nearest[rank]]
+            for number in range(segment[START], segment[START] + min(segment[LENGTH], _PREFETCHED), 2):
+                prefetch(state.pairs[number], 0)
+        for ontology in range(len(state.concepts)):
+            state.concepts[ontology] = state.cases[state.nearest[0], ontology]
+    _lift(state, state.objective)
+
+
+@slow_step
+def _lift_all(state: CasesState) -> None:
+    """The state's own objective comes last, which leaves its sums as they were."""
+    count = state.all_lifts.shape[1]
+    for turn in range(count):
+        objective = (state.objective + 1 + turn) % count
+        _lift(state, objective)
+        for home in state.touched[1 : 1 + state.touched[0]]:
+            state.all_lifts[home, objective] = state.lifts[home]
+    state.found[1] = True
+
+
+@slow_step
+def _lift(state: CasesState, objective: int) -> None:
+    touched, count, fade = state.touched[1:], 0, state.fade[0]
     for home in touched[: state.touched[0]]:
         sums = state.sums[home]
         state.lifts[home] = sums[0] = sums[1] = sums[2] = sums[3] = 0.0
-    state.touched[0], state.similarities[0] = 0, math.nan
-    if state.counts[CASES] == 0:
-        return
-    _read_concepts(state, x)
-    found = find_nearest(state.finder, state.concepts, state.nearest, state.similarities)
-    fade = state.fade[0] = fading(state, ticks_at(state.clock, time))
-    for rank in range(found):
-        # Asking for all their pairs at once lets the reads from memory overlap.
-        segment = state.segments[state.nearest[rank]]
-        for number in range(segment[START], segment[START] + min(segment[LENGTH], _PREFETCHED), 2):
-            prefetch(state.pairs[number], 0)
-    for ontology in range(len(state.concepts)):
-        state.concepts[ontology] = state.cases[state.nearest[0], ontology]
-    for rank in range(found):
+    for rank in range(state.found[0]):
         weight = fade * math.exp((state.similarities[rank] - state.similarities[0]) / _REACH)
         segment, shown = state.segments[state.nearest[rank]], _NEAR_SHOWN if rank else _OWN_SHOWN
         for number in range(segment[START], segment[START] + segment[LENGTH]):
