@@ -7,6 +7,7 @@ from pathlib import Path
 from rich.console import RenderableType
 from rich.text import Text
 
+from manyarm.cli.objectives import described_objectives
 from manyarm.cli.output import emit, progress_bars, table
 from manyarm.evaluation.compare import Comparison, compare
 from manyarm.evaluation.weighing import ASSUMPTIONS
@@ -36,7 +37,8 @@ def _described(result: Comparison, saved: Path | None) -> Iterator[RenderableTyp
     size = max(abs(result.logged_value), *(one.high - one.low for one in result.policies)) or 1.0
     places = min(max(2 - math.floor(math.log10(size)), 0), 12) if math.isfinite(size) else 3
     yield (
-        f"{result.rows:,} rows, {result.arms:,} arms, mean reward {result.logged_value:.{places}f}. "
+        f"{result.rows:,} rows, {result.arms:,} arms, "
+        f"{'Gini value' if result.yardstick else 'mean reward'} {result.logged_value:.{places}f}. "
         f"Judged on the last {result.judged_rows:,} rows, "
         f"where the logging policy earned {result.judged_logged_value:.{places}f}."
     )
@@ -62,6 +64,7 @@ def _described(result: Comparison, saved: Path | None) -> Iterator[RenderableTyp
     for one in result.policies:
         if one.doubt:
             yield f"* {one.policy} cannot be vouched for: {one.doubt}."
+    yield from described_objectives(result)
     for note in result.notes:
         yield f"Note: {note}"
     verdict = result.verdict

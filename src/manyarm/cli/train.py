@@ -15,8 +15,9 @@ def train(
     reading: LogOptions,
     output: Annotated[Path, typer.Option("--output", "-o", metavar="MODEL", help="The model file to write.")],
     policy: Annotated[
-        str, typer.Option(metavar="SPEC", help="Such as linucb:alpha=0.5,floor=0.02.")
-    ] = "auto",
+        str | None,
+        typer.Option(metavar="SPEC", help="Default: auto, or gini for several rewards."),
+    ] = None,
     seed: Seed = 0,
     as_json: Json = False,
 ) -> None:
@@ -24,26 +25,32 @@ def train(
     check_destination(output, source, reading.items, reading.rewards)
     from manyarm.cli.deciding import unknown_notes
     from manyarm.cli.output import emit, progress_bars
-    from manyarm.policies.specs import as_policy, with_options
+    from manyarm.policies.specs import as_policy, for_objectives
 
-    chosen, log = as_policy(policy), reading.read(source)
-    if len(log.objectives) > 1 and chosen.objectives is None:
-        chosen = with_options(chosen, objectives=log.objectives)
+    asked, log = as_policy(policy or "auto"), reading.read(source)
+    several = len(log.objectives) > 1
+    chosen = for_objectives(as_policy("gini") if several and policy is None else asked, log.objectives)
     with progress_bars():
         bandit = ma.Bandit(chosen, seed=seed).fit(log.in_time_order())
         bandit.save(output)
     training = bandit.training
     notes = [*log.notes, *(training.notes if training else ()), *unknown_notes(bandit)]
+    if several and chosen.balance is None and chosen.objectives:
+        notes.append(f"{chosen.name} pursues only {chosen.objectives[0]!r}. To balance them all, use gini.")
+    scales = {name: standing.scale for name, standing in bandit.balance.items()}
     document = {
         "model": output,
         "policy": chosen.spec,
         "rows": len(log),
         "arms": len(log.arm_ids),
         "training": training,
+        "scales": scales,
         "notes": notes,
     }
     summary = f"Saved {chosen.spec}, fitted to {len(log):,} rows and {len(log.arm_ids):,} arms, to {output}."
     if training and training.held_out_by:
         options = ",".join(f"{name}={value}" for name, value in training.options.items())
         summary += f" Rows held out by {training.held_out_by} chose {options}."
+    if scales:
+        summary += f" Its scales: {', '.join(f'{name} {scale:.4g}' for name, scale in scales.items())}."
     emit(as_json, document, [*(f"Note: {note}" for note in notes), summary])

@@ -1,5 +1,6 @@
 """Fitting a balancing policy to a log: its scales come first, and its prices once the model has learned."""
 
+import copy
 import math
 from dataclasses import replace
 from typing import Any
@@ -21,6 +22,7 @@ from manyarm.numerics.jit import loop, slow_step
 from manyarm.numerics.packed import add_scaled, fill
 from manyarm.numerics.random import derive
 from manyarm.policies.balancing import DIVERSITY
+from manyarm.policies.policy import Policy
 
 _TURNS, _TURNS_A_ROW, _SURVEYS = 4096, 64, 1024
 _STEP = 0.5
@@ -84,6 +86,14 @@ def settle_prices(memory: Memory, log: Log) -> None:
     book[lg.ANCHOR] = before + share * (book[lg.STEADY] - before)
     book[lg.STEADY] = steady + min(len(log) / counts[lg.ROWS], 1.0) * (book[lg.ANCHOR] - steady)
     lg.reprice(memory.ledger_view())
+
+
+def rebalanced(memory: Memory, policy: Policy, log: Log) -> Memory:
+    """The same model under another balance of its objectives. It shares the model, so it must not learn."""
+    other = replace(memory, policy=policy, ledger=copy.deepcopy(memory.ledger), tally=memory.tally.copy())
+    lg.reprice(other.ledger_view())
+    settle_prices(other, with_known(other, log))
+    return other
 
 
 def _sampled(log: Log, count: int) -> Chunk:

@@ -10,11 +10,13 @@ import numpy as np
 from manyarm.bandit import Bandit, check_log, checked_seed
 from manyarm.errors import InputError, unknown_name
 from manyarm.estimators.values import RewardScale
+from manyarm.evaluation.objectives import USUAL_POLICIES, Objectives, TradeOff
 from manyarm.evaluation.outcome_model import OutcomeModel
 from manyarm.evaluation.replay import Bucket, acceptance_rates, replay
-from manyarm.evaluation.trial import Trial, tuned, walk_forward
+from manyarm.evaluation.trial import Trial, only, tuned, walk_forward
 from manyarm.evaluation.verdict import BEST_FIXED, Judgement, Verdict, doubt_about, leader, verdict_on
 from manyarm.evaluation.weighing import Scales, row_cuts
+from manyarm.evaluation.yardstick import Yardstick
 from manyarm.logs.lists import open_arms
 from manyarm.logs.log import Chunk, Log
 from manyarm.logs.pages import page_starts
@@ -50,6 +52,10 @@ class Comparison:
     list_length: int
     assumption: str | None
     propensity_kind: str | None
+    # With several objectives, values are Gini values by this yardstick.
+    yardstick: Yardstick | None
+    logged_means: dict[str, float]  # each objective's, on the judged rows
+    trade_off: list[TradeOff]
     log: Log = field(repr=False)
     seed: int = field(repr=False)
 
@@ -88,18 +94,30 @@ def compare(
     notes += rare_rows(log, scales.cap, "the verdict")
     if any(isinstance(policy.model, Trained) for policy in candidates.values()):
         notes += thin_evidence(log.rewards.reshape(len(log), -1)[:, 0], log) + unshown_arms(log)
-    if len(log.objectives) > 1:
-        notes.append(f"Policies are fitted to, and judged on, the first reward: {log.objectives[0]!r}.")
-        chunks = [replace(chunk, rewards=chunk.rewards[:, :1]) for chunk in log.chunks]
-        log = replace(log, chunks=chunks, objectives=log.objectives[:1])
-    log = _in_fair_order(log, seed, notes)
+    log, several = _in_fair_order(log, seed, notes), None
+    if len(log.objectives) > 1 or any(policy.balance for policy in candidates.values()):
+        several = Objectives(candidates, log)
+        candidates, log = several.candidates, several.log
 
     cuts = row_cuts(log, np.linspace(_TUNING_SHARE, 1, _STEPS + 1).tolist())
     early, report = log[: cuts[0]], reporter("Tuning and judging", len(log))
-    ridge = OutcomeModel(early).ridge
-    judged = tuned(list(candidates.values()), early, ridge, seed, report)
-    trial = walk_forward(log, judged, cuts, ridge, seed, report)
-    judgements = _judgements(dict(zip(candidates, judged, strict=True)), trial, log, seed, scales)
+    ridges = [OutcomeModel(only(early, [name])).ridge for name in log.objectives]
+    judged = tuned(list(candidates.values()), early, ridges, seed, report)
+    curve, lender = several.curve(judged) if several else ({}, 0)
+    entrants = [*zip(candidates, judged, strict=True), *curve.items()]
+    lenders = dict.fromkeys(range(len(judged), len(entrants)), lender)
+    trials = walk_forward(log, [policy for _, policy in entrants], cuts, ridges, seed, report, lenders)
+    by_objective = [
+        _judgements(entrants, len(judged), trial, only(log, [name]), scales, None if several else seed)
+        for name, trial in zip(log.objectives, trials, strict=True)
+    ]
+    trial, judgements, yardstick = trials[0], by_objective[0], None
+    logged = np.array([it.terms.means[-1] for it in trials])
+    if several:
+        yardstick = several.yardstick(logged)
+        judgements = [several.combined(parts, logged) for parts in zip(*by_objective, strict=True)]
+    judgements, points = judgements[: len(judged)], judgements[len(judged) :]
+    baseline = judgements[0].value - judgements[0].lift if several else float(logged[0])
     notes += _uncovered(judgements, trial)
     if trial.drawn:
         notes.append("Chances in lower slots come from seeded draws, whose noise is in the intervals.")
@@ -108,15 +126,18 @@ def compare(
     return Comparison(
         rows=len(log),
         arms=len(log.arm_ids),
-        logged_value=float(log.rewards.mean()),
+        logged_value=baseline if several else float(log.rewards.mean()),
         judged_rows=trial.terms.rows,
-        judged_logged_value=float(trial.terms.means[-1]),
+        judged_logged_value=baseline,
         policies=judgements,
         verdict=verdict_on(judgements),
         notes=notes,
         list_length=scales.length,
         assumption=scales.assumption,
         propensity_kind=log.propensity_kind,
+        yardstick=yardstick,
+        logged_means=dict(zip(log.objectives, logged.tolist(), strict=True)),
+        trade_off=[TradeOff(it.policy, it.spec, it.value, it.objectives) for it in points],
         log=log,
         seed=seed,
     )
@@ -124,7 +145,9 @@ def compare(
 
 def _usual_policies(log: Log) -> list[str]:
     if is_wide(log.chunks[0].contexts):
-        return [_TRAINED]
+        return [_TRAINED if len(log.objectives) == 1 else f"gini:model={_TRAINED}"]
+    if len(log.objectives) > 1:
+        return list(USUAL_POLICIES)
     has_items = log.items is not None or log.chunks[0].affinities
     # Where the logger chose uniformly, a counterfactual loss has no bias to undo.
     skewed = np.abs(log.propensities * open_arms(log) - 1.0).max() > _UNIFORM_WITHIN
@@ -154,7 +177,7 @@ def _uncovered(judgements: list[Judgement], trial: Trial) -> list[str]:
     return [
         f"The log covers {one.mean_weight:.0%} of {one.policy}'s choices, "
         "so its intervals allow for any reward from the rest."
-        for one, evidence in zip(judgements, trial.evidence, strict=True)
+        for one, evidence in zip(judgements, trial.evidence, strict=False)
         # Any more would be printed as 100%.
         if (evidence.falls_short or evidence.unreached_share)
         and one.doubt is None
@@ -169,7 +192,7 @@ def _in_fair_order(log: Log, seed: int, notes: list[str]) -> Log:
     if times is None:
         whole_log = Chunk.joined(log.chunks)
         tops = slice(None) if log.pages is None else page_starts(log.pages)
-        rewards, arms = log.rewards[tops], whole_log.arms[tops]
+        rewards, arms = whole_log.rewards[tops, 0], whole_log.arms[tops]
         shares = np.unique(rewards, return_counts=True)[1] / len(rewards)
         if not (_grouped(rewards, float(shares @ shares)) or _grouped(arms, log.propensities[tops].mean())):
             return log
@@ -190,16 +213,17 @@ def _grouped(column: Array, repeat_chance: float) -> bool:
 
 
 def _judgements(
-    policies: dict[str, Policy], trial: Trial, log: Log, seed: int, scales: Scales
+    policies: list[tuple[str, Policy]], count: int, trial: Trial, log: Log, scales: Scales, seed: int | None
 ) -> list[Judgement]:
-    scale, count = RewardScale.of(log.rewards), len(policies)
-    column, fixed = np.eye(count + 1), list(policies).index(BEST_FIXED)
+    """On one objective. The verdict weighs the first `count`. With no `seed`, none is replayed."""
+    scale = RewardScale.of(log.rewards)
+    column, fixed = np.eye(len(policies) + 1), [name for name, _ in policies].index(BEST_FIXED)
     # A replay of top slots would not be comparable with values over all slots.
     matches = 0 if scales.assumption else (acceptance_rates(log) / log.pool_sizes).sum()
-    replayable = matches >= _FEWEST_REPLAY_MATCHES
+    replayable = seed is not None and matches >= _FEWEST_REPLAY_MATCHES
     leeways = [evidence.leeway("dr", scale) for evidence in trial.evidence]
     judgements = []
-    for index, ((name, policy), evidence) in enumerate(zip(policies.items(), trial.evidence, strict=True)):
+    for index, ((name, policy), evidence) in enumerate(zip(policies, trial.evidence, strict=True)):
         estimate, jump = evidence.estimate("dr", scale), scale.jump * evidence.typical_weight
         over_logger, over_fixed = column[index] - column[-1], column[index] - column[fixed]
         down, up = leeways[index]
@@ -234,6 +258,8 @@ def _judgements(
 def _plain(value: Any) -> Any:
     if dataclasses.is_dataclass(value):
         return {it.name: _plain(getattr(value, it.name)) for it in dataclasses.fields(value) if it.repr}
+    if isinstance(value, dict):
+        return {name: _plain(it) for name, it in value.items()}
     if isinstance(value, list):
         return list(map(_plain, value))
     return value._asdict() if isinstance(value, tuple) and hasattr(value, "_asdict") else value

@@ -8,47 +8,21 @@ from typing import Any
 
 import numpy as np
 
-from manyarm.balance import gini_index, gini_weights, long_run_optimum
+from manyarm.balance import gini_weights
+from manyarm.evaluation.yardstick import Yardstick, falling, rounded, weights_to_try
 from manyarm.numerics.arrays import Floats, spread_over
 from manyarm.policies import Balance, Policy, gini
 from manyarm.policies.specs import for_objectives
 from manyarm.progress import reporter, tracked
 from manyarm.worlds import World
 
+__all__ = ["Point", "Reach", "Yardstick"]
+
 # The most expected rewards that one optimum is sought over, and that the curve is drawn from.
 _STRETCH_CELLS, _SAMPLE_CELLS = 2**23, 2**19
-# Along the curve, each weight is this share of the one before: from equal weights to nearly max-min.
-_FALLS = (1.0, 0.75, 0.5, 0.25, 0.1)
 # A favoured objective is asked for so much more than it has at the optimum, and the others for what they
 # have. Under gentler weights than these, its higher scale could cost more in slope than it gains in rank.
 _FAVOUR, _FAVOURING_FALL = 1.25, 0.01
-
-
-@dataclass(frozen=True)
-class Yardstick:
-    """How a mean reward vector is scored."""
-
-    objectives: tuple[str, ...]
-    weights: tuple[float, ...]
-    scales: tuple[float, ...]
-    centres: tuple[float, ...]  # the rewards that count as 1: the scales, but for a mean that is not above 0
-    minimise: tuple[str, ...] = ()
-
-    def index(self, means: Floats) -> float:
-        return float(gini_index(self._scaled(means), self.weights))
-
-    def optimum(self, means: Floats) -> Floats:
-        best: Floats = (
-            long_run_optimum(self._scaled(means), self.weights) - 1.0
-        ) * self._units + self.centres
-        return best
-
-    def _scaled(self, means: Floats) -> Floats:
-        return 1.0 + (means - self.centres) / self._units
-
-    @property
-    def _units(self) -> Floats:
-        return Balance(minimise=self.minimise).signs(self.objectives) * self.scales
 
 
 @dataclass(frozen=True)
@@ -115,9 +89,8 @@ class Reach:
         )
         own |= {} if names == self.objectives else {"objectives": names}
         own |= {"minimise": yardstick.minimise} if yardstick.minimise else {}
-        aims = {
-            "equal weights" if fall == 1 else f"each weight {fall:g} of the last": _falling(fall, len(names))
-            for fall in _FALLS
+        aims: dict[str, Any] = {
+            aim: {"weights": weights} for aim, weights in weights_to_try(len(names)).items()
         }
         sample, points = self._sample()[:, :, columns], []
         reached = yardstick.optimum(sample)
@@ -125,8 +98,9 @@ class Reach:
         for name in names:
             factor = 1 / _FAVOUR if name in yardstick.minimise else _FAVOUR
             scales = np.where(np.array(names) == name, factor, 1.0) * reached
-            aims[f"favouring {name}"] = _falling(_FAVOURING_FALL, len(names)) | {
-                "scales": list(map(_rounded, scales))
+            aims[f"favouring {name}"] = {
+                "weights": falling(_FAVOURING_FALL, len(names)),
+                "scales": list(map(rounded, scales)),
             }
         for aim, options in tracked(list(aims.items()), "Tracing the trade-off"):
             policy = gini(**own | options)
@@ -161,11 +135,3 @@ class Reach:
 
 def _uniform(means: Floats) -> Floats:
     return np.nanmean(means, axis=1).mean(axis=0)  # type: ignore[no-any-return]
-
-
-def _falling(fall: float, count: int) -> dict[str, Any]:
-    return {"weights": [_rounded(fall**rank) for rank in range(count)]}
-
-
-def _rounded(value: float) -> float:
-    return float(f"{value:.3g}")

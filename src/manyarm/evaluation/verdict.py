@@ -1,7 +1,7 @@
 """From each candidate's evidence to a decision."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from manyarm.estimators.sums import Interval
@@ -14,8 +14,21 @@ _WEIGHT_TOLERANCE = 0.1
 
 
 @dataclass(frozen=True)
+class Effect:
+    """What a policy does to one of several objectives, in that objective's units."""
+
+    value: Interval
+    lift: Interval
+    relative_lift: Interval  # as a share of the logging policy's mean
+    harmed: bool  # whether all of the lift's interval lies on the wrong side of 0
+
+
+@dataclass(frozen=True)
 class Judgement:
-    """One candidate. `lift` is its paired difference from the logging policy, on the judged rows."""
+    """One candidate. `lift` is its paired difference from the logging policy, on the judged rows.
+
+    With several objectives, values and lifts are those of the Gini index.
+    """
 
     policy: str  # as it was asked for
     spec: str  # with its floor and the options that were tuned
@@ -34,6 +47,7 @@ class Judgement:
     doubt: str | None  # why the log cannot vouch for these figures
     replay: Bucket | None
     judged: Policy = field(repr=False)
+    objectives: dict[str, Effect] = field(default_factory=dict)  # if there are several
 
 
 @dataclass(frozen=True)
@@ -42,6 +56,7 @@ class Verdict:
     policy: str | None  # the one to ship
     reason: str
     beats_best_fixed: bool = False
+    harmed: tuple[str, ...] = ()  # the objectives that the leader is shown to make worse
 
 
 def doubt_about(ess: float, mean_weight: Interval) -> str | None:
@@ -60,6 +75,18 @@ def leader(judgements: Sequence[Judgement]) -> Judgement:
 
 
 def verdict_on(judgements: Sequence[Judgement]) -> Verdict:
+    verdict, best = _decision_on(judgements), leader(judgements)
+    if not best.objectives:
+        return verdict
+    harmed = {name: effect.relative_lift for name, effect in best.objectives.items() if effect.harmed}
+    harms = ", and ".join(
+        f"{name}, by {it.value:+.1%} ({it.low:+.1%} to {it.high:+.1%})" for name, it in harmed.items()
+    )
+    said = f"It harms {harms}." if harmed else "It is not shown to harm any objective."
+    return replace(verdict, reason=f"By the Gini value: {verdict.reason} {said}", harmed=tuple(harmed))
+
+
+def _decision_on(judgements: Sequence[Judgement]) -> Verdict:
     best = leader(judgements)
     allowing = f"allowing for {len(judgements)} candidates"
     if _wins(best):

@@ -35,9 +35,20 @@ class Weighed(NamedTuple):
     modelled: tuple[Floats, Floats] | None  # what the model expects of the target, and of the logged arm
     starts: Ints | None  # the rows at which pages begin
     slots: Ints | None  # where weights multiply down the page
+    shares: Floats  # the target's chance of each place
+    places: Ints  # the logged arms'
 
     def evidence(self) -> Evidence:
-        return Evidence.of(*self)
+        return Evidence.of(self.weights, self.rewards, self.modelled, self.starts, self.slots)
+
+    def about(self, rewards: Floats, predictions: Floats | None) -> "Weighed":
+        """The same weights, for any one objective."""
+        if predictions is None:
+            return self._replace(rewards=rewards, modelled=None)
+        logged = predictions[np.arange(len(rewards)), self.places]
+        return self._replace(
+            rewards=rewards, modelled=(np.einsum("rp,rp->r", self.shares, predictions), logged)
+        )
 
 
 class Scales:
@@ -82,11 +93,8 @@ class Scales:
             else:
                 shares = self._marginal(target, chunk) if self.assumption else target.shares(chunk)
             weights = shares[logged] / chunk.propensities
-        modelled = None
-        if predictions is not None:
-            modelled = np.einsum("rp,rp->r", shares, predictions), predictions[logged]
-        starts = None if chunk.pages is None else page_starts(chunk.pages)
-        return Weighed(weights, chunk.rewards[:, 0], modelled, starts, slots)
+        starts, rewards = None if chunk.pages is None else page_starts(chunk.pages), chunk.rewards[:, 0]
+        return Weighed(weights, rewards, None, starts, slots, shares, places).about(rewards, predictions)
 
     def _marginal(self, target: Served, chunk: Chunk) -> Floats:
         """Each row stands for a list that ends at its slot."""
