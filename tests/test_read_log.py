@@ -61,7 +61,7 @@ def test_options_choose_objectives_and_features(write):
     ("header", "options", "message"),
     [
         ("arm,reward,x,y", {}, "no propensities.*--propensity uniform"),
-        ("arm,reward,x,y", {"propensity": "estimate"}, "not supported"),
+        ("arm,reward,x,y", {"propensity": "estimate"}, "needs 20 rows an arm"),
         ("g,reward,prob,y", {}, r"--arm \(arm= in Python\).*'g'"),
         ("action,item_id,reward,prob", {}, "'action' and 'item_id'.*--arm"),
         ("arm,click,reward,prob", {}, "'click' and 'reward'.*--reward"),

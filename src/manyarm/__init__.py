@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from manyarm.bandit import Bandit, load
     from manyarm.decision import Decision, Decisions, Score, Standing, Why
     from manyarm.errors import InputError
+    from manyarm.evaluation.check import check, screened
     from manyarm.evaluation.compare import compare
     from manyarm.evaluation.estimate import estimate
     from manyarm.evaluation.replay import replay
@@ -30,6 +31,7 @@ __all__ = [
     "ViewCounter",
     "Why",
     "balance",
+    "check",
     "compare",
     "estimate",
     "load",
@@ -38,6 +40,7 @@ __all__ = [
     "read_log",
     "replay",
     "rules",
+    "screened",
     "simulate",
     "situations",
     "view_counts",
@@ -56,11 +59,13 @@ _MODULES = {
     "Standing": "decision",
     "Why": "decision",
     "ViewCounter": "logs.views",
+    "check": "evaluation.check",
     "compare": "evaluation.compare",
     "estimate": "evaluation.estimate",
     "load": "bandit",
     "read_log": "logs.read",
     "replay": "evaluation.replay",
+    "screened": "evaluation.check",
     "simulate": "evaluation.simulate",
     "view_counts": "logs.views",
 }

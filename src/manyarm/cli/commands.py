@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 import manyarm as ma
+from manyarm.cli.check import check
 from manyarm.cli.choose import choose
 from manyarm.cli.compare import compare, demo
 from manyarm.cli.reproduce import reproduce
@@ -35,5 +36,5 @@ def manyarm(
     """Pick a policy from your logs with honest error bars, ship it, and have it keep learning."""
 
 
-for command in (demo, compare, train, choose, simulate, reproduce, weights):
+for command in (demo, compare, check, train, choose, simulate, reproduce, weights):
     app.command()(command)

@@ -46,7 +46,9 @@ def _style_option(metavar: str, description: str) -> Any:
 class LogOptions:
     arm: Annotated[str | None, _log_option("COLUMN", "The arm that was shown.")] = None
     reward: Annotated[list[str] | None, _log_option("COLUMN", "What it earned. Repeat it for more.")] = None
-    propensity: Annotated[str | None, _log_option("COLUMN|uniform", "Its chance of being shown.")] = None
+    propensity: Annotated[
+        str | None, _log_option("COLUMN|uniform|estimate", "Its chance of being shown.")
+    ] = None
     time: Annotated[str | None, _log_option("COLUMN", "When.")] = None
     pool: Annotated[str | None, _log_option("COLUMN", "The arms on offer, as a|b|c.")] = None
     position: Annotated[str | None, _log_option("COLUMN", "The slot on the page.")] = None
@@ -59,6 +61,7 @@ class LogOptions:
     ignore: Annotated[list[str] | None, _log_option("A,B", "Leave these out, as you must any outcome.")] = (
         None
     )
+    keep: Annotated[list[str] | None, _log_option("A,B", "Use these even if they look like outcomes.")] = None
     categorical: Annotated[list[str] | None, _log_option("A,B", "Columns whose numbers are codes.")] = None
     items: Annotated[str | None, _log_option("FILE", "A table of item features, a row per arm.")] = None
     rewards: Annotated[str | None, _join_option("FILE", "A table of rewards, with decisions' ids.")] = None

@@ -14,12 +14,13 @@ from manyarm.logs.features import affinity_values, feature_frame
 from manyarm.logs.frames import BadRows
 from manyarm.logs.grid import TOTAL
 from manyarm.logs.lists import MARGINAL, as_lists, open_arms
-from manyarm.logs.log import Chunk, Log, Pools
+from manyarm.logs.log import ESTIMATED, Chunk, Log, Pools
 from manyarm.logs.pages import page_break
 from manyarm.logs.pools import indices, read_pools
 from manyarm.logs.rewards import Join
 from manyarm.logs.roles import (
     AFFINITY,
+    ESTIMATED_PREFIX,
     MARGINAL_PROPENSITY,
     OBJECTIVE,
     Names,
@@ -119,9 +120,11 @@ def _log(table: Table, roles: Roles, request: Request) -> Log:
         ),
         column_names={role: name for role in ("arm", "pool") for name in roles.columns[role]},
     )
-    marginal = whole.positions is not None and plain(roles.get("propensity") or "") == plain(
-        MARGINAL_PROPENSITY
-    )
+    header = plain(roles.get("propensity") or "")
+    marginal = whole.positions is not None and header.endswith(plain(MARGINAL_PROPENSITY))
+    if header.startswith(plain(ESTIMATED_PREFIX)) and not roles.uniform:
+        log = replace(log, estimated=True)
+        table.notes.append(ESTIMATED)
     log = _with_lists(log, table, roles, request.propensity_kind or (MARGINAL if marginal else None))
     (whole,) = log.chunks
     bounds = sorted({page_break(whole.pages, row) for row in np.cumsum([0, *table.sizes]).tolist()})

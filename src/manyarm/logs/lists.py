@@ -87,6 +87,20 @@ def open_arms(log: Log) -> Ints:
     return np.where(pinned, 1, log.pool_sizes - taken)
 
 
+def taken_arms(chunk: Chunk, conditional: bool) -> Ints:
+    """For each row of whole pages, the arms that were pinned or shown above it, filled out with -1."""
+    if chunk.pages is None or not conditional:
+        return np.zeros((len(chunk), 0), np.int64)
+    rows, tops = np.arange(len(chunk))[:, None], first_rows(chunk.pages)[:, None]
+    others = tops + np.arange((rows - tops).max() + 1)
+    within = others < len(chunk)
+    others[~within] = 0
+    taken = others < rows
+    if chunk.pinned is not None:
+        taken |= chunk.pinned[others] & (tops[others, 0] == tops) & (others != rows)
+    return np.where(taken & within, chunk.arms[others], -1)
+
+
 def _check_pages(pages: Ints, positions: Ints, arms: Ints, kind: str, refusal: Refusal) -> None:
     remedy = f"its page has that slot twice. Remove the repeated row. {_NOT_PAGES}"
     _refuse(_repeats(pages, positions), refusal, "position", remedy)

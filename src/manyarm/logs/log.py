@@ -31,6 +31,11 @@ if TYPE_CHECKING:
     from manyarm.decision import Decision
     from manyarm.files import PathLike
 
+ESTIMATED = (
+    "The propensities are estimated, not logged. Results hold only if the logger used nothing but this "
+    "log's features, and intervals do not allow for error in the estimate."
+)
+
 
 @dataclass(frozen=True)
 class Pools:
@@ -151,6 +156,8 @@ class Log:
     column_names: Mapping[str, str] = field(default_factory=dict)  # its source's, for the arm and the pool
     conditional: bool = False  # whether each propensity is given the slots above it on its page
     counts: Mapping[str, int] = field(default_factory=dict)  # of rows skipped, rewards late, and so on
+    estimated: bool = False  # whether the propensities come from a model of the logger
+    kept: tuple[str, ...] = ()  # features that the user says were known before the decision
 
     @classmethod
     def from_arrays(
@@ -247,6 +254,12 @@ class Log:
                 f"items has none of the log's arms, such as {shown(self.arm_ids[0])}: check the ids."
             )
         return replace(self, items=tuple(by_text.get(str(arm)) for arm in self.arm_ids))
+
+    def keeping(self, *features: str | int) -> Log:
+        """This log, with features that no check may leave out. Those of an array go by their numbers."""
+        from manyarm.logs.samples import named_columns
+
+        return replace(self, kept=(*self.kept, *named_columns(self.chunks[0].contexts, features)))
 
     def write(self, path: PathLike, *, items: PathLike | Literal[False] | None = None) -> None:
         """Save as Parquet or CSV, by the name. Item features go to the file `items`, unless it is False."""

@@ -18,6 +18,7 @@ from manyarm.logs.pools import read_pools
 from manyarm.logs.rewards import Join, Window
 from manyarm.logs.roles import (
     AFFINITY,
+    ESTIMATE,
     USUAL_NAMES,
     Names,
     affinity_columns,
@@ -25,6 +26,7 @@ from manyarm.logs.roles import (
     resolved,
     usual_columns,
 )
+from manyarm.logs.samples import column_names
 from manyarm.logs.sources import load
 from manyarm.logs.style import Style
 from manyarm.logs.table import Table, option, plain
@@ -41,6 +43,7 @@ def read_log(
     time: str | None = None,
     features: Names = None,
     ignore: Names = None,
+    keep: Names = None,
     items: Any = None,
     pool: str | None = None,
     position: str | None = None,
@@ -64,11 +67,13 @@ def read_log(
     """A log from a path, a folder, a glob, or a pandas, Polars or Arrow frame, with one row per arm shown.
 
     `arm`, `reward`, `propensity`, `time`, `pool` and `position` name columns, and usual names are found
-    unasked. `reward` may name several objectives. `propensity="uniform"` means 1 / the size of the pool.
+    unasked. `reward` may name several objectives. `propensity="uniform"` means 1 / the size of the pool,
+    and "estimate" fits a model of the logger.
     `user` names a column of users' ids, which is found unasked if it has a usual name and 50 values.
     In a log of lists, `page` names the id that a page's rows share. Unless `propensity_kind` says, it is
     "conditional" (on the slots above) if there are pages, and else "marginal".
     The other columns are features: only those in `features` if it is given, and none in `ignore`.
+    `keep` names features that were known before the decision, whatever the checks make of them.
     `categorical` names features whose numbers are codes. `items` is a file, a frame or a mapping of id to
     item features. `Log.notes` says what was assumed or left out.
 
@@ -76,12 +81,12 @@ def read_log(
     gets `default_reward`, or is left out if its wait runs past `until`. `repeats` is first, sum or max.
     The options from `sheet` on settle what a file leaves open. docs/logs.md has the details.
     """
-    options = dict(locals())
+    options = {name: it for name, it in locals().items() if name != "keep"}
     if files := example_files(source):
         # Its scanners are compiled, which a table has no need of.
         from manyarm.logs.examples.read import read_examples
 
-        return read_examples(files, options)
+        return _keeping(read_examples(files, options), keep)
     style = Style(sheet, header_line, decimal, dates, encoding, skip_bad_rows)
     # Other tables are likely to be from the same place, but not laid out alike.
     shared = replace(style, sheet=None, header_line=None)
@@ -114,7 +119,21 @@ def read_log(
         bare = [arm for arm, known in zip(log.arm_ids, log.items or (), strict=True) if known is None]
         if bare:
             notes.append(f"No item features for {len(bare):,} of the arms, such as {shown(bare[0])}.")
-    return replace(log, notes=tuple(dict.fromkeys(notes)))
+    log = _keeping(replace(log, notes=tuple(dict.fromkeys(notes))), keep)
+    if propensity == ESTIMATE:
+        # SciPy is slow to import.
+        from manyarm.logs.logger import with_estimated_propensities
+
+        return with_estimated_propensities(log)
+    return log
+
+
+def _keeping(log: Log, keep: Names) -> Log:
+    """`keep` names features as other options name columns: in any case, or by their struct."""
+    if keep is None:
+        return log
+    names = dict.fromkeys(column_names(log.chunks[0].contexts), pl.Series())
+    return log.keeping(*resolved(Table("The log's features", names, [], str), "keep", keep))
 
 
 def _shared_out(table: Table, other: Table | None, role: str, names: Names) -> tuple[list[str], list[str]]:

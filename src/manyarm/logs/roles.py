@@ -15,14 +15,15 @@ from manyarm.logs.times import holds_times
 Names: TypeAlias = str | Iterable[str] | None
 
 AFFINITY = "affinity"
-UNIFORM = "uniform"
+UNIFORM, ESTIMATE = "uniform", "estimate"
 # Names that `Log.write` gives, so that its files need no options.
 OBJECTIVE, USER_NUMBER, MARGINAL_PROPENSITY = "reward.", "user_number", "marginal_propensity"
+ESTIMATED_PREFIX = "estimated_"
 USUAL_NAMES = {
     "arm": "arm arm_id action action_id chosen_arm chosen_action item item_id article_id variant treatment",
     "reward": "reward click clicked is_click",
     "propensity": "propensity propensity_score pscore probability prob action_prob action_probability "
-    + MARGINAL_PROPENSITY,
+    f"{MARGINAL_PROPENSITY} {ESTIMATED_PREFIX}propensity {ESTIMATED_PREFIX}{MARGINAL_PROPENSITY}",
     "time": "time timestamp datetime event_time time_ms ts",
     "position": "position slot",
     "pool": "pool candidates available_arms",
@@ -42,7 +43,7 @@ class Roles:
     """The columns that say what happened, as against the features."""
 
     columns: dict[str, list[str]] = field(default_factory=dict)  # by role; only rewards may be several
-    uniform: bool = False
+    uniform: bool = False  # also as a stand-in for propensities that are yet to be estimated
 
     def get(self, role: str) -> str | None:
         return next(iter(self.columns.get(role, ())), None)
@@ -109,9 +110,8 @@ def find_roles(
     With `joined_by`, the name of its ids, the table is one of decisions, whose rewards are elsewhere.
     """
     propensity = given["propensity"]
-    roles = Roles(uniform=isinstance(propensity, str) and propensity == UNIFORM)
-    if propensity == "estimate" and not table.matches("estimate"):
-        raise _no_propensities(table, "Estimating propensities is not supported.")
+    word = propensity if isinstance(propensity, str) else None
+    roles = Roles(uniform=word in (UNIFORM, ESTIMATE))
     taken = dict.fromkeys(features, "features") | dict.fromkeys(ignored, "ignore")
     for role, names in given.items():
         if names is None or (role == "propensity" and roles.uniform):
@@ -133,7 +133,9 @@ def find_roles(
             continue
         found = roles.columns[role] = usual_columns(table, role, taken)
         names = " and ".join(map(shown, found))
-        if role == "propensity" and roles.uniform:
+        if role == "propensity" and word == ESTIMATE:
+            table.notes += [f"Left out {names}, as the propensities are to be estimated."] * bool(found)
+        elif role == "propensity" and roles.uniform:
             left_out = f", and left out {names}" if found else ""
             table.notes.append(f"Took the arms as drawn uniformly{left_out}.")
         elif role == "reward" and found and found[0].lower().startswith(OBJECTIVE):
@@ -146,7 +148,7 @@ def find_roles(
             if plain(found[0]) != role or role in ("time", "position"):
                 table.notes.append(f"Took column {names} as the {role}.")
         elif role == "propensity":
-            raise _no_propensities(table, "No column has a usual name for them.")
+            raise _no_propensities(table)
         elif role in ("arm", "reward"):
             raise InputError(
                 f"{table.source} has no column with a usual name for the {role}: "
@@ -172,12 +174,13 @@ def _find_pages(table: Table, roles: Roles, taken: Iterable[str]) -> None:
         table.notes.append(f"Took column {shown(free['pinned'])} as marking the slots that were fixed.")
 
 
-def _no_propensities(table: Table, cause: str) -> InputError:
+def _no_propensities(table: Table) -> InputError:
     return InputError(
-        f"{table.source} has no propensities: the probability with which each row's arm was chosen. {cause} "
+        f"{table.source} has no propensities: the probability with which each row's arm was chosen. "
         f"If a column holds them, name it with {option('propensity')}. If the arms were drawn uniformly at "
-        f"random, say so with {option('propensity', UNIFORM)}. Otherwise this log cannot judge a policy "
-        f"without bias: collect a new one that records `decision.propensity`. {_column_list(table)}"
+        f"random, say so with {option('propensity', UNIFORM)}. Otherwise collect a log that records "
+        f"`decision.propensity`, or use {option('propensity', ESTIMATE)}, whose results are biased if the "
+        f"logger used anything that the log lacks. {_column_list(table)}"
     )
 
 

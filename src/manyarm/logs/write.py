@@ -18,7 +18,7 @@ from manyarm.logs.grid import TOTAL, in_single_quotes
 from manyarm.logs.limits import check_columns
 from manyarm.logs.log import Chunk, Log
 from manyarm.logs.numerals import looks_numeric
-from manyarm.logs.roles import AFFINITY, MARGINAL_PROPENSITY, OBJECTIVE, USER_NUMBER
+from manyarm.logs.roles import AFFINITY, ESTIMATED_PREFIX, MARGINAL_PROPENSITY, OBJECTIVE, USER_NUMBER
 from manyarm.logs.table import CONTEXT, CONTEXT_ARRAY
 from manyarm.logs.times import date_like
 from manyarm.logs.values import without_marks
@@ -92,6 +92,7 @@ def _cells(path: Path, column: pl.Series) -> pl.Series:
 def _rows(log: Log) -> Columns:
     rows = Chunk.joined(log.chunks)
     marginal = rows.pages is not None and not log.conditional
+    propensity = ESTIMATED_PREFIX * log.estimated + (MARGINAL_PROPENSITY if marginal else "propensity")
     columns: dict[str, Any] = {
         "time": None if rows.times is None else _datetimes(rows.times),
         USER_NUMBER: rows.users,
@@ -99,7 +100,7 @@ def _rows(log: Log) -> Columns:
         "position": rows.positions,
         "pinned": rows.pinned,
         "arm": _arm_ids(log).gather(rows.arms),
-        MARGINAL_PROPENSITY if marginal else "propensity": rows.propensities,
+        propensity: rows.propensities,
     }
     for name, values in zip(log.objectives, rows.rewards.T, strict=True):
         columns["reward" if log.objectives == ("reward",) else OBJECTIVE + name] = values

@@ -1,0 +1,46 @@
+"""The command that says whether a log is fit to learn from."""
+
+from typing import Annotated
+
+import typer
+
+import manyarm as ma
+from manyarm.cli.options import Json, LogOptions, LogPath, with_log_options
+
+_UNFIT = 1
+_COLOURS = {"pass": "green", "warn": "bold yellow", "fail": "bold red", "skipped": "dim"}
+
+
+@with_log_options
+def check(
+    source: LogPath,
+    reading: LogOptions,
+    strict: Annotated[bool, typer.Option("--strict", help="Exit with 1 on a warning too.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Is this log fit to learn from, and if not, why? Exits with 1 if it is not."""
+    from rich.table import Table
+    from rich.text import Text
+
+    from manyarm.cli.output import emit
+
+    log = reading.read(source)
+    checks = ma.check(log)
+    size = f"{len(log):,} rows, {len(log.arm_ids):,} arms."
+    if checks.tested_rows < len(log):
+        size += f" Tests of frequency used {checks.tested_rows:,} of the rows."
+    rows = Table.grid(padding=(0, 2))
+    for overflow in ("ignore", "ignore", "fold"):
+        rows.add_column(overflow=overflow, no_wrap=overflow == "ignore")
+    for one in checks.findings:
+        text = "\n".join(filter(None, [one.message, one.remedy]))
+        rows.add_row(Text(one.status, _COLOURS[one.status]), Text(one.name), Text(text))
+    if checks.ok:
+        ending = Text(f"Fit to learn from{', with warnings' * bool(checks.problems)}.", "bold green")
+    else:
+        ending = Text(f"Not fit as it is: {checks.doubt}.", "bold red")
+    notes = [f"Note: {note}" for note in log.notes if not any(note in one.message for one in checks.findings)]
+    document = checks.to_dict() | {"arms": len(log.arm_ids), "notes": log.notes}
+    emit(as_json, document, [size, *notes, "", rows, "", ending])
+    if not checks.ok or (strict and checks.problems):
+        raise typer.Exit(_UNFIT)

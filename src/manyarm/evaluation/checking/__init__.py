@@ -1,0 +1,1 @@
+"""The tests behind `check`, one kind of fault to a file."""
