@@ -263,3 +263,14 @@ def test_limits(write, monkeypatch, name):
     content, cause = PAST_A_LIMIT[name]
     with pytest.raises(InputError, match=f"{name}.*{cause}.*limit|{name}.*limit.*{cause}"):
         read_log(write(content(), name))
+
+
+@pytest.mark.parametrize("stray", ["TECH", "tech.", " tech", "\uff54ech"])
+def test_a_stray_spelling_of_an_arm_is_no_new_arm(stray):
+    def log(arms):
+        return read_log(pl.DataFrame({"arm": arms, "reward": 0}), propensity="uniform")
+
+    with pytest.raises(InputError, match=r"row 2, column 'arm' is .*: 4 rows have 'tech'"):
+        log(["tech", "food", stray, "tech", "tech", "tech"])
+    assert any("as different arms" in note for note in log(["tech", stray] * 5).notes)
+    assert log(["a", "a", "a", "A"]).arm_ids == ("A", "a")

@@ -1,5 +1,7 @@
 """What the values in a column are: numbers, categories or ids."""
 
+import unicodedata
+
 import polars as pl
 
 from manyarm.errors import InputError, shown
@@ -13,6 +15,8 @@ _MISSING = ["", "na", "n/a", "#n/a", "<na>", "null", "none", "\\n", "?", "-", ".
 _TRUTH = {"true": 1.0, "false": 0.0}
 _PLAINLY = f"keep to one unit and one decimal mark, or {DECIMAL_HINT}"
 _MOST_TYPOS = 0.05
+# Only where arms are this few are their ids typed by hand.
+_FEW_ARMS = 100
 _ROUNDED = r"^[0-9]([.,][0-9]+)?E\+[0-9][0-9]$"
 
 
@@ -126,6 +130,8 @@ def ids(table: Table, name: str, owner: str = "an arm") -> pl.Series:
     if twins := _twins(distinct):
         remedy = "another id looks the same, but has another kind of accent or space. Write them alike."
         table.refuse(text.is_in(list(twins)), name, remedy)
+    if owner == "an arm" and len(distinct) <= _FEW_ARMS:
+        _check_spellings(table, name, text, distinct)
     # `none` or `-` may well name the arm that shows nothing.
     marked = distinct.str.contains(r"^(?i:n/?a|#n/a|<na>|null|nan|\\n)$")
     absent = [""]
@@ -138,6 +144,23 @@ def ids(table: Table, name: str, owner: str = "an arm") -> pl.Series:
     remedy = f"every row needs {owner}'s id. Fill it in, or remove the row."
     table.refuse(text.is_null() | text.is_in(absent), name, remedy)
     return as_ids(text, distinct) if len(distinct) else text
+
+
+def _check_spellings(table: Table, name: str, text: pl.Series, distinct: pl.Series) -> None:
+    """A stray `TECH` among `tech` would be one more arm, in every pool and in a uniform propensity."""
+    spellings: dict[str, list[str]] = {}
+    for arm in sorted(distinct):
+        spellings.setdefault(unicodedata.normalize("NFKC", arm).casefold().strip(" \t."), []).append(arm)
+    for word, arms in spellings.items():
+        # Short ids, such as a and A, may well differ by case alone.
+        if len(arms) == 1 or len(word) < 3:
+            continue
+        counts = {arm: int((text == arm).sum()) for arm in arms}
+        rare, *_, usual = sorted(arms, key=counts.__getitem__)
+        if counts[usual] > 2 and counts[rare] <= max(1, _MOST_TYPOS * counts[usual]):
+            remedy = f"{counts[usual]:,} rows have {shown(usual)}. Write them alike, or name the arms apart."
+            table.refuse(text == rare, name, remedy)
+        table.notes.append(f"Took {shown(rare)} and {shown(usual)} in {shown(name)} as different arms.")
 
 
 def check_zeros(table: Table, name: str, others: pl.Series, source: str) -> None:
