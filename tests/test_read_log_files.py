@@ -73,12 +73,11 @@ REFUSED = {
     "typo.jsonl": ("\n" + JSONL * 2 + JSONL.replace("30", '"3o"'), "line 6, column 'age' is '3o'"),
     "types.jsonl": (JSONL.replace("null", "[1]"), "line 2, column 'age' changes type"),
     "text-or-object.jsonl": (JSONL.replace('"Köln"', '{"a":1}'), "line 2, column 'city' changes type"),
-    "array.json": (FRAME.write_json(), "line 1 is not a JSON object"),
     "json.txt": (JSONL, r"ends in \.jsonl"),
     "book.xlsx": (b"PK", "cut short"),
     "book.xls": (b"", "spreadsheet"),
-    "vw.txt": ("2:-1:0.25 |user device=phone\n", "Vowpal Wabbit"),
-    "ds.json": ('{"_label_cost":-1}', "Vowpal Wabbit"),
+    "vw.txt": ("| a b\n", "Vowpal Wabbit .* ends in .vw"),
+    "array.json": (FRAME.write_json(), "one JSON array"),
 }
 
 

@@ -14,7 +14,9 @@ from manyarm.files import replacing
 
 def choose(
     model: Annotated[Path, typer.Argument(metavar="MODEL", help="A file from train, or compare --save.")],
-    contexts: Annotated[str, typer.Argument(metavar="CONTEXTS", help="A table with a context in each row.")],
+    contexts: Annotated[
+        str, typer.Argument(metavar="CONTEXTS", help="A table of contexts, or Vowpal Wabbit events.")
+    ],
     k: Annotated[int, typer.Option("--top", "-k", min=1, help="The length of each list.")] = 1,
     arms: Annotated[str | None, typer.Option(metavar="A,B", help="The pool for every row.")] = None,
     pool: Annotated[str | None, typer.Option(metavar="COLUMN", help="Each row's pool, as a|b|c.")] = None,
@@ -34,8 +36,8 @@ def choose(
     ids = None if arms is None else ids_from_text([arm.strip() for arm in arms.split(",") if arm.strip()])
     if ids == []:
         raise InputError("--arms is empty: give at least one arm.")
-    decisions = decide(bandit := ma.load(model, seed=seed), contexts, ids, pool, items, k)
-    for note in unknown_notes(bandit):
+    decisions, notes = decide(bandit := ma.load(model, seed=seed), contexts, ids, pool, items, k)
+    for note in (*notes, *unknown_notes(bandit)):
         print(f"Note: {note}", file=sys.stderr)
     if output is not None:
         with replacing(output) as stream:

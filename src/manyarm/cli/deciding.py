@@ -16,6 +16,7 @@ from manyarm.errors import InputError, shown
 from manyarm.features.encoder import Encoder
 from manyarm.features.hashed import Hashed
 from manyarm.features.plain import Features, Untouched
+from manyarm.logs.examples.recognise import example_files
 from manyarm.logs.log import Log
 from manyarm.logs.read import read_contexts, read_items, read_times
 from manyarm.logs.roles import AFFINITY
@@ -28,8 +29,16 @@ _FORMULA = re.compile(r"[=+@\t\r]|-(?![0-9.]+$)")
 
 def decide(
     bandit: Bandit, source: str, arms: list[ArmId] | None, pool: str | None, items: str | None, k: int
-) -> Decisions:
+) -> tuple[Decisions, tuple[str, ...]]:
+    """The decisions, and notes on what the file had that got none."""
     memory = copied_memory(bandit)
+    if files := example_files(source):
+        if pool is not None:
+            raise InputError(f"--pool names a column, and {source} is {files.format}: leave it out.")
+        from manyarm.logs.examples.read import read_unlabelled
+
+        log = read_unlabelled(files, memory.column_names, arms, bandit.arms, items)
+        return bandit.choose_many(log, k=k), log.notes
     numbers, categories = _names(memory.contexts)
     situations = memory.policy.situations
     own = dict(zip(situations.names, situations.ontologies, strict=True)) if situations else {}
@@ -65,7 +74,7 @@ def decide(
         name: np.column_stack([by_arm.get(str(arm), np.zeros(rows)) for arm in log.arm_ids])
         for name, by_arm in affinities.items()
     }
-    return bandit.choose_many(replace(log, chunks=[replace(log.chunks[0], affinities=tables)]), k=k)
+    return bandit.choose_many(replace(log, chunks=[replace(log.chunks[0], affinities=tables)]), k=k), ()
 
 
 def unknown_notes(bandit: Bandit) -> list[str]:

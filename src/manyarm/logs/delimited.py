@@ -11,7 +11,7 @@ from manyarm.errors import InputError
 from manyarm.logs.grid import HEAD_LINES, HEADER_HINT, grid_table, header_row, title_note
 from manyarm.logs.limits import MOST_COLUMNS, check_cells, check_columns
 from manyarm.logs.style import Style
-from manyarm.logs.table import Table, option
+from manyarm.logs.table import Table, counted, option
 from manyarm.numerics.arrays import Array, Ints
 
 _RECORD = re.compile(rb'(?m)^(?:[^\n"]++|"[^"]*+"|")*+\n')
@@ -82,7 +82,8 @@ def _check_kind(source: str, line: str) -> None:
         raise InputError(f"{source} looks like JSON Lines: give it a name that ends in .jsonl.")
     if re.search(r"(^|\s)\|", line) and not set(line) & set("\t,;"):
         raise InputError(
-            f"{source} looks like a Vowpal Wabbit or Yahoo log, which is not read: convert it to CSV."
+            f"{source} looks like a Vowpal Wabbit or Yahoo log, and not a table. To read it as a log or as "
+            "contexts, give it a name that ends in .vw."
         )
 
 
@@ -150,9 +151,12 @@ class _Layout:
     def check_widths(self) -> None:
         for record in np.flatnonzero(self.misfits)[:1]:
             self.check_quotes()
+            remedy = f"Put a value that holds {self.separator!r} in double quotes."
+            if self.widths[record] < self.widths[0]:
+                remedy = "Complete the row, or remove it."
             raise _Misfit(
-                f"{self.place(int(record))} has {self.widths[record]} fields, but the header has "
-                f"{self.widths[0]}. Put a value that holds {self.separator!r} in double quotes. {HEADER_HINT}"
+                f"{self.place(int(record))} has {counted(self.widths[record], 'field')}, but the header "
+                f"has {self.widths[0]}. {remedy} {HEADER_HINT}"
             )
 
     def check_quotes(self) -> None:

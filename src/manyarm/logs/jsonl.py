@@ -22,6 +22,11 @@ _KINDS = {bool: "true or false", int: "a number", float: "a number", list: "a li
 
 
 def read_jsonl(source: str, data: bytes, style: Style) -> Table:
+    if re.match(rb"\s*\[\s*\{", data):
+        raise InputError(
+            f"{source} is one JSON array, and not JSON Lines: write one whole object on each line, as "
+            "`jq -c '.[]'` does, or pandas with lines=True."
+        )
     _check_shape(source, data)
     try:
         return _table(source, data)
@@ -91,7 +96,10 @@ def _table(source: str, data: bytes) -> Table:
         _check_lines(source, data)
         raise
     if "_label_cost" in frame.columns:
-        raise InputError(f"{source} is a Vowpal Wabbit log, which is not read: convert it to plain columns.")
+        raise InputError(
+            f"{source} is a Vowpal Wabbit log, and not a table. To read it as a log or as contexts, give "
+            "it a name that ends in .dsjson."
+        )
     table = Table.of(source, *frame_columns(source, frame), place)
     # Polars gives text for a key that is text on some lines only, and keeps no sign of what the others held.
     for name, column in table.columns.items():

@@ -26,7 +26,6 @@ _EXCEL = {".xlsx", ".xlsm"}
 _JSON_LINES = {".jsonl", ".ndjson", ".json"}
 _UNREAD = {
     **dict.fromkeys([".xls", ".xlsb", ".ods", ".numbers"], "a kind of spreadsheet"),
-    **dict.fromkeys([".vw", ".dsjson", ".ldf"], "a Vowpal Wabbit log"),
     **dict.fromkeys([".zip", ".tar", ".tgz", ".bz2", ".xz", ".zst"], "an archive"),
 }
 _FORMATS = "CSV, TSV or JSON Lines (plain or .gz), Parquet or .xlsx"
@@ -49,7 +48,7 @@ def load(
     style = style or Style()
     if isinstance(source, str | os.PathLike):
         name = os.fspath(source)
-        table = Table.joined(name, [read_file(name, path, style, keep_empty_rows) for path in _paths(name)])
+        table = Table.joined(name, [read_file(name, path, style, keep_empty_rows) for path in paths_of(name)])
     else:
         index_name = getattr(getattr(source, "index", None), "name", None)
         if index and index_name is not None and index_name not in source:
@@ -62,7 +61,7 @@ def load(
     return table
 
 
-def _paths(pattern: str) -> list[Path]:
+def paths_of(pattern: str) -> list[Path]:
     pattern = os.path.expanduser(pattern)  # noqa: PTH111 (Path raises for a file named ~draft.csv)
     if os.path.isdir(pattern):  # noqa: PTH112 (Path raises for a name that is too long)
         inside = [path.relative_to(pattern) for path in Path(pattern).rglob("*") if path.is_file()]
