@@ -50,6 +50,13 @@ def test_sorting_a_file_is_no_fault(table, column):
         assert problems(checked(rows.sort(column))) == {}
 
 
+@pytest.mark.parametrize("arms", [2_000, 10_000, 100_000])
+def test_arms_that_are_known_only_for_being_shown_raise_no_alarm(arms):
+    rng = np.random.default_rng(0)
+    shown, clicks = rng.integers(arms, size=20_000), rng.random(20_000) < 0.1
+    assert problems(ma.check(ma.Log.from_arrays(rng.random((20_000, 3)), shown, clicks, 1 / arms))) == {}
+
+
 def test_evidence_is_chernoffs_bound_for_equal_weights():
     tally = draws.Tally(*np.array([[267.0], [267 * 3], [267 * 9], [578]]))
     assert tally.evidence(1.0)[0] == pytest.approx(578 * scipy.stats.entropy([267, 311], [1, 2]))

@@ -68,7 +68,10 @@ def test_a_feature_of_the_item_shown_is_put_to_the_user():
 
 
 def test_a_poor_fit_is_reported():
-    assert "fit imperfectly" in ma.check(fitted(sites.site(20_000, "marginal")))["propensities"].message
+    table = sites.site(20_000, "softmax").drop("propensity").with_columns(estimated_propensity=0.2)
+    finding = ma.check(ma.read_log(table))["propensities"]
+    assert "fit imperfectly" in finding.message
+    assert finding.message.endswith("The logger seems to use 'device' and 'taste'.")
 
 
 @pytest.mark.parametrize("logger", ["skewed", "lists"])

@@ -133,7 +133,7 @@ class _Design:
         return is_open[:-1]
 
     def note(self, models: list[Softmax]) -> str:
-        agreed = functools.reduce(np.intersect1d, (model.inputs[1:] for model in models))
-        used = list(dict.fromkeys(self._owners[index - 1] for index in agreed))
+        agreed = functools.reduce(np.intersect1d, (model.pairs for model in models))
+        used = list(dict.fromkeys(self._owners[index - 1] for index in agreed if index))
         listed = ", ".join(used[:8]) + (f" and {len(used) - 8:,} more" if len(used) > 8 else "")
         return f"The model of the logger uses {listed or 'no feature'}."

@@ -26,11 +26,11 @@ BATCH_ROWS = 2**18
 _DENSEST = 200
 
 
-def sampled(log: Log, most: int) -> tuple[Chunk, Ints]:
+def sampled(log: Log, most: int, *, affinities: bool = True) -> tuple[Chunk, Ints]:
     """About so many rows from all over the log, in whole pages, and their row numbers."""
     share, start, parts, numbers = min(most / len(log), 1.0), 0, [], []
     for batch in log.batches(BATCH_ROWS):
-        rows = np.arange(len(batch))
+        batch, rows = batch if affinities else replace(batch, affinities={}), np.arange(len(batch))
         if share < 1:
             tops = rows if batch.pages is None else page_starts(batch.pages)
             taken = spread_over(len(tops), math.ceil(share * len(tops)))

@@ -2,8 +2,10 @@
 
 The mixture lets it follow an epsilon-greedy logger, whose chances a softmax alone would send to 0. Each
 input's ridge is set again from its own weights a few times, which drops those that the logger did not use.
+Then products of the strongest are tried in the same way, as for a logger whose rules change with time.
 """
 
+import itertools
 import math
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -12,9 +14,10 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import expit
 
-from manyarm.numerics.arrays import Array, Floats, Ints
+from manyarm.numerics.arrays import Array, Floats, Ints, padded
 
 _ROUNDS, _ITERATIONS = 5, 40
+_MOST_CROSSED = 12
 _FIRST_RIDGE, _LEAST_RIDGE = 1.0, 0.01
 # The log-odds of exploring: where they start, and their range.
 _EXPLORING, _EXPLORING_RANGE = -2.0, (-9.0, 3.0)
@@ -37,33 +40,49 @@ class Choices(NamedTuple):
 
 @dataclass(frozen=True)
 class Softmax:
-    inputs: Ints  # those that it uses
-    centres: Array
-    weights: Floats  # arms x inputs
+    pairs: Ints  # each term is the product of two inputs, one of which may be the constant
+    centres: Array  # terms x 1
+    weights: Floats  # arms x terms
     shared: Floats  # a weight for each affinity, and last the log-odds of exploring
 
     @classmethod
     def fitted(cls, choices: Choices) -> "Softmax":
-        arms, (count, rows) = len(choices.is_open), choices.inputs.shape
-        centres = choices.inputs.sum(axis=1, keepdims=True) / max(rows, 1)
+        shared, arms = np.r_[np.zeros(len(choices.affinities)), _EXPLORING], len(choices.is_open)
+        model = cls(np.zeros((1, 2), np.int64), np.zeros((1, 1), np.float32), np.zeros((arms, 1)), shared)
+        if not len(choices.arms):
+            return model
+        model, strengths = model._extended(choices, [(0, one) for one in range(1, len(choices.inputs))])
+        strongest = model.pairs[1 + np.argsort(-strengths[1:])[:_MOST_CROSSED], 1]
+        crossed = list(itertools.combinations(strongest.tolist(), 2))
+        return model._extended(choices, crossed)[0] if crossed else model
+
+    def _extended(self, choices: Choices, added: list[tuple[int, int]]) -> tuple["Softmax", Floats]:
+        """The model with those terms, old or new, that earn their place, and the strength of each."""
+        pairs, arms = np.array([*self.pairs, *added]), len(self.weights)
+        centres = np.array([[(choices.inputs[one] * choices.inputs[other]).mean()] for one, other in pairs])
         centres[0] = 0
-        shared = np.r_[np.zeros(len(choices.affinities)), _EXPLORING]
-        model = cls(np.arange(count), centres, np.zeros((arms, count)), shared)
-        ridges = np.full(count, _FIRST_RIDGE)
-        # An input lasts if its chi-squared is about this high, which chance seldom reaches.
-        bar = arms + 3 * math.sqrt(2 * arms)
-        for _ in range(_ROUNDS if rows else 0):
+        model = Softmax(pairs, centres, padded(self.weights, arms, len(pairs)), self.shared)
+        # A term lasts if its chi-squared is about this high, which chance seldom reaches.
+        bar, ridges = arms + 3 * math.sqrt(2 * arms), np.full(len(pairs), _FIRST_RIDGE)
+        for _ in range(_ROUNDS):
             model, curvatures = model._improved(choices, ridges)
             ridges = np.maximum(bar / 4 / np.maximum((model.weights**2).sum(axis=0), 1e-12), _LEAST_RIDGE)
             ridges[0] = _LEAST_RIDGE
-            kept = (ridges < 2 * curvatures) | (model.inputs == 0)
-            model = cls(model.inputs[kept], model.centres[kept], model.weights[:, kept], model.shared)
-            ridges = ridges[kept]
-        return model
+            kept = (ridges < 2 * curvatures) | (np.arange(len(ridges)) == 0)
+            model = Softmax(model.pairs[kept], model.centres[kept], model.weights[:, kept], model.shared)
+            ridges, strengths = ridges[kept], (curvatures / ridges)[kept]
+        return model, strengths
+
+    def _terms(self, choices: Choices) -> Array:
+        terms = choices.inputs[self.pairs[:, 1]]
+        for term in np.flatnonzero(self.pairs[:, 0]):
+            terms[term] *= choices.inputs[self.pairs[term, 0]]
+        terms -= self.centres
+        return terms
 
     def chances(self, choices: Choices) -> Floats:
         """Each row's chance of the arm that it shows."""
-        shares = self._shares(choices, choices.inputs[self.inputs] - self.centres)
+        shares = self._shares(choices, self._terms(choices))
         own = shares[choices.arms, np.arange(len(choices.arms))].astype(np.float64)
         exploring = expit(self.shared[-1])
         chances: Floats = np.minimum((1 - exploring) * own + exploring / choices.is_open.sum(axis=0), 1.0)
@@ -81,8 +100,8 @@ class Softmax:
         return scores
 
     def _improved(self, choices: Choices, ridges: Floats) -> tuple["Softmax", Floats]:
-        """The best weights under these ridges, and the loss's curvature in each input's."""
-        inputs, (arms, rows) = choices.inputs[self.inputs] - self.centres, choices.is_open.shape
+        """The best weights under these ridges, and the loss's curvature in each term's."""
+        inputs, (arms, rows) = self._terms(choices), choices.is_open.shape
         chosen, evenly = choices.arms * rows + np.arange(rows), 1 / choices.is_open.sum(axis=0)
         curvatures = np.einsum("ij,ij->i", inputs, inputs).astype(np.float64) / arms
         own_curvatures = [float((it * it).sum()) / arms for it in choices.affinities]
@@ -90,7 +109,7 @@ class Softmax:
 
         def at(position: Floats) -> Softmax:
             weights, shared = np.split(position * strides, [self.weights.size])
-            return Softmax(self.inputs, self.centres, weights.reshape(self.weights.shape), shared)
+            return Softmax(self.pairs, self.centres, weights.reshape(self.weights.shape), shared)
 
         def loss(position: Floats) -> tuple[float, Floats]:
             model = at(position)

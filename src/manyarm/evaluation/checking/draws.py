@@ -26,6 +26,7 @@ TOLERANCE = 1.02
 
 _FEWEST_ROWS, _MOST_ROWS, _MOST_CELLS = 5_000, 500_000, 10_000_000
 _MOST_POOL_VISITS = 100_000_000
+_FEWEST_SHOWN = 5
 _SLOPES = np.linspace(0.0, 0.99, 100)
 
 
@@ -88,8 +89,7 @@ class Draws:
         # Where few rows share a pool, each column's test goes through every row's.
         if 8 * len(log.pools.members) * width > _MOST_POOL_VISITS:
             most = min(most, int(_MOST_POOL_VISITS / width / log.pools.sizes.mean()))
-        plain = replace(log, chunks=[replace(chunk, affinities={}) for chunk in log.chunks])
-        rows, _ = sampled(plain, max(most, _FEWEST_ROWS))
+        rows, _ = sampled(log, max(most, _FEWEST_ROWS), affinities=False)
         weights = 1 / np.maximum(rows.propensities, 1 / weight_cap(log))
         draws = cls(log, rows, weights, taken_arms(rows, log.conditional))
         return draws if rows.pinned is None else draws.only(np.flatnonzero(~rows.pinned))
@@ -141,7 +141,8 @@ class Draws:
         cells = int(np.count_nonzero(tally.offered))
         largest = each[arm, group] - math.log(cells or 1)
         # Many small excesses add up. By chance, half have none and the rest half a chi-squared.
-        total = tally.evidence(allowed).sum() / self.repetition
+        # An arm is often known only for being shown, so among very many a showing or two is no excess.
+        total = tally.evidence(allowed)[tally.shown >= _FEWEST_SHOWN].sum() / self.repetition
         summed = (_SLOPES * total - cells * np.log((1 + (1 - _SLOPES) ** -0.5) / 2)).max()
         shown, weights, _, offered = (table[arm, group] for table in merged)
         evidence = max(largest, summed) - math.log(2)
