@@ -48,15 +48,15 @@ class Remembers:
         self.liked = {}
 
     def probabilities(self, context, arms):
-        return {self.liked.get(context["user"], arms[0]): 1.0}
+        return {self.liked.get(context["row"], arms[0]): 1.0}
 
     def learn(self, context, arm, reward):
         if reward:
-            self.liked[context["user"]] = arm
+            self.liked[context["row"]] = arm
 
 
 def test_no_row_is_judged_by_a_policy_that_has_seen_it():
-    table = planted.table(3000, rates=np.full((2, 3), 0.3)).with_row_index("user")
+    table = planted.table(3000, rates=np.full((2, 3), 0.3)).with_row_index("row")
     result = named(ma.compare(ma.read_log(table), [Remembers]))["Remembers"]
     assert result.low < 0.3 < result.high
 

@@ -3,10 +3,9 @@ import planted
 import pytest
 
 import manyarm as ma
+from manyarm.estimators.methods import METHODS
 from manyarm.estimators.sums import Sums
 from manyarm.evaluation import weighing
-
-METHODS = ["ips", "snips", "dm", "dr"]
 
 
 def test_each_method_follows_its_formula():

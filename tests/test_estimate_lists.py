@@ -10,7 +10,7 @@ from manyarm.cli.commands import app
 from manyarm.estimators.lists import marginal_levels
 from manyarm.estimators.sums import Sums
 from manyarm.evaluation import weighing
-from manyarm.evaluation.outcome_model import CrossFitted
+from manyarm.evaluation.outcome_model import cross_fitted
 
 # Its lists have probabilities in sixtieths.
 LOGGER = pages.every_list(pages.in_proportion([3, 2, 1]), 3, 2)
@@ -145,7 +145,7 @@ def test_intervals_cover(kind, clicks, assumption, drawn, monkeypatch):
     expected, results = truth(bandit, clicks, 4, 3), []
     for seed in range(100):
         log = pages.drawn_log(logger, clicks, 400, seed, kind)
-        results.append([ma.estimate(bandit, log, method, seed=seed) for method in ("ips", "snips", "dr")])
+        results.append([ma.estimate(bandit, log, method, seed=seed) for method in ("ips", "tempered", "dr")])
     assert results[0][2].drawn == drawn
     for runs in zip(*results, strict=True):
         assert np.mean([one.low <= expected <= one.high for one in runs]) >= 0.9
@@ -190,7 +190,7 @@ def test_the_reward_model_tells_an_arm_from_its_usual_position(paged):
     logger = pages.every_list(pages.in_proportion([1, 6, 2]), 3, 2)
     log = pages.drawn_log(logger, pages.by_position, 20_000, 0, "marginal", paged=paged)
     expected = np.outer(pages.EXAMINED[:2], pages.WORTH[:3])
-    np.testing.assert_allclose(CrossFitted(log).predict(log.chunks[0][:2], 0), expected, atol=0.04)
+    np.testing.assert_allclose(cross_fitted(log)(log.chunks[0][:2], 0), expected, atol=0.04)
 
 
 def test_an_assumption_must_suit_the_propensities():

@@ -1,4 +1,4 @@
-"""A target policy's value from logged rows: IPS, SNIPS, the direct method and the doubly robust estimate."""
+"""A target policy's value from logged rows, by the methods whose bias vanishes, and their intervals."""
 
 import itertools
 import math
@@ -9,17 +9,20 @@ import numpy as np
 
 from manyarm.estimators.sums import Interval, Sums, around
 from manyarm.numerics.arrays import Floats, Ints
+from manyarm.result import Result
 
-METHODS = ("ips", "snips", "dm", "dr")
-MODELLED_METHODS = ("dm", "dr")
+# The self-normalised doubly robust estimate, with as much of the model as lowers its variance.
+BLENDED = "blended"
 _WEIGHT, _WEIGHTED_REWARD, _DIRECT, _ROBUST = range(4)
 # Missing weight is believed at 99%, as if it were one of so many comparisons.
 _SHORTFALL_CAUTION = 5
+# The model's share in the blend starts from a half, as if so many effective rows had shown that.
+_BLEND_PRIOR_ROWS = 20.0
 _NO_WEIGHTS = Sums.of(np.empty(0))
 
 
 @dataclass(frozen=True)
-class Estimate:
+class Estimate(Result):
     """A value with its 95% interval. `ess` is the number of unweighted rows that the evidence is worth."""
 
     value: float
@@ -34,6 +37,8 @@ class Estimate:
     assumption: str | None = None
     propensity_kind: str | None = None
     drawn: bool = False  # whether the target's chances in lower slots came from seeded draws
+    anytime: bool = False  # whether the interval holds however often one looks at the growing log
+    notes: tuple[str, ...] = ()  # what the figures rest on, and what is wrong with the log
 
 
 class RewardScale(NamedTuple):
@@ -71,6 +76,45 @@ def robust_terms(weights: Floats, rewards: Floats, direct: Floats, predicted: Fl
     return direct + weights * (rewards - predicted)
 
 
+def columns_of(weights: Floats, rewards: Floats, modelled: tuple[Floats, Floats] | None) -> list[Floats]:
+    """The terms of whose means every estimate here is made."""
+    columns = [weights, weights * rewards]
+    return columns if modelled is None else [*columns, modelled[0], robust_terms(weights, rewards, *modelled)]
+
+
+def linearised(method: str, sums: Sums, ess: float) -> tuple[float, Floats]:
+    """The estimate, and the combination of `columns_of` whose scatter is its own."""
+    column, means = np.eye(len(sums.means)), sums.means
+    weight, terms = float(means[_WEIGHT]), column[_ROBUST if method in ("dr", BLENDED) else _WEIGHTED_REWARD]
+    if method == "beta-ips":
+        baseline = _slope(sums, terms, column[_WEIGHT], 0.0)
+        return float(means @ terms) - baseline * (weight - 1), terms - baseline * column[_WEIGHT]
+    if method in ("ips", "dr") or not weight:
+        return float(means @ terms), terms
+
+    def normalised(weighted: Floats) -> tuple[float, Floats]:
+        ratio = float(means @ weighted) / weight
+        return ratio, (weighted - ratio * column[_WEIGHT]) / weight
+
+    value, terms = normalised(column[_WEIGHTED_REWARD])
+    if method == "snips":
+        return value, terms
+    # What the model predicts of the rows that the weights picked, less what it predicts of the target.
+    luck, luck_terms = normalised(column[_WEIGHTED_REWARD] + column[_DIRECT] - column[_ROBUST])
+    luck, luck_terms = luck - float(means[_DIRECT]), luck_terms - column[_DIRECT]
+    share = (_slope(sums, terms, luck_terms, 1.0) * ess + 0.5 * _BLEND_PRIOR_ROWS) / (ess + _BLEND_PRIOR_ROWS)
+    share = min(max(share, 0.0), 1.0)
+    return value - share * luck, terms - share * luck_terms
+
+
+def _slope(sums: Sums, outcome: Floats, control: Floats, default: float) -> float:
+    """The multiple of `control` whose removal leaves the least scatter, unless it has none but rounding's."""
+    squares = float(control @ sums.products @ control)
+    sizes = np.sqrt(sums.products.diagonal() + 1e-12 * sums.rows * sums.means**2)
+    varies = squares > 1e-12 * float(np.abs(control) @ sizes) ** 2
+    return float(outcome @ sums.products @ control) / squares if varies else default
+
+
 @dataclass(frozen=True)
 class Evidence:
     """What some rows say about one target. Evidence from two chunks adds up."""
@@ -81,6 +125,7 @@ class Evidence:
     cubed_weights: float
     slot_weights: tuple[Sums, ...] = ()  # for lists, the weights of each slot apart
     cut_weight: float = 0.0  # what capping is taken to have removed
+    aside: Sums | None = None  # of the terms of a method that changes the weights
 
     @classmethod
     def of(
@@ -90,22 +135,22 @@ class Evidence:
         modelled: tuple[Floats, Floats] | None = None,
         starts: Ints | None = None,
         slots: Ints | None = None,
+        users: Ints | None = None,
     ) -> Self:
         """For lists, `starts` are the rows at which pages begin, and `slots` has each row's, from 0."""
-        columns = [weights, weights * rewards]
-        if modelled is not None:
-            columns += [modelled[0], robust_terms(weights, rewards, *modelled)]
+        sums = Sums.of(*columns_of(weights, rewards, modelled), starts=starts, users=users)
         cubes = float(np.einsum("r,r,r", weights, weights, weights))
         by_slot = () if slots is None else (Sums.of(weights[slots == it]) for it in range(slots.max() + 1))
         top, squares = float(weights.max(initial=0.0)), float(weights @ weights)
-        return cls(Sums.of(*columns, starts=starts), top, squares, cubes, tuple(by_slot))
+        return cls(sums, top, squares, cubes, tuple(by_slot))
 
     def __add__(self, other: "Evidence") -> "Evidence":
         top_weight = max(self.top_weight, other.top_weight)
         cubed, cut = self.cubed_weights + other.cubed_weights, self.cut_weight + other.cut_weight
         pairs = itertools.zip_longest(self.slot_weights, other.slot_weights, fillvalue=_NO_WEIGHTS)
         by_slot, squared = tuple(a + b for a, b in pairs), self.squared_weights + other.squared_weights
-        return Evidence(self.sums + other.sums, top_weight, squared, cubed, by_slot, cut)
+        aside = self.aside + other.aside if self.aside and other.aside else None
+        return Evidence(self.sums + other.sums, top_weight, squared, cubed, by_slot, cut, aside)
 
     @property
     def mean_weight(self) -> Interval:
@@ -134,12 +179,12 @@ class Evidence:
         return sum(slot.rows * (1 - float(slot.means[0])) for slot in short) / self.sums.rows
 
     def estimate(self, method: str, scale: RewardScale) -> Estimate:
-        interval = scale.clipped(self._interval(method, scale))
+        interval = scale.clipped(self.interval(method, scale))
         return Estimate(*interval, self.ess, self.top_weight, self.mean_weight.value, method)
 
     def leeway(self, method: str, scale: RewardScale) -> tuple[float, float]:
         """How far the truth may lie below and above the estimate, if unlogged choices earn any reward."""
-        value, terms = self._linearised(method)
+        value, terms = linearised(method, self.sums, self.ess)
         down, up = (
             self._unmet_share * max(gap, 0.0) for gap in (value - scale.lowest, scale.highest - value)
         )
@@ -165,24 +210,29 @@ class Evidence:
         total = self.sums.rows * float(self.sums.means[_WEIGHT])
         return min(max((alone * self.top_weight + self.cut_weight) / total, self.unreached_share), 1.0)
 
-    def _interval(self, method: str, scale: RewardScale) -> Interval:
+    def value(self, method: str) -> float:
+        if method == "snips" and not self.sums.means[_WEIGHT]:
+            return math.nan
+        return (
+            float(self.sums.means[_DIRECT]) if method == "dm" else linearised(method, self.sums, self.ess)[0]
+        )
+
+    def interval(self, method: str, scale: RewardScale, comparisons: float = 1) -> Interval:
         if method == "snips" and not self.sums.means[_WEIGHT]:
             return Interval(math.nan, -math.inf, math.inf)
         if method == "dm":
             # The model's own scatter leaves out its bias, which only the doubly robust interval can bound.
-            direct, robust = self.sums.interval(self._only(_DIRECT)), self._interval("dr", scale)
+            direct = self.sums.interval(self._only(_DIRECT), comparisons=comparisons)
+            robust = self.interval("dr", scale, comparisons)
             return Interval(direct.value, min(direct.low, robust.low), max(direct.high, robust.high))
-        value, terms = self._linearised(method)
-        jump = scale.jump * self.typical_weight / (self.sums.means[_WEIGHT] if method == "snips" else 1.0)
-        return around(value, self.sums.error(terms, float(jump))).widened(*self.leeway(method, scale))
+        value, terms = linearised(method, self.sums, self.ess)
+        margin = self.sums.margin(terms, self.jump(method, scale), comparisons)
+        return Interval(value, value - margin, value + margin).widened(*self.leeway(method, scale))
 
-    def _linearised(self, method: str) -> tuple[float, Floats]:
-        """The estimate, and the combination of columns whose scatter is its own."""
-        terms = self._only(_ROBUST if method == "dr" else _WEIGHTED_REWARD)
-        value, weight = float(self.sums.means @ terms), float(self.sums.means[_WEIGHT])
-        if method == "snips":
-            return value / weight, (terms - value / weight * self._only(_WEIGHT)) / weight
-        return value, terms
+    def jump(self, method: str, scale: RewardScale) -> float:
+        """How far one more reward would move a typical row's term."""
+        weight = float(self.sums.means[_WEIGHT]) if method in ("snips", BLENDED) else 1.0
+        return scale.jump * self.typical_weight / weight if weight else math.inf
 
     def _only(self, column: int) -> Floats:
         return np.eye(len(self.sums.means))[column]  # type: ignore[no-any-return]

@@ -2,44 +2,43 @@
 
 import dataclasses
 from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from manyarm.bandit import Bandit, check_log, checked_seed
 from manyarm.errors import InputError, unknown_name
-from manyarm.estimators.values import RewardScale
+from manyarm.evaluation.detail import Detail, Details
 from manyarm.evaluation.objectives import USUAL_POLICIES, Objectives, TradeOff
+from manyarm.evaluation.order import SEQUENCES, in_fair_order, steps
 from manyarm.evaluation.outcome_model import OutcomeModel
 from manyarm.evaluation.replay import Bucket, acceptance_rates, replay
-from manyarm.evaluation.trial import Trial, only, tuned, walk_forward
+from manyarm.evaluation.tally import Tally
+from manyarm.evaluation.trial import MOST_TRAINING_ROWS, only, tuned, walk_forward
 from manyarm.evaluation.verdict import BEST_FIXED, Judgement, Verdict, doubt_about, leader, verdict_on
-from manyarm.evaluation.weighing import Scales, row_cuts
+from manyarm.evaluation.weighing import Scales
 from manyarm.evaluation.yardstick import Yardstick
 from manyarm.logs.lists import open_arms
-from manyarm.logs.log import Chunk, Log
+from manyarm.logs.log import Log
 from manyarm.logs.pages import page_starts
 from manyarm.models import Trained
-from manyarm.numerics.arrays import Array
 from manyarm.numerics.sparse_rows import is_wide
 from manyarm.policies.policy import Policy
 from manyarm.policies.presets import DEFAULT_FLOOR
 from manyarm.policies.specs import PolicyLike, as_policy, with_options
 from manyarm.progress import reporter
+from manyarm.result import Result
 from manyarm.training.support import rare_rows, thin_evidence, unshown_arms
 
 _BASELINES = ("uniform", BEST_FIXED)
-# The first rows tune the candidates. The rest judge them, in so many steps with a refit between.
-_TUNING_SHARE = 0.3
-_STEPS = 10
 _TRAINED, _UNIFORM_WITHIN = "log-dual-bandit", 0.1
 _FEWEST_ROWS = 10
 _FEWEST_REPLAY_MATCHES = 100
 
 
 @dataclass(frozen=True)
-class Comparison:
+class Comparison(Result):
     rows: int
     arms: int
     logged_value: float  # the mean reward of all rows
@@ -56,6 +55,8 @@ class Comparison:
     yardstick: Yardstick | None
     logged_means: dict[str, float]  # each objective's, on the judged rows
     trade_off: list[TradeOff]
+    anytime: bool  # whether the intervals hold however often one looks at the growing log
+    detail: Detail = field(repr=False, compare=False)
     log: Log = field(repr=False)
     seed: int = field(repr=False)
 
@@ -77,12 +78,17 @@ class Comparison:
 
 
 def compare(
-    log: Log, policies: Iterable[PolicyLike] | PolicyLike | None = None, *, seed: int = 0
+    log: Log,
+    policies: Iterable[PolicyLike] | PolicyLike | None = None,
+    *,
+    anytime: bool = False,
+    seed: int = 0,
 ) -> Comparison:
     """Judge each candidate against the policy that wrote the log, beside `uniform` and `best-fixed`.
 
     A candidate gets an exploration floor unless it sets one, and is tuned and fitted only on rows earlier
-    than those that judge it. On a log of lists it fills the same slots, with the same pins.
+    than those that judge it. On a log of lists it fills the same slots, with the same pins. With `anytime`,
+    the intervals and the verdict hold however often you look at the growing log.
     """
     check_log(log)
     seed = checked_seed(seed)
@@ -94,32 +100,37 @@ def compare(
     notes += rare_rows(log, scales.cap, "the verdict")
     if any(isinstance(policy.model, Trained) for policy in candidates.values()):
         notes += thin_evidence(log.rewards.reshape(len(log), -1)[:, 0], log) + unshown_arms(log)
-    log, several = _in_fair_order(log, seed, notes), None
+        if len(log) > MOST_TRAINING_ROWS:
+            notes.append(
+                f"While they were judged, trained policies saw the latest {MOST_TRAINING_ROWS:,} rows."
+            )
+    log, several = in_fair_order(log, seed, notes), None
     if len(log.objectives) > 1 or any(policy.balance for policy in candidates.values()):
         several = Objectives(candidates, log)
         candidates, log = several.candidates, several.log
 
-    cuts = row_cuts(log, np.linspace(_TUNING_SHARE, 1, _STEPS + 1).tolist())
+    cuts = steps(log, count, anytime)
     early, report = log[: cuts[0]], reporter("Tuning and judging", len(log))
     ridges = [OutcomeModel(only(early, [name])).ridge for name in log.objectives]
     judged = tuned(list(candidates.values()), early, ridges, seed, report)
     curve, lender = several.curve(judged) if several else ({}, 0)
     entrants = [*zip(candidates, judged, strict=True), *curve.items()]
     lenders = dict.fromkeys(range(len(judged), len(entrants)), lender)
-    trials = walk_forward(log, [policy for _, policy in entrants], cuts, ridges, seed, report, lenders)
-    by_objective = [
-        _judgements(entrants, len(judged), trial, only(log, [name]), scales, None if several else seed)
-        for name, trial in zip(log.objectives, trials, strict=True)
-    ]
-    trial, judgements, yardstick = trials[0], by_objective[0], None
-    logged = np.array([it.terms.means[-1] for it in trials])
+    details = Details(log, cuts[0], len(judged))
+    tallies = walk_forward(
+        log, [policy for _, policy in entrants], cuts, ridges, seed, report, lenders, details
+    )
+    replays = {} if several or scales.assumption else _replays(dict(entrants), log, seed)
+    by_objective = [_judgements(entrants, len(judged), tally, replays, anytime) for tally in tallies]
+    tally, judgements, yardstick = tallies[0], by_objective[0], None
+    logged = np.array([it.logged for it in tallies])
     if several:
         yardstick = several.yardstick(logged)
         judgements = [several.combined(parts, logged) for parts in zip(*by_objective, strict=True)]
     judgements, points = judgements[: len(judged)], judgements[len(judged) :]
     baseline = judgements[0].value - judgements[0].lift if several else float(logged[0])
-    notes += _uncovered(judgements, trial)
-    if trial.drawn:
+    notes += _uncovered(judgements, tally)
+    if tally.drawn:
         notes.append("Chances in lower slots come from seeded draws, whose noise is in the intervals.")
     if scales.assumption and log.pages is None:
         notes.append("With no page ids, the intervals take the slots of a page as independent.")
@@ -127,10 +138,10 @@ def compare(
         rows=len(log),
         arms=len(log.arm_ids),
         logged_value=baseline if several else float(log.rewards.mean()),
-        judged_rows=trial.terms.rows,
+        judged_rows=len(log) - cuts[0],
         judged_logged_value=baseline,
         policies=judgements,
-        verdict=verdict_on(judgements),
+        verdict=verdict_on(judgements, len(log)),
         notes=notes,
         list_length=scales.length,
         assumption=scales.assumption,
@@ -138,6 +149,8 @@ def compare(
         yardstick=yardstick,
         logged_means=dict(zip(log.objectives, logged.tolist(), strict=True)),
         trade_off=[TradeOff(it.policy, it.spec, it.value, it.objectives) for it in points],
+        anytime=bool(anytime),
+        detail=details.finished(list(candidates)),
         log=log,
         seed=seed,
     )
@@ -173,11 +186,11 @@ def _candidates(policies: Any, log: Log) -> dict[str, Policy]:
     return candidates
 
 
-def _uncovered(judgements: list[Judgement], trial: Trial) -> list[str]:
+def _uncovered(judgements: list[Judgement], tally: Tally) -> list[str]:
     return [
         f"The log covers {one.mean_weight:.0%} of {one.policy}'s choices, "
         "so its intervals allow for any reward from the rest."
-        for one, evidence in zip(judgements, trial.evidence, strict=False)
+        for one, evidence in zip(judgements, tally.evidence, strict=False)
         # Any more would be printed as 100%.
         if (evidence.falls_short or evidence.unreached_share)
         and one.doubt is None
@@ -185,55 +198,25 @@ def _uncovered(judgements: list[Judgement], trial: Trial) -> list[str]:
     ]
 
 
-def _in_fair_order(log: Log, seed: int, notes: list[str]) -> Log:
-    """Time order. Rows whose order says nothing of time, and may say much of their outcome, are shuffled."""
-    log = log.in_time_order()
-    times, keys = log.times, log.by_page(np.random.default_rng(seed).random(len(log)))
-    if times is None:
-        whole_log = Chunk.joined(log.chunks)
-        tops = slice(None) if log.pages is None else page_starts(log.pages)
-        rewards, arms = whole_log.rewards[tops, 0], whole_log.arms[tops]
-        shares = np.unique(rewards, return_counts=True)[1] / len(rewards)
-        if not (_grouped(rewards, float(shares @ shares)) or _grouped(arms, log.propensities[tops].mean())):
-            return log
-        notes.append("The log has no times and is sorted by arm or by reward, so its rows were shuffled.")
-        return replace(log, chunks=[whole_log[np.argsort(keys, kind="stable")]])
-    times = log.by_page(times)
-    if np.unique(times, return_counts=True)[1].max() <= max(len(log) // 100, 10):
-        return log
-    return replace(log, chunks=[Chunk.joined(log.chunks)[np.lexsort((keys, times))]])
-
-
-def _grouped(column: Array, repeat_chance: float) -> bool:
-    """Whether equal values stand together, or all rise or fall, far more than chance would have it."""
-    steps = np.diff(column)
-    expected_changes = len(steps) * (1 - repeat_chance)
-    rarely = min(np.count_nonzero(steps > 0), np.count_nonzero(steps < 0))
-    return bool(expected_changes > 10 and rarely < expected_changes / 10)
+def _replays(policies: dict[str, Policy], log: Log, seed: int) -> dict[str, Bucket]:
+    if (acceptance_rates(log) / log.pool_sizes).sum() < _FEWEST_REPLAY_MATCHES:
+        return {}
+    # A fixed arm is chosen in hindsight, as trained scores are, so they have no learning to replay.
+    learners = {
+        name: it for name, it in policies.items() if name != BEST_FIXED and not isinstance(it.model, Trained)
+    }
+    results = ((name, replay(Bandit(policy, seed=seed), log)) for name, policy in learners.items())
+    return {name: Bucket(it.value, it.low, it.high, it.matched) for name, it in results}
 
 
 def _judgements(
-    policies: list[tuple[str, Policy]], count: int, trial: Trial, log: Log, scales: Scales, seed: int | None
+    policies: list[tuple[str, Policy]], count: int, tally: Tally, replays: dict[str, Bucket], anytime: bool
 ) -> list[Judgement]:
-    """On one objective. The verdict weighs the first `count`. With no `seed`, none is replayed."""
-    scale = RewardScale.of(log.rewards)
-    column, fixed = np.eye(len(policies) + 1), [name for name, _ in policies].index(BEST_FIXED)
-    # A replay of top slots would not be comparable with values over all slots.
-    matches = 0 if scales.assumption else (acceptance_rates(log) / log.pool_sizes).sum()
-    replayable = seed is not None and matches >= _FEWEST_REPLAY_MATCHES
-    leeways = [evidence.leeway("dr", scale) for evidence in trial.evidence]
+    """On one objective. The verdict weighs the first `count`."""
+    fixed, sequences = [name for name, _ in policies].index(BEST_FIXED), SEQUENCES if anytime else 0
     judgements = []
-    for index, ((name, policy), evidence) in enumerate(zip(policies, trial.evidence, strict=True)):
-        estimate, jump = evidence.estimate("dr", scale), scale.jump * evidence.typical_weight
-        over_logger, over_fixed = column[index] - column[-1], column[index] - column[fixed]
-        down, up = leeways[index]
-        lift = trial.terms.interval(over_logger, jump).widened(down, up)
-        gap = trial.terms.interval(over_fixed, jump * (index != fixed), count)
-        if index != fixed:
-            gap = gap.widened(down + leeways[fixed][1], up + leeways[fixed][0])
-        # A fixed arm is chosen in hindsight, as trained scores are, so they have no learning to replay.
-        learns = name != BEST_FIXED and not isinstance(policy.model, Trained)
-        replayed = replay(Bandit(policy, seed=seed), log) if replayable and learns else None
+    for index, ((name, policy), evidence) in enumerate(zip(policies, tally.evidence, strict=True)):
+        estimate = tally.estimator.estimate(evidence, sequences)
         judgements.append(
             Judgement(
                 name,
@@ -241,14 +224,16 @@ def _judgements(
                 estimate.value,
                 estimate.low,
                 estimate.high,
-                *lift,
+                *tally.gap(index, None, 1, sequences),
                 ess=estimate.ess,
                 top_weight=estimate.top_weight,
                 mean_weight=estimate.mean_weight,
-                joint_lift=trial.terms.interval(over_logger, jump, count).widened(down, up),
-                over_best_fixed=gap,
+                joint_lift=tally.gap(index, None, count, sequences),
+                over_best_fixed=tally.gap(index, fixed, count, sequences),
+                cautious_value=tally.cautious_value(index),
                 doubt=doubt_about(estimate.ess, evidence.mean_weight),
-                replay=replayed and Bucket(replayed.value, replayed.low, replayed.high, replayed.matched),
+                lacks_support=evidence.falls_short,
+                replay=replays.get(name),
                 judged=policy,
             )
         )

@@ -9,29 +9,34 @@ import numpy as np
 
 from manyarm.bandit import check_log, checked_seed, copied_memory
 from manyarm.errors import InputError, unknown_name
-from manyarm.estimators.values import METHODS, MODELLED_METHODS, Estimate, RewardScale
-from manyarm.evaluation.outcome_model import CrossFitted
-from manyarm.evaluation.targets import ByPlace, Served, given
+from manyarm.estimators.methods import DEFAULT_METHOD, METHODS, MODELLED_METHODS, Estimator, Terms
+from manyarm.estimators.scan import scanned
+from manyarm.estimators.values import Estimate, RewardScale
+from manyarm.evaluation.outcome_model import cross_fitted
+from manyarm.evaluation.targets import ByPlace, Given, Served, offers_all
 from manyarm.evaluation.weighing import Scales
-from manyarm.logs.log import Log
+from manyarm.logs.log import Chunk, Log
+from manyarm.logs.pages import page_starts
 
 
 def estimate(
     target: Any,
     log: Log,
-    method: str = "dr",
+    method: str = DEFAULT_METHOD,
     *,
     predictions: Any = None,
     assumption: str | None = None,
+    anytime: bool = False,
     seed: int = 0,
 ) -> Estimate:
-    """The mean reward that `target` would earn, with a 95% interval. Weights are not clipped.
+    """The mean reward that `target` would earn, with a 95% interval.
 
     `target` is a bandit, which does not learn here, or a rows x arms array of probabilities with arms in
     sorted order. For a log with positions it may be rows x arms x positions. A bandit that was fitted to
     this very log will look better than it is: `compare` keeps the two apart.
 
-    `predictions` are expected rewards in the same shapes. Without them, "dm" and "dr" cross-fit a model.
+    `predictions` are expected rewards in the same shapes. Without them, a method that needs a model
+    cross-fits one. With `anytime`, the interval holds however often you look at the growing log.
 
     For lists the value is per slot. The `assumption` on clicks is "item-position" if the propensities are
     marginal, and "cascade" or, if asked, "none" if they are conditional. `seed` is for the draws that stand
@@ -45,17 +50,37 @@ def estimate(
     scales = Scales(log, checked_seed(seed), assumption)
     shares: Served | ByPlace
     if isinstance(target, np.ndarray | list | tuple) or hasattr(target, "__array__"):
-        shares = given("target", target, log, distribution=True)
+        shares = Given("target", target, log, distribution=True)
     else:
         shares = Served(copied_memory(target), log, own_arms=True)
     predict: ByPlace | None = None
     if method in MODELLED_METHODS:
-        predict = CrossFitted(log).predict if predictions is None else given("predictions", predictions, log)
-    parts = (
-        scales.weighed(shares, chunk, start, predict(chunk, start) if predict else None).evidence()
-        for start, chunk in scales.batches(log)
-    )
-    result = functools.reduce(operator.add, parts).estimate(method, RewardScale.of(log.rewards))
+        predict = cross_fitted(log) if predictions is None else Given("predictions", predictions, log)
+    estimator = Estimator(method, len(log), RewardScale.of(log.rewards))
+    plain = scales.assumption is None and offers_all(log.pools, len(log.arm_ids))
+
+    def terms(start: int, chunk: Chunk) -> Terms:
+        if plain and isinstance(shares, Given) and (quick := _scanned_terms(shares, predict, chunk, start)):
+            return quick
+        return scales.weighed(shares, chunk, start, predict(chunk, start) if predict else None).terms(
+            chunk.users
+        )
+
+    parts = (estimator.evidence(terms(*batch)) for batch in scales.batches(log))
+    result = estimator.estimate(functools.reduce(operator.add, parts), 1 if anytime else 0)
     return replace(
         result, assumption=scales.assumption, propensity_kind=log.propensity_kind, drawn=scales.drawn
     )
+
+
+def _scanned_terms(target: Given, predict: ByPlace | None, chunk: Chunk, start: int) -> Terms | None:
+    """In one pass over the arrays. None if they have a fault, which the slower way will name."""
+    read = predict.unchecked if isinstance(predict, Given) else predict
+    found = scanned(target.unchecked(chunk, start), read(chunk, start) if read else None, chunk.arms)
+    if found is None:
+        return None
+    modelled, starts = (
+        (found[1], found[2]) if read else None,
+        None if chunk.pages is None else page_starts(chunk.pages),
+    )
+    return Terms(found[0] / chunk.propensities, chunk.rewards[:, 0], modelled, starts, users=chunk.users)

@@ -77,6 +77,7 @@ class Objectives:
             return Interval(*np.subtract(_index(yardstick, lifts, start), yardstick.index(start)).tolist())
 
         lift = gain((Interval(it.lift, it.lift_low, it.lift_high) for it in judged), logged[:count])
+        signs = self._balance.signs(self._names)
         fixed = means - [it.over_best_fixed.value for it in judged]
         return replace(
             parts[0],
@@ -86,6 +87,7 @@ class Objectives:
             lift=lift.value,
             lift_low=lift.low,
             lift_high=lift.high,
+            cautious_value=yardstick.index(means - signs * [it.value - it.cautious_value for it in judged]),
             joint_lift=gain((it.joint_lift for it in judged), logged[:count]),
             over_best_fixed=gain((it.over_best_fixed for it in judged), fixed),
             objectives={name: self._effect(parts[at], at) for at, name in enumerate(self.log.objectives)},

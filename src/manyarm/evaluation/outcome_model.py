@@ -1,25 +1,34 @@
 """The reward model behind the direct and doubly robust estimates."""
 
+import math
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 
 from manyarm.engine.feed import Feed
 from manyarm.engine.fitting import fit
-from manyarm.engine.memory import Memory
-from manyarm.features.columns import CONTEXT_LIMITS
+from manyarm.engine.memory import CONTEXT_FIELD, Memory
+from manyarm.estimators.ridges import Basis, Batch, folded_weights
+from manyarm.evaluation.folds import Folds
+from manyarm.evaluation.targets import ByPlace, by_place
+from manyarm.features.columns import CONTEXT_LIMITS, Columns
+from manyarm.features.encoder import Encoder
 from manyarm.logs.log import Chunk, Log, Pools
-from manyarm.logs.pages import page_starts
 from manyarm.models import Counts, Hybrid
-from manyarm.numerics.arrays import Floats, Ints
+from manyarm.numerics.arrays import Floats, Ints, spread_over
 from manyarm.policies.policy import Policy
 from manyarm.rules import EpsilonGreedy
+from manyarm.training.support import unusual
 
 _RIDGES = (10.0, 300.0, 10_000.0)
 _TUNING_ROWS = 20_000
 # Each slot's factor starts from so many average rewards, so that a few rows cannot make it extreme.
 _PRIOR_REWARDS = 5.0
 _SLOT_SWEEPS = 20
+_FOLDS, _BATCH_ROWS, _SAMPLE_ROWS = 4, 8192, 2000
+_COMMON_REWARDS = 0.125
+_MOST_LANDMARKS, _LANDMARK_CELLS, _MOST_PRODUCTS = 96, 2**25, 2**23
 
 
 class _SlotFactors:
@@ -55,10 +64,8 @@ class OutcomeModel:
 
     def __init__(self, sample: Log, ridge: float | None = None) -> None:
         """Unless it is given, the ridge is the one that best predicts `sample`. Nothing is fitted yet."""
-        contexts = sample.chunks[0].contexts
-        too_wide = contexts is not None and contexts.shape[1] > CONTEXT_LIMITS.keys
         self.ridge = _best_ridge(sample) if ridge is None else ridge
-        model = Counts() if too_wide else Hybrid(self.ridge, calibrated=True)
+        model = Counts() if _too_wide(sample) else Hybrid(self.ridge, calibrated=True)
         self._memory = Memory.new(
             Policy(model, EpsilonGreedy(), objectives=sample.objectives), 0, declared=True
         )
@@ -77,46 +84,87 @@ class OutcomeModel:
         return means if self._slots is None else self._slots.applied(chunk, means)
 
 
-class CrossFitted:
-    """Two models, each fitted to every other row, or page, and asked about the rest."""
+def cross_fitted(log: Log) -> ByPlace:
+    """Expected rewards, each from a model that has seen neither that row nor its page."""
+    first = log.chunks[0]
+    if log.items is None and not first.affinities and not _too_wide(log):
+        encoder = Encoder(CONTEXT_FIELD, Columns(CONTEXT_LIMITS))
+        for chunk in log.batches(_BATCH_ROWS):
+            encoder = encoder.admitting(chunk.contexts, len(chunk))
+        if _FOLDS * len(log.arm_ids) * encoder.width**2 <= _MOST_PRODUCTS:
+            return _Curved(log, encoder).predict
+    return _Hybrids(log).predict
 
-    def __init__(self, log: Log) -> None:
-        first = OutcomeModel(log)
-        self._log, self._models = log, (first, OutcomeModel(log, first.ridge))
-        self._folds = _folds(log)
-        for model, half in zip(self._models, _halves(log, self._folds), strict=True):
-            model.fit(half)
+
+class _Curved:
+    """Kernel ridges, which can bend as far as the log's rewards bear out, but know nothing of items."""
+
+    def __init__(self, log: Log, encoder: Encoder) -> None:
+        self._pools, self._encoder = log.pools, encoder
+        self._folds, teachers = Folds.fair(log, _FOLDS)
+        self._slots = None if log.positions is None else _SlotFactors(log, log.positions)
+        # A landmark needs rewards to learn from, and costs time on every row.
+        arms, informative = len(log.arm_ids), int(np.count_nonzero(unusual(log.rewards)))
+        room = math.isqrt(_MOST_PRODUCTS // (_FOLDS * arms)) - encoder.width
+        # Where rewards are rare, even a perfect model removes little noise.
+        useful = int(_MOST_LANDMARKS * min(informative / len(log) / _COMMON_REWARDS, 1.0))
+        count = min(useful, informative // arms, _LANDMARK_CELLS // len(log), room)
+        if self._slots:
+            log = replace(log, chunks=list(map(self._slots.removed, log.chunks)))
+        sample = Chunk.joined(
+            [it[spread_over(len(it), _SAMPLE_ROWS * len(it) // len(log) + 1)] for it in log.chunks]
+        )
+        encoder.observe(raw := encoder.raw(sample.contexts, len(sample)))
+        self._basis, rewards = Basis(encoder.scaled(raw), count), log.rewards
+        self._mean, self._range = float(rewards.mean()), (float(rewards.min()), float(rewards.max()))
+        self._weights = folded_weights(self._basis, arms, teachers, self._batches(log))
+
+    def _batches(self, log: Log) -> Iterator[Batch]:
+        start = 0
+        for chunk in log.batches(_BATCH_ROWS):
+            x, folds = self._encoder.matrix(chunk.contexts, len(chunk)), self._folds[start:][: len(chunk)]
+            yield Batch(x, chunk.arms, chunk.rewards[:, 0] - self._mean, folds)
+            start += len(chunk)
 
     def predict(self, chunk: Chunk, start: int) -> Floats:
         """For a chunk that begins at row `start` of the log."""
+        means, folds = np.empty((len(chunk), self._weights.shape[1])), self._folds[start:][: len(chunk)]
+        for low in range(0, len(chunk), _BATCH_ROWS):
+            part = chunk[low : low + _BATCH_ROWS]
+            x = self._encoder.matrix(part.contexts, len(part))
+            for fold, weights in enumerate(self._weights):
+                rows = np.flatnonzero(folds[low : low + _BATCH_ROWS] == fold)
+                means[low + rows] = self._basis.of(x[rows]) @ weights.T
+        means = by_place(self._pools, chunk, np.clip(means + self._mean, *self._range))
+        return means if self._slots is None else self._slots.applied(chunk, means)
+
+
+class _Hybrids:
+    """A hybrid model for each fold."""
+
+    def __init__(self, log: Log) -> None:
+        self._log, self._folds, ridge = log, Folds.fair(log, 2), _best_ridge(log)
+        self._models = [OutcomeModel(log, ridge) for _ in self._folds.teachers]
+        for model, teachers in zip(self._models, self._folds.teachers, strict=True):
+            model.fit(self._folds.only(log, teachers))
+
+    def predict(self, chunk: Chunk, start: int) -> Floats:
         predictions = np.empty((len(chunk), self._log.pools.sizes.max()))
-        for parity, model in enumerate(self._models):
-            rows = np.flatnonzero(self._folds[start : start + len(chunk)] != parity)
+        for fold, model in enumerate(self._models):
+            rows = np.flatnonzero(self._folds.of_rows[start : start + len(chunk)] == fold)
             predictions[rows] = model.predict(self._log, chunk[rows])
         return predictions
 
 
-def _folds(log: Log) -> Ints:
-    pages, positions = log.pages, log.positions
-    if pages is not None:
-        return np.searchsorted(page_starts(pages), np.arange(len(pages)), side="right") % 2
-    folds = np.arange(len(log)) % 2
-    if positions is not None:
-        # Taking turns within each position, or lists of two would leave each model one slot.
-        folds[np.argsort(positions, kind="stable")] = folds.copy()
-    return folds
-
-
-def _halves(log: Log, folds: Ints) -> list[Log]:
-    parts = list(zip(log.chunks, np.split(folds, np.cumsum(list(map(len, log.chunks)))[:-1]), strict=True))
-    return [
-        replace(log, chunks=[chunk[np.flatnonzero(own == fold)] for chunk, own in parts]) for fold in (0, 1)
-    ]
+def _too_wide(log: Log) -> bool:
+    contexts = log.chunks[0].contexts
+    return contexts is not None and contexts.shape[1] > CONTEXT_LIMITS.keys
 
 
 def _best_ridge(log: Log) -> float:
     sample = log[:_TUNING_ROWS]
-    training, held_out = _halves(sample, _folds(sample))
+    folds = Folds.in_turns(sample, 2)
+    held_out, training = (folds.only(sample, teachers) for teachers in folds.teachers)
     singles = Pools(np.arange(len(log.arm_ids) + 1), np.arange(len(log.arm_ids)))
 
     def squared_error(ridge: float) -> float:

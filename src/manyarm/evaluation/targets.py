@@ -8,14 +8,13 @@ import numpy as np
 
 from manyarm.engine.feed import Feed, as_served
 from manyarm.engine.memory import Memory
-from manyarm.errors import InputError, shown
+from manyarm.errors import LARGEST_VALUE, InputError, bad_number, shown
+from manyarm.estimators.scan import SUM_TOLERANCE
 from manyarm.logs.log import Chunk, Log, Pools
-from manyarm.numerics.arrays import Array, Floats, Ints, floats
+from manyarm.numerics.arrays import Array, Floats, Ints, first_beyond, floats
 
 # For a chunk and the row at which it begins, a number for each place in each row's pool.
 ByPlace = Callable[[Chunk, int], Floats]
-
-_TOLERANCE = 1e-4
 
 
 class Served:
@@ -53,31 +52,57 @@ class Served:
         return np.column_stack([(taken >= 0).sum(axis=1), -np.sort(-taken)])
 
 
-def given(field: str, values: Any, log: Log, distribution: bool = False) -> ByPlace:
-    table, shape = floats(field, values, 2, 3), (len(log), len(log.arm_ids))
-    if table.shape[:2] != shape:
-        raise InputError(
-            f"{field} has shape {table.shape}, but the log has {shape[0]} rows and {shape[1]} arms."
-        )
-    positions = np.unique([0] if log.positions is None else log.positions)
-    if table.ndim == 3 and table.shape[2] != len(positions):
-        raise InputError(f"{field} has {table.shape[2]} positions, but the log has {len(positions)}.")
-    every_arm = np.array_equal(log.pools.members, np.arange(shape[1])) and len(log.pools) == 1
+def by_place(pools: Pools, chunk: Chunk, by_arm: Floats) -> Floats:
+    if offers_all(pools, by_arm.shape[1]):
+        return by_arm
+    arms = pools.table(chunk.pools)
+    return np.where(arms >= 0, np.take_along_axis(by_arm, arms, axis=1), 0.0)
 
-    def by_place(chunk: Chunk, start: int) -> Floats:
-        part = table[start : start + len(chunk)]
-        if part.ndim == 3:
-            slots = 0 if chunk.positions is None else np.searchsorted(positions, chunk.positions)
-            part = part[np.arange(len(chunk)), :, slots]
-        if not every_arm:
-            arms = log.pools.table(chunk.pools)
-            part = np.where(arms >= 0, np.take_along_axis(part, arms, axis=1), 0.0)
-        if distribution and (part.min() < 0 or np.abs(part.sum(axis=1) - 1).max() > _TOLERANCE):
-            row = int(np.argmax((part.min(axis=1) < 0) | (np.abs(part.sum(axis=1) - 1) > _TOLERANCE)))
+
+def offers_all(pools: Pools, arms: int) -> bool:
+    """Whether a place is the same as an arm."""
+    return len(pools) == 1 and np.array_equal(pools.members, np.arange(arms))
+
+
+class Given:
+    """The caller's array of rows x arms, or x positions too. It is read in place, and checked as it is."""
+
+    def __init__(self, field: str, values: Any, log: Log, distribution: bool = False) -> None:
+        in_place = (
+            type(values) in (np.ndarray, np.memmap) and values.dtype.kind in "biuf" and values.ndim in (2, 3)
+        )
+        table, shape = (
+            np.asarray(values) if in_place else floats(field, values, 2, 3),
+            (len(log), len(log.arm_ids)),
+        )
+        if table.shape[:2] != shape:
             raise InputError(
-                f"{field}[{start + row}] is {shown(part[row].tolist())} over that row's pool: "
+                f"{field} has shape {table.shape}, but the log has {shape[0]} rows and {shape[1]} arms."
+            )
+        self._positions = np.unique([0] if log.positions is None else log.positions)
+        if table.ndim == 3 and table.shape[2] != len(self._positions):
+            raise InputError(
+                f"{field} has {table.shape[2]} positions, but the log has {len(self._positions)}."
+            )
+        self._field, self._table, self._pools, self._distribution = field, table, log.pools, distribution
+
+    def unchecked(self, chunk: Chunk, start: int) -> Floats:
+        """A number for each arm."""
+        part = self._table[start : start + len(chunk)]
+        if part.ndim == 3 and part.shape[2] > 1:
+            assert chunk.positions is not None
+            part = part[np.arange(len(chunk)), :, np.searchsorted(self._positions, chunk.positions)]
+        return np.ascontiguousarray(part.reshape(part.shape[:2]), np.float64)
+
+    def __call__(self, chunk: Chunk, start: int) -> Floats:
+        stored = np.asarray(self._table[start : start + len(chunk)], np.float64)
+        if (index := first_beyond(stored, LARGEST_VALUE)) is not None:
+            raise bad_number(f"{self._field}{[start + index[0], *index[1:]]}", stored[tuple(index)])
+        part = by_place(self._pools, chunk, self.unchecked(chunk, start))
+        if self._distribution and (part.min() < 0 or np.abs(part.sum(axis=1) - 1).max() > SUM_TOLERANCE):
+            row = int(np.argmax((part.min(axis=1) < 0) | (np.abs(part.sum(axis=1) - 1) > SUM_TOLERANCE)))
+            raise InputError(
+                f"{self._field}[{start + row}] is {shown(part[row].tolist())} over that row's pool: "
                 "it must hold probabilities that sum to 1."
             )
         return part
-
-    return by_place

@@ -1,36 +1,29 @@
 """Walking candidates forward through a log: each is judged on rows later than any that it has fitted."""
 
-import functools
 import itertools
-import operator
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from types import MappingProxyType
-from typing import NamedTuple
 
 import numpy as np
 
 from manyarm.engine.fitting import fit
 from manyarm.engine.memory import Memory
 from manyarm.engine.settling import rebalanced
-from manyarm.estimators.sums import Sums
-from manyarm.estimators.values import Evidence, robust_terms
+from manyarm.estimators.values import robust_terms
+from manyarm.evaluation.detail import Details
 from manyarm.evaluation.outcome_model import OutcomeModel
+from manyarm.evaluation.tally import Tally
 from manyarm.evaluation.targets import Served
 from manyarm.evaluation.weighing import Scales, row_cuts
 from manyarm.logs.log import Log
 from manyarm.models import Trained
-from manyarm.numerics.arrays import Floats
 from manyarm.policies.policy import Policy
 from manyarm.policies.specs import PRESETS, with_options
 
 _RETRAINING_GROWTH = 1.4
-
-
-class Trial(NamedTuple):
-    evidence: list[Evidence]
-    terms: Sums  # each candidate's doubly robust terms, then the logged rewards
-    drawn: bool  # whether any candidate's chances in lower slots came from draws
+# Training holds its rows in memory, so on a long log a candidate trains on the latest so many.
+MOST_TRAINING_ROWS = 1_000_000
 
 
 def walk_forward(
@@ -41,54 +34,52 @@ def walk_forward(
     seed: int,
     report: Callable[[int], None],
     lenders: Mapping[int, int] = MappingProxyType({}),
-) -> list[Trial]:
+    details: Details | None = None,
+) -> list[Tally]:
     """Judge the rows between each two `cuts`, having fitted all rows before the first of them.
 
-    There is a trial for each of the log's first objectives, as many as there are `ridges`. A policy that has
-    a lender is that earlier one under another balance, and borrows its model.
+    There is a tally for each of the log's first objectives, as many as there are `ridges`. A policy that has
+    a lender is that earlier one under another balance, and borrows its model. `details` gets the others.
     """
     memories = [Memory.new(policy, seed, declared=True) for policy in policies]
     singles = [only(log, [name]) for name in log.objectives[: len(ridges)]]
     models = [OutcomeModel(single, ridge) for single, ridge in zip(singles, ridges, strict=True)]
     scales = Scales(log, seed)
-    cap = scales.cap
-    evidence: list[list[list[Evidence]]] = [[[] for _ in policies] for _ in models]
-    terms: list[list[Sums]] = [[] for _ in models]
+    tallies = [Tally(single, len(log) - cuts[0], scales.cap) for single in singles]
+    trained_at = [0] * len(policies)
     for fitted, start, stop in zip([0, *cuts], cuts, cuts[1:], strict=False):
         earlier, later = log[fitted:start], log[start:stop]
         for model, single in zip(models, singles, strict=True):
             model.fit(single[fitted:start])
         for index, policy in enumerate(policies):
-            training = memories[index].training
             if index in lenders:
                 memories[index] = rebalanced(memories[lenders[index]], policy, earlier)
             elif not isinstance(policy.model, Trained):
                 fit(memories[index], earlier)
-            elif training is None or start >= _RETRAINING_GROWTH * training.rows:
+            elif start >= _RETRAINING_GROWTH * trained_at[index]:
                 # What is saved will have been tuned and trained on all rows at once.
-                memories[index] = Memory.new(policy, seed, declared=True)
-                fit(memories[index], log[:start])
+                memories[index], trained_at[index] = Memory.new(policy, seed, declared=True), start
+                fit(memories[index], log[max(start - MOST_TRAINING_ROWS, 0) : start])
         for row, chunk in scales.batches(later):
-            predictions = [model.predict(later, chunk) for model in models]
-            columns: list[list[Floats]] = [[] for _ in models]
+            batch = replace(later, chunks=[chunk])
+            predictions = [model.predict(batch, chunk) for model in models]
+            if details:
+                details.begin(chunk)
             for index, memory in enumerate(memories):
-                rows = scales.weighed(Served(memory, later), chunk, row, predictions[0])
-                # Where weights have a tail like 1/w², those over a cap average twice the cap.
-                cut = float(cap * np.count_nonzero(rows.weights > cap))
-                rows = rows._replace(weights=np.minimum(rows.weights, cap))
-                for objective, predicted in enumerate(predictions):
+                rows = scales.weighed(Served(memory, batch), chunk, row, predictions[0])
+                assert rows.modelled is not None
+                if details and index not in lenders:
+                    terms = robust_terms(
+                        np.minimum(rows.weights, tallies[0].cap), rows.rewards, *rows.modelled
+                    )
+                    details.add(index, terms, rows.weights, rows.shares)
+                for objective, (tally, predicted) in enumerate(zip(tallies, predictions, strict=True)):
                     rows = rows.about(chunk.rewards[:, objective], predicted) if objective else rows
-                    assert rows.modelled is not None
-                    evidence[objective][index].append(replace(rows.evidence(), cut_weight=cut))
-                    columns[objective].append(robust_terms(rows.weights, rows.rewards, *rows.modelled))
-            for objective, own in enumerate(columns):
-                terms[objective].append(Sums.of(*own, chunk.rewards[:, objective], starts=rows.starts))
+                    tally.add(index, rows.terms(chunk.users))
+            for tally in tallies:
+                tally.end_batch(scales.drawn)
         report(stop)
-    total = functools.partial(functools.reduce, operator.add)
-    return [
-        Trial(list(map(total, parts)), total(sums), scales.drawn)
-        for parts, sums in zip(evidence, terms, strict=True)
-    ]
+    return tallies
 
 
 def only(log: Log, objectives: Sequence[str]) -> Log:
@@ -110,8 +101,8 @@ def tuned(
     settings = [_settings(policy, spreads[aim] or 1.0) for policy, aim in zip(policies, aims, strict=True)]
     rivals = [setting for options in settings if len(options) > 1 for setting in options]
     cuts = row_cuts(log, [0.5, 0.75, 1.0])
-    trials = walk_forward(log, rivals, cuts, ridges[: max(aims) + 1], seed, report) if rivals else []
-    values = zip(*(trial.terms.means for trial in trials), strict=True)
+    tallies = walk_forward(log, rivals, cuts, ridges[: max(aims) + 1], seed, report) if rivals else []
+    values = zip(*(map(tally.value, range(len(rivals))) for tally in tallies), strict=True)
     return [
         options[int(np.argmax([next(values)[aim] for _ in options]))] if len(options) > 1 else options[0]
         for options, aim in zip(settings, aims, strict=True)

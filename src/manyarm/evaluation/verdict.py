@@ -1,16 +1,21 @@
 """From each candidate's evidence to a decision."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
-from manyarm.estimators.sums import Interval
+from manyarm.estimators.sums import Interval, critical
 from manyarm.evaluation.replay import Bucket
 from manyarm.policies.policy import Policy
 
 BEST_FIXED = "best-fixed"
 _FEWEST_EFFECTIVE_ROWS = 100
 _WEIGHT_TOLERANCE = 0.1
+# A true lift so many standard errors past the threshold is shown four times in five.
+_POWER = 0.84
+# A lift under this share of its margin is all noise, and says nothing of how small the truth is.
+_FAINTEST = 0.25
 
 
 @dataclass(frozen=True)
@@ -44,7 +49,9 @@ class Judgement:
     # These two hold for all the candidates at once, and the verdict rests on them.
     joint_lift: Interval
     over_best_fixed: Interval
+    cautious_value: float  # less what logarithmic smoothing takes off. Winners are ranked by this
     doubt: str | None  # why the log cannot vouch for these figures
+    lacks_support: bool  # whether it clearly makes choices that the logger never did
     replay: Bucket | None
     judged: Policy = field(repr=False)
     objectives: dict[str, Effect] = field(default_factory=dict)  # if there are several
@@ -57,6 +64,7 @@ class Verdict:
     reason: str
     beats_best_fixed: bool = False
     harmed: tuple[str, ...] = ()  # the objectives that the leader is shown to make worse
+    rows_needed: int | None = None  # about how many more would settle an inconclusive one, if more could
 
 
 def doubt_about(ess: float, mean_weight: Interval) -> str | None:
@@ -70,12 +78,14 @@ def doubt_about(ess: float, mean_weight: Interval) -> str | None:
 
 
 def leader(judgements: Sequence[Judgement]) -> Judgement:
-    """The best of those that are shown to beat the logger, or else of those that the log can vouch for."""
-    return max(judgements, key=lambda one: (_wins(one), one.doubt is None, one.value))
+    """The safest of those shown to beat the logger, or else the best that the log can vouch for."""
+    if winners := list(filter(_wins, judgements)):
+        return max(winners, key=lambda one: one.cautious_value)
+    return max(judgements, key=lambda one: (one.doubt is None, one.value))
 
 
-def verdict_on(judgements: Sequence[Judgement]) -> Verdict:
-    verdict, best = _decision_on(judgements), leader(judgements)
+def verdict_on(judgements: Sequence[Judgement], rows: int) -> Verdict:
+    verdict, best = _decision_on(judgements, rows), leader(judgements)
     if not best.objectives:
         return verdict
     harmed = {name: effect.relative_lift for name, effect in best.objectives.items() if effect.harmed}
@@ -86,7 +96,7 @@ def verdict_on(judgements: Sequence[Judgement]) -> Verdict:
     return replace(verdict, reason=f"By the Gini value: {verdict.reason} {said}", harmed=tuple(harmed))
 
 
-def _decision_on(judgements: Sequence[Judgement]) -> Verdict:
+def _decision_on(judgements: Sequence[Judgement], rows: int) -> Verdict:
     best = leader(judgements)
     allowing = f"allowing for {len(judgements)} candidates"
     if _wins(best):
@@ -102,7 +112,7 @@ def _decision_on(judgements: Sequence[Judgement]) -> Verdict:
             reason += (
                 f" The log cannot tell it from {BEST_FIXED}: the gap is {_described(best.over_best_fixed)}."
             )
-        return Verdict("ship", best.policy, reason, beats_fixed)
+        return Verdict("ship", best.policy, reason + _personalising(judgements, best), beats_fixed)
     if all(one.doubt is None and one.joint_lift.high < 0 for one in judgements):
         reason = f"Every candidate is worse than the logging policy, {allowing}."
         return Verdict(
@@ -110,7 +120,45 @@ def _decision_on(judgements: Sequence[Judgement]) -> Verdict:
         )
     reason = f"No candidate is shown to beat the logging policy, {allowing}."
     reason += f" The leader, {best.policy}, has a lift of {_described(best.joint_lift)}"
-    return Verdict("inconclusive", None, reason + (f", and {best.doubt}." if best.doubt else "."))
+    needed, outlook = _outlook(best, rows, len(judgements))
+    reason += f", and {best.doubt}." if best.doubt else "."
+    return Verdict("inconclusive", None, f"{reason} {outlook}", rows_needed=needed)
+
+
+def _personalising(judgements: Sequence[Judgement], best: Judgement) -> str:
+    """Whether heeding the context pays, beside showing everyone the same arm."""
+    personal = [one for one in judgements if one.judged.model.reads_contexts]
+    if not personal:
+        return ""
+    if best.judged.model.reads_contexts:
+        return f" So personalising {'pays' if best.over_best_fixed.low > 0 else 'is not shown to pay'}."
+    rival = max(
+        personal, key=lambda one: (one.doubt is None, one.over_best_fixed.low > 0, one.cautious_value)
+    )
+    finding = "pays" if rival.doubt is None and rival.over_best_fixed.low > 0 else "is not shown to pay"
+    gap = _described(rival.over_best_fixed)
+    return f" Personalising {finding}: {rival.policy} differs from {BEST_FIXED} by {gap}."
+
+
+def _outlook(best: Judgement, rows: int, candidates: int) -> tuple[int | None, str]:
+    """About how many more rows would settle the leader's case, as margins shrink with their root."""
+    lift, low, high = best.joint_lift
+    thin = best.ess < _FEWEST_EFFECTIVE_ROWS
+    # With few effective rows, missing weight may be mere chance. With none, nothing can be said.
+    if not best.ess or (not thin and (best.doubt or best.lacks_support or high < 0)):
+        return (
+            None,
+            "More rows from this logger may not settle it: log every arm's true chance, with a floor.",
+        )
+    margin = lift - low if lift > 0 else high - lift
+    if not 0 < margin < math.inf:
+        return None, "The log has too little variety to say how many more rows would settle it."
+    effect = max(abs(lift), _FAINTEST * margin)
+    growth = max(
+        (margin / effect * (1 + _POWER / critical(candidates))) ** 2, 1.25 * _FEWEST_EFFECTIVE_ROWS / best.ess
+    )
+    needed = math.ceil(float(f"{rows * (growth - 1):.2g}"))
+    return needed, f"To settle a difference of {effect:.2g} would take about {needed:,} more rows."
 
 
 def _wins(judgement: Judgement) -> bool:

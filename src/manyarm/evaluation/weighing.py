@@ -8,7 +8,7 @@ import numpy as np
 
 from manyarm.errors import InputError, shown, unknown_name
 from manyarm.estimators.lists import OpenShares, marginal_levels, prefix_products, still_open
-from manyarm.estimators.values import Evidence
+from manyarm.estimators.methods import Terms
 from manyarm.evaluation.targets import ByPlace, Served
 from manyarm.logs.lists import top_position
 from manyarm.logs.log import Chunk, Log
@@ -22,7 +22,7 @@ ASSUMPTIONS = {
     ITEM_POSITION: "a slot's reward depends only on its item and position",
     NO_ASSUMPTION: "a slot's reward may depend on the whole list",
 }
-_BATCH_CELLS = 2**21
+_BATCH_CELLS, _BATCH_ROWS = 2**21, 2**16
 # A small log can afford to follow more of the ways to fill a list. Marginal weights rest on them,
 # while with conditional propensities they only average the reward model.
 _PATH_CELLS, _MOST_PATHS = 2**20, 1024
@@ -38,8 +38,8 @@ class Weighed(NamedTuple):
     shares: Floats  # the target's chance of each place
     places: Ints  # the logged arms'
 
-    def evidence(self) -> Evidence:
-        return Evidence.of(self.weights, self.rewards, self.modelled, self.starts, self.slots)
+    def terms(self, users: Ints | None) -> Terms:
+        return Terms(self.weights, self.rewards, self.modelled, self.starts, self.slots, users)
 
     def about(self, rewards: Floats, predictions: Floats | None) -> "Weighed":
         """The same weights, for any one objective."""
@@ -75,7 +75,7 @@ class Scales:
     def batches(self, part: Log) -> Iterator[tuple[int, Chunk]]:
         """Batches small enough to hold a number for every arm, each with the row at which it begins."""
         start = 0
-        for chunk in part.batches(max(_BATCH_CELLS // (self._pool * self._paths), 1)):
+        for chunk in part.batches(min(max(_BATCH_CELLS // (self._pool * self._paths), 1), _BATCH_ROWS)):
             yield start, chunk
             start += len(chunk)
 
@@ -169,8 +169,8 @@ class Scales:
 
 def row_cuts(log: Log, shares: list[float]) -> list[int]:
     """The distinct rows that come after so many `shares` of the log's pages."""
-    bounds = range(len(log) + 1) if log.pages is None else [*page_starts(log.pages).tolist(), len(log)]
-    return sorted({bounds[round((len(bounds) - 1) * share)] for share in shares})
+    bounds = range(len(log) + 1) if log.pages is None else np.append(page_starts(log.pages), len(log))
+    return sorted({int(bounds[round((len(bounds) - 1) * share)]) for share in shares})
 
 
 def _checked_assumption(assumption: str | None, log: Log, length: int) -> str | None:

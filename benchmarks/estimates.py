@@ -1,0 +1,233 @@
+"""Coverage, width and mean squared error of `estimate`'s methods, on logs whose truth is known.
+
+Runs are cached in blocks, so the study can be stopped and taken up again. Clear the cache after a change.
+"""
+
+import argparse
+import json
+import subprocess
+import time
+from pathlib import Path
+from statistics import geometric_mean
+from typing import NamedTuple
+
+import numpy as np
+
+import manyarm as ma
+from known_truth import CLICK_WORLDS, CONTRARY, LOGGERS, Drawn, drawn, population
+from machine import DATA, HERE, print_table
+from manyarm.estimators.methods import DEFAULT_METHOD, METHODS, Estimator, Terms
+from manyarm.estimators.values import BLENDED, RewardScale, linearised
+from manyarm.evaluation.outcome_model import cross_fitted
+from offline_logs import TABLES
+from peers import python_of
+
+# For each kind of problem and length of log, the runs in a cell. They are made in tenths.
+RUNS = {
+    ("tables", 1_000): 1000,
+    ("tables", 10_000): 100,
+    ("clicks", 1_000): 1000,
+    ("clicks", 10_000): 1000,
+    ("clicks", 100_000): 100,
+    ("clicks", 1_000_000): 10,
+}
+BLOCKS = 10
+# A normal interval is the yardstick only where the evidence holds so many rewards, and as many misses.
+NORMAL_FROM = 10
+RIVAL_ROWS, RIVAL_LOGS = 1000, {1_000: 3, 10_000: 1}
+
+
+class Cell(NamedTuple):
+    group: str
+    rows: int
+    problem: str
+    logger: str
+
+    def __str__(self) -> str:
+        return f"{self.problem}-{self.logger}-{self.rows}"
+
+
+def cells() -> list[Cell]:
+    kinds = {"tables": (TABLES, LOGGERS), "clicks": (CLICK_WORLDS, (*LOGGERS, CONTRARY))}
+    return [
+        Cell(*key, name, logger) for key in RUNS for name in kinds[key[0]][0] for logger in kinds[key[0]][1]
+    ]
+
+
+def one_run(target: np.ndarray, made: Drawn, checked: bool) -> dict[str, float]:
+    """All methods share one fit of the reward model, so they are called under `estimate`, not through it."""
+    log, (chunk,) = made.log, made.log.chunks
+    predictions, logged = cross_fitted(log)(chunk, 0), (np.arange(len(log)), chunk.arms)
+    modelled = np.einsum("ra,ra->r", target, predictions), predictions[logged]
+    terms = Terms(target[logged] / chunk.propensities, log.rewards, modelled, users=chunk.users)
+    estimator = Estimator(DEFAULT_METHOD, len(log), RewardScale.of(log.rewards))
+    evidence = estimator.evidence(terms)
+    default = estimator.estimate(evidence)
+    if checked:
+        public = ma.estimate(target, log)
+        np.testing.assert_allclose(
+            [public.value, public.low, public.high], [default.value, default.low, default.high], 1e-6, 1e-9
+        )
+    run = {DEFAULT_METHOD: default.value, "low": default.low, "high": default.high, "ess": default.ess}
+    for method in METHODS[1:]:
+        other = Estimator(method, len(log), estimator.scale)
+        own = evidence if other.basis == method else other.evidence(terms._replace(users=None))
+        run[method] = other.value(own)
+    return run | {BLENDED: linearised(BLENDED, evidence.sums, evidence.ess)[0]}
+
+
+def block(cell: Cell, number: int, options: argparse.Namespace) -> dict:
+    people, size = population(cell.problem, options.data, options.seed), RUNS[cell[:2]] // BLOCKS
+    runs = []
+    for run in range(number * size, (number + 1) * size):
+        made = drawn(people, cell.logger, cell.rows, options.seed * 10_000 + run)
+        runs.append(one_run(people.target[made.rows], made, checked=run == 0 and cell.rows <= 100_000))
+    return {"truth": people.value} | {name: [run[name] for run in runs] for name in runs[0]}
+
+
+def rival(cell: Cell, options: argparse.Namespace, obp: subprocess.Popen) -> dict:
+    """For each of obp's reward models, the variance of its DR as a share of its IPS's."""
+    people, answers = population(cell.problem, options.data, options.seed), []
+    for run in range(RIVAL_LOGS[cell.rows]):
+        log, rows, shares = drawn(people, cell.logger, cell.rows, options.seed * 10_000 + run)
+        held = np.arange(0, cell.rows, 4)
+        arrays = {
+            "contexts": log.contexts,
+            "arms": log.chunks[0].arms,
+            "rewards": log.rewards,
+            "shares": shares,
+        }
+        arrays |= {"target": people.target[rows], "means": people.means[rows]}
+        arrays |= {
+            "taught": np.delete(np.arange(cell.rows), held),
+            "held": held[:: -(-len(held) // RIVAL_ROWS)],
+        }
+        arrays["predictions"] = cross_fitted(log)(log.chunks[0], 0)
+        np.savez(path := options.cache / "question.npz", **arrays)
+        print(path, file=obp.stdin, flush=True)
+        answers.append(json.loads(obp.stdout.readline()))
+        for method, theirs in answers[-1].pop("values").items():
+            ours = ma.estimate(arrays["target"], log, method, predictions=arrays["predictions"])
+            np.testing.assert_allclose(ours.value, theirs, 1e-9, 1e-12)
+    return {
+        model: sum(it[model] for it in answers) / sum(it["ips"] for it in answers) for model in answers[0]
+    }
+
+
+def fill_cache(options: argparse.Namespace) -> None:
+    deadline = time.monotonic() + options.seconds
+    if options.obp:
+        command = [python_of("obp"), HERE / "estimates_obp.py"]
+        with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as obp:
+            for cell in cells():
+                # The exact variance takes rows as independent, which users' are not.
+                wanted = cell.rows in RIVAL_LOGS and cell.problem != "users"
+                if (
+                    wanted
+                    and not (path := options.cache / f"{cell}-obp.json").exists()
+                    and time.monotonic() < deadline
+                ):
+                    path.write_text(json.dumps(rival(cell, options, obp)))
+        return
+    for number in range(options.blocks):
+        for cell in cells():
+            if not (path := options.cache / f"{cell}-{number}.json").exists() and time.monotonic() < deadline:
+                path.write_text(json.dumps(block(cell, number, options)))
+
+
+class Result:
+    def __init__(self, cell: Cell, cache: Path) -> None:
+        blocks = [json.loads(path.read_text()) for path in sorted(cache.glob(f"{cell}-[0-9].json"))]
+        self.cell, truth = cell, blocks[0].pop("truth")
+        runs = {name: np.concatenate([it[name] for it in blocks]) for name in blocks[0]}
+        self.errors = {
+            method: np.nan_to_num(runs[method] - truth, nan=truth) ** 2 for method in (*METHODS, BLENDED)
+        }
+        self.covered = (runs["low"] <= truth) & (truth <= runs["high"])
+        self.width = (runs["high"] - runs["low"]).mean() / (3.92 * np.sqrt(self.errors[BLENDED].mean()))
+        self.normal = np.median(runs["ess"]) * min(truth, 1 - truth) >= NORMAL_FROM
+        path = cache / f"{cell}-obp.json"
+        self.rivals = json.loads(path.read_text()) if path.exists() else None
+
+    def ratio(self, over: str, method: str = DEFAULT_METHOD) -> float:
+        if over == "obp":
+            return self.ratio("ips", method) / min(it for name, it in self.rivals.items() if name != "ips")
+        return self.errors[method].mean() / self.errors[over].mean()
+
+    def clearly_behind(self, over: str) -> bool:
+        gaps = self.errors[DEFAULT_METHOD] - self.errors[over]
+        return gaps.mean() > 2 * gaps.std() / np.sqrt(len(gaps))
+
+    @property
+    def clearly_short(self) -> bool:
+        return self.covered.mean() < 0.93 - 2 * np.sqrt(0.93 * 0.07 / len(self.covered))
+
+
+def spread(values: list[float]) -> str:
+    return f"{geometric_mean(values):.2f} ({max(values):.2f})" if values else ""
+
+
+def report(cache: Path, every_cell: bool) -> None:
+    results = [Result(cell, cache) for cell in cells() if (cache / f"{cell}-0.json").exists()]
+    groups = {key: [it for it in results if it.cell[:2] == key] for key in RUNS}
+    groups = {f"{kind}, {rows:,}": own for (kind, rows), own in groups.items() if own}
+    if every_cell:
+        groups = {str(it.cell): [it] for it in results}
+    print_table(
+        [
+            "Logs",
+            "Cells x runs",
+            "Coverage (least)",
+            "Width (most)",
+            "Sparse cells' width",
+            "MSE / IPS",
+            "/ DR",
+            "/ obp's DR",
+        ],
+        [
+            [
+                name,
+                f"{len(own)} x {min(len(it.covered) for it in own):,}",
+                f"{np.mean([it.covered.mean() for it in own]):.1%} ({min(it.covered.mean() for it in own):.1%})",
+                *(spread([it.width for it in own if it.normal == normal]) for normal in (True, False)),
+                *(spread([it.ratio(over) for it in own]) for over in ("ips", "dr")),
+                spread([it.ratio("obp") for it in own if it.rivals]),
+            ]
+            for name, own in groups.items()
+        ],
+    )
+    kinds = {kind: [it for it in results if it.cell.group == kind] for kind in ("tables", "clicks")}
+    print_table(
+        ["MSE / IPS (most)", *kinds],
+        [
+            [method, *(spread([it.ratio("ips", method) for it in own]) for own in kinds.values())]
+            for method in METHODS
+        ],
+    )
+    print("Under 93% by over two standard errors:", [str(it.cell) for it in results if it.clearly_short])
+    for over in ("ips", "dr"):
+        print(
+            f"Behind {over} by over two standard errors:",
+            [str(it.cell) for it in results if it.clearly_behind(over)],
+        )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    add = parser.add_argument
+    add("--blocks", type=int, default=BLOCKS, choices=range(BLOCKS + 1), help="tenths of the runs")
+    add("--seconds", type=float, default=np.inf, help="start no block after this long")
+    add("--obp", action="store_true", help="instead, fit obp's models and check against obp")
+    add("--cells", action="store_true", help="print every cell")
+    add("--seed", type=int, default=0, help="the methods were developed on 100")
+    add("--data", type=Path, default=DATA, help="the folder of public data sets")
+    add("--cache", type=Path, default=HERE / ".regret-cache" / "estimates")
+    options = parser.parse_args()
+    options.cache /= str(options.seed)
+    options.cache.mkdir(parents=True, exist_ok=True)
+    fill_cache(options)
+    report(options.cache, options.cells)
+
+
+if __name__ == "__main__":
+    main()
