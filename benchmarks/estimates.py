@@ -167,6 +167,10 @@ def spread(values: list[float]) -> str:
     return f"{geometric_mean(values):.2f} ({max(values):.2f})" if values else ""
 
 
+def coverage(shares: list[float]) -> str:
+    return f"{np.mean(shares):.1%} ({min(shares):.1%})"
+
+
 def report(cache: Path, every_cell: bool) -> None:
     results = [Result(cell, cache) for cell in cells() if (cache / f"{cell}-0.json").exists()]
     groups = {key: [it for it in results if it.cell[:2] == key] for key in RUNS}
@@ -188,7 +192,7 @@ def report(cache: Path, every_cell: bool) -> None:
             [
                 name,
                 f"{len(own)} x {min(len(it.covered) for it in own):,}",
-                f"{np.mean([it.covered.mean() for it in own]):.1%} ({min(it.covered.mean() for it in own):.1%})",
+                coverage([it.covered.mean() for it in own]),
                 *(spread([it.width for it in own if it.normal == normal]) for normal in (True, False)),
                 *(spread([it.ratio(over) for it in own]) for over in ("ips", "dr")),
                 spread([it.ratio("obp") for it in own if it.rivals]),

@@ -116,7 +116,8 @@ def test_propensities_that_are_too_small_are_doubted():
     table = planted.table(10_000).with_columns(propensity=0.1)
     result = ma.compare(ma.read_log(table), "linucb")
     assert result.verdict.decision == "inconclusive"
-    assert "propensities look wrong" in result.verdict.reason
+    assert "fails its check of propensities" in result.verdict.reason
+    assert "propensities look wrong" in result.leader.doubt
 
 
 @pytest.mark.parametrize("column", ["arm", "click"])

@@ -4,9 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 import planted
+import polars as pl
 import pytest
 
 import manyarm as ma
+from manyarm.evaluation.check import ESTIMATED
 from manyarm.evaluation.order import steps
 from manyarm.evaluation.verdict import leader
 
@@ -81,3 +83,30 @@ def test_the_detail_follows_the_judged_rows():
     assert detail.logger.means.mean() == pytest.approx(result.judged_logged_value)
     for one in result.policies:
         assert detail.candidates[one.policy].trace.means.mean() == pytest.approx(one.value, abs=0.003)
+
+
+def test_a_column_recorded_after_the_decision_is_left_out_and_inflates_nothing():
+    table = planted.table(10_000, rates=np.full((2, 3), 0.2))
+    leaky = table.with_columns(read=pl.when(click=1).then("arm").otherwise(pl.lit("nothing")))
+    clean, result = (ma.compare(ma.read_log(it), LINUCB) for it in (table, leaky))
+    assert (result.checks.leaks, result.log.contexts.columns) == (["read"], ["device", "age"])
+    assert result.policies == clean.policies
+    assert result.to_dict()["checks"]["leaks"] == ["read"]
+    estimates = [ma.estimate("uniform", ma.read_log(it)) for it in (table, leaky)]
+    assert (estimates[1].value, estimates[1].leaks) == (estimates[0].value, ("read",))
+
+
+def test_a_failed_check_blocks_ship():
+    table = planted.table(10_000).with_row_index("time")
+    assert ma.compare(ma.read_log(table), LINUCB).verdict.decision == "ship"
+    verdict = ma.compare(ma.read_log(pl.concat([table, table])), LINUCB).verdict
+    assert (verdict.decision, verdict.policy, verdict.rows_needed) == ("inconclusive", None, None)
+    assert "fails its check of duplicates" in verdict.reason
+
+
+def test_results_that_rest_on_estimated_propensities_say_so():
+    log = ma.read_log(planted.table(5000), propensity="estimate")
+    result = ma.compare(log, [])
+    assert result.estimated
+    assert result.verdict.reason.endswith(ESTIMATED)
+    assert ma.estimate(planted.shares(planted.BEST, log), log, "ips").estimated

@@ -74,7 +74,7 @@ class Estimator:
         return Estimate(value, low, high, *weights, self.method, anytime=sequences > 0)
 
     def value(self, evidence: Evidence) -> float:
-        if (aside := evidence.aside) is None:
+        if self.basis == self.method or (aside := evidence.aside) is None:
             return evidence.value(self.method)
         if self.method == "ls":
             return evidence.value("ips") - float(aside.means[0])

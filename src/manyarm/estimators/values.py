@@ -38,7 +38,9 @@ class Estimate(Result):
     propensity_kind: str | None = None
     drawn: bool = False  # whether the target's chances in lower slots came from seeded draws
     anytime: bool = False  # whether the interval holds however often one looks at the growing log
-    notes: tuple[str, ...] = ()  # what the figures rest on, and what is wrong with the log
+    estimated: bool = False  # whether the propensities come from a model of the logger
+    leaks: tuple[str, ...] = ()  # features left out, as they seem to come after the decision
+    notes: tuple[str, ...] = ()  # what the checks found, if features were read and so screened
 
 
 class RewardScale(NamedTuple):

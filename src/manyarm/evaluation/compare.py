@@ -9,6 +9,7 @@ import numpy as np
 
 from manyarm.bandit import Bandit, check_log, checked_seed
 from manyarm.errors import InputError, unknown_name
+from manyarm.evaluation.check import Checks, screened
 from manyarm.evaluation.detail import Detail, Details
 from manyarm.evaluation.objectives import USUAL_POLICIES, Objectives, TradeOff
 from manyarm.evaluation.order import SEQUENCES, in_fair_order, steps
@@ -56,6 +57,8 @@ class Comparison(Result):
     logged_means: dict[str, float]  # each objective's, on the judged rows
     trade_off: list[TradeOff]
     anytime: bool  # whether the intervals hold however often one looks at the growing log
+    estimated: bool  # whether the propensities come from a model of the logger
+    checks: Checks
     detail: Detail = field(repr=False, compare=False)
     log: Log = field(repr=False)
     seed: int = field(repr=False)
@@ -95,6 +98,7 @@ def compare(
     count, unit = (len(log), "rows") if log.pages is None else (len(page_starts(log.pages)), "pages")
     if count < _FEWEST_ROWS:
         raise InputError(f"The log has {count} {unit}, and a comparison needs at least {_FEWEST_ROWS}.")
+    log, checks = screened(log)
     candidates, notes = _candidates(policies, log), list(log.notes)
     scales = Scales(log)
     notes += rare_rows(log, scales.cap, "the verdict")
@@ -141,7 +145,7 @@ def compare(
         judged_rows=len(log) - cuts[0],
         judged_logged_value=baseline,
         policies=judgements,
-        verdict=verdict_on(judgements, len(log)),
+        verdict=verdict_on(judgements, checks),
         notes=notes,
         list_length=scales.length,
         assumption=scales.assumption,
@@ -150,6 +154,8 @@ def compare(
         logged_means=dict(zip(log.objectives, logged.tolist(), strict=True)),
         trade_off=[TradeOff(it.policy, it.spec, it.value, it.objectives) for it in points],
         anytime=bool(anytime),
+        estimated=log.estimated,
+        checks=checks,
         detail=details.finished(list(candidates)),
         log=log,
         seed=seed,
@@ -241,6 +247,8 @@ def _judgements(
 
 
 def _plain(value: Any) -> Any:
+    if isinstance(value, Checks):
+        return value.to_dict()
     if dataclasses.is_dataclass(value):
         return {it.name: _plain(getattr(value, it.name)) for it in dataclasses.fields(value) if it.repr}
     if isinstance(value, dict):

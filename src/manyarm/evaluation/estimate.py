@@ -12,6 +12,7 @@ from manyarm.errors import InputError, unknown_name
 from manyarm.estimators.methods import DEFAULT_METHOD, METHODS, MODELLED_METHODS, Estimator, Terms
 from manyarm.estimators.scan import scanned
 from manyarm.estimators.values import Estimate, RewardScale
+from manyarm.evaluation.check import screened
 from manyarm.evaluation.outcome_model import cross_fitted
 from manyarm.evaluation.targets import ByPlace, Given, Served, offers_all
 from manyarm.evaluation.weighing import Scales
@@ -48,8 +49,11 @@ def estimate(
     if not len(log) or len(log.objectives) != 1:
         raise InputError(f"log is {log}: an estimate needs at least one row, and exactly one reward.")
     scales = Scales(log, checked_seed(seed), assumption)
+    is_array, checks = isinstance(target, np.ndarray | list | tuple) or hasattr(target, "__array__"), None
+    if not is_array or (method in MODELLED_METHODS and predictions is None):
+        log, checks = screened(log)
     shares: Served | ByPlace
-    if isinstance(target, np.ndarray | list | tuple) or hasattr(target, "__array__"):
+    if is_array:
         shares = Given("target", target, log, distribution=True)
     else:
         shares = Served(copied_memory(target), log, own_arms=True)
@@ -69,7 +73,13 @@ def estimate(
     parts = (estimator.evidence(terms(*batch)) for batch in scales.batches(log))
     result = estimator.estimate(functools.reduce(operator.add, parts), 1 if anytime else 0)
     return replace(
-        result, assumption=scales.assumption, propensity_kind=log.propensity_kind, drawn=scales.drawn
+        result,
+        assumption=scales.assumption,
+        propensity_kind=log.propensity_kind,
+        drawn=scales.drawn,
+        estimated=log.estimated,
+        leaks=tuple(checks.leaks) if checks else (),
+        notes=tuple(map(str, checks.problems)) if checks else (),
     )
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from manyarm.estimators.sums import Interval, critical
+from manyarm.evaluation.check import ESTIMATED, Checks
 from manyarm.evaluation.replay import Bucket
 from manyarm.policies.policy import Policy
 
@@ -84,8 +85,16 @@ def leader(judgements: Sequence[Judgement]) -> Judgement:
     return max(judgements, key=lambda one: (one.doubt is None, one.value))
 
 
-def verdict_on(judgements: Sequence[Judgement], rows: int) -> Verdict:
-    verdict, best = _decision_on(judgements, rows), leader(judgements)
+def verdict_on(judgements: Sequence[Judgement], checks: Checks) -> Verdict:
+    if checks.doubt:
+        faults = " ".join(str(one) for one in checks.problems if one.status == "fail")
+        verdict = Verdict("inconclusive", None, f"No verdict can be given, as {checks.doubt}. {faults}")
+    else:
+        verdict = _with_harms(_decision_on(judgements, checks.rows), leader(judgements))
+    return replace(verdict, reason=f"{verdict.reason} {ESTIMATED}") if checks.estimated else verdict
+
+
+def _with_harms(verdict: Verdict, best: Judgement) -> Verdict:
     if not best.objectives:
         return verdict
     harmed = {name: effect.relative_lift for name, effect in best.objectives.items() if effect.harmed}
