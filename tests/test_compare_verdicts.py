@@ -8,9 +8,10 @@ import polars as pl
 import pytest
 
 import manyarm as ma
+from manyarm.estimators.sums import Interval
 from manyarm.evaluation.check import ESTIMATED
 from manyarm.evaluation.order import steps
-from manyarm.evaluation.verdict import leader
+from manyarm.evaluation.verdict import leader, verdict_on
 
 LINUCB = "linucb:alpha=0.1,ridge=30"
 
@@ -27,7 +28,14 @@ def test_the_rows_that_an_inconclusive_verdict_asks_for_settle_it():
 
 
 def test_no_number_of_rows_is_promised_where_the_logger_never_explores():
-    verdict = ma.compare(planted.log(10_000, planted.BEST[::-1]), []).verdict
+    rng = np.random.default_rng(0)
+    stranger = rng.random(20_000) < 0.08
+    arms, clicks = np.where(stranger, 0, rng.integers(3, size=20_000)), rng.random(20_000) < 0.1
+    log = ma.Log.from_arrays(None, arms, clicks & (arms > 0), np.where(stranger, 1, 1 / 3))
+    result = ma.compare(log, [])
+    unsure = replace(result.leader, joint_lift=Interval(0.01, -0.01, 0.1), lacks_support=True)
+    assert result.policies[0].lacks_support
+    verdict = verdict_on([unsure], result.checks)
     assert (verdict.decision, verdict.rows_needed) == ("inconclusive", None)
     assert "with a floor" in verdict.reason
 
