@@ -24,7 +24,7 @@ FAULTS = {
     "One arm's propensities halved": ("propensities", lambda table, _: sites.misstated(table, 2)),
     "All propensities doubled": (
         "propensities",
-        lambda table, _: table.with_columns((2 * pl.col("propensity")).clip(0, 1)),
+        lambda table, _: table.with_columns((pl.col("propensity") * 2).clip(0, 1)),
     ),
     "An arm's rows on phones lost": (
         "support",
@@ -109,18 +109,24 @@ def real(runs):
 
 def power(runs):
     cases = [(logger, size) for logger in ("uniform", "learning", "greedy") for size in (10_000, 100_000)]
-    found = Counter()
+    found, stayed = Counter(), Counter()
     for case in cases:
         for seed in range(runs):
             table = sites.site(case[1], case[0], seed)
             for fault, (name, plant) in FAULTS.items():
                 checks = ma.check(ma.read_log(plant(table, seed)))
-                found[fault, case] += (
-                    checks.leaks == ["later"] if name == "leaks" else checks[name] in checks.problems
+                found[fault, case] += checks[name] in checks.problems
+                stayed[fault, case] += (
+                    checks[name] in checks.problems and name == "leaks" and checks.leaks != ["later"]
                 )
+
+    def cell(key):
+        left_out = f" ({(found[key] - stayed[key]) / runs:.0%})" if stayed[key] else ""
+        return f"{found[key] / runs:.0%}{left_out}"
+
     print_table(
         ["Fault", *(f"{logger}, {size:,}" for logger, size in cases)],
-        [[fault, *(f"{found[fault, case] / runs:.0%}" for case in cases)] for fault in FAULTS],
+        [[fault, *(cell((fault, case)) for case in cases)] for fault in FAULTS],
     )
 
 
@@ -139,11 +145,12 @@ def estimated(runs):
 
 def cost(_):
     """Memory is what NumPy allocates beyond the log."""
-    parts, rows = [ma.read_log(sites.site(250_000, "softmax", seed)) for seed in range(4)], []
+    part, rng, chunks, rows = ma.read_log(sites.site(250_000)), np.random.default_rng(0), [], []
     for count in (1, 8, 80):
-        chunks = [parts[index % 4].chunks[0] for index in range(count)]
-        chunks = [replace(it, times=it.times + 7 * sites.DAY * week) for week, it in enumerate(chunks)]
-        log, start = replace(parts[0], chunks=chunks), time.perf_counter()
+        for week in range(len(chunks), count):
+            fresh = {"arms": rng.integers(5, size=len(part)), "times": part.times + 7 * sites.DAY * week}
+            chunks.append(replace(part.chunks[0], **fresh))
+        log, start = replace(part, chunks=chunks), time.perf_counter()
         assert ma.check(log).ok
         seconds = time.perf_counter() - start
         tracemalloc.start()

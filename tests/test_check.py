@@ -151,7 +151,9 @@ def test_arms_without_support_are_named(table):
 def test_a_deterministic_logger_fails(table, propensity):
     rule = table.with_columns(arm=pl.col("device").rank("dense"), propensity=1.0)
     assert "deterministic" in checked(rule, propensity=propensity)["exploration"].message
-    assert problems(checked(rule)) == {"exploration": "fail"}
+    checks = checked(sites.with_copies(rule, 0.5))
+    assert problems(checks) == {"exploration": "fail"}
+    assert {checks[name].status for name in ("support", "leaks", "duplicates")} == {"skipped"}
 
 
 def test_a_fallback_for_some_rows_is_a_warning(table):

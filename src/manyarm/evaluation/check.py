@@ -57,16 +57,16 @@ def _checks(log: Log, removed: bool) -> Checks:
     by_user = one_row_a_user(sample)
     draws = replace(sample, repetition=repeats.repetition) if by_user is None else by_user
 
-    wrong, earned = mismatch(draws), rewards(log)
-    # A log of only the clicks is no fair sample of the draws.
-    trusted = wrong is None and not log.estimated and earned.status != "fail"
+    wrong, earned, explored = mismatch(draws), rewards(log), exploration(sample)
+    # A deterministic logger makes no draws, and a log of only the clicks is no fair sample of them.
+    fair = "fail" not in (earned.status, explored.status)
+    trusted = fair and wrong is None and not log.estimated
     found = list(suspects(draws, known, trusted))
     stated = propensities(draws, census, wrong, [one.name for one in found if one.kind == "logger"])
-    explored = exploration(sample)
     findings = [
         stated,
         explored,
-        support(draws, census, all(one.status != "fail" for one in (stated, explored, earned))),
+        support(draws, census, fair and stated.status != "fail"),
         leaks(draws, len(known), found, trusted, removed),
         earned,
         window(sample),

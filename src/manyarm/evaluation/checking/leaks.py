@@ -22,6 +22,7 @@ from manyarm.numerics.arrays import Array, Floats, Ints
 from manyarm.numerics.sparse_rows import SparseRows
 
 _NAME = "leaks"
+_HIDDEN = "Other leaks show only against true, logged propensities, in a log that is otherwise sound."
 _EXPLAINED = 3
 # Knowing the arm leaves this share of the errors in guessing a column that describes it.
 _SETTLED = 0.01
@@ -83,20 +84,21 @@ def suspects(draws: Draws, known: list[Feature], trusted: bool) -> Iterator[Susp
         marked, hits, strays = _marks_of_reward(cut, rewarded)
         # Few columns go so closely with the reward, so that test needs no allowance for the others.
         close = hits - strays >= _CLOSE
+        step = close and hits >= _NEARLY_ALL
         cuts = [cut, _Cut(marked[cut.codes], 2, None, 1)] if close else [cut]
         found = next(filter(None, (_dependence(blind, one, estimated) for one in cuts)), None)
         if feature.outcome:
             yield Suspect(name, "after", f"{feature.outcome}{', and depends on the arm' * bool(found)}")
         elif found and feature.describes_arm:
             yield Suspect(name, after, "is settled by the arm, as a feature of the item shown would be")
-        elif found and close and hits >= _NEARLY_ALL:
+        elif found and step:
             yield Suspect(name, after, f"marks a step that nearly every reward takes, and {found.reason}")
         elif found and _through_reward(blind, found, high):
             yield Suspect(name, after, found.reason)
         elif found and trusted:
             unsure = _could_confound(draws.rows.arms, cut.codes, cut.sets, rewards)
             yield Suspect(name, "either" if unsure else "after", found.reason)
-        elif hits - strays >= _TOO_CLOSE:
+        elif step or hits - strays >= _TOO_CLOSE:
             reason = f"marks {percent(hits)} of the rewarded rows, and only {percent(strays)} of the others"
             yield Suspect(name, "telling", reason)
         elif found and (blind is draws or _dependence(draws, cut, False)):
@@ -167,40 +169,47 @@ def _could_confound(arms: Ints, codes: Ints, count: int, rewards: Floats) -> boo
 
 def leaks(draws: Draws, tested: int, found: list[Suspect], trusted: bool, removed: bool) -> Finding:
     """`removed` says that the caller leaves out those that the user has not kept."""
-    log, contexts = draws.log, draws.rows.contexts
-    accused = [one for one in found if one.accused]
-    out = sorted((one for one in accused if one.name not in log.kept), key=lambda one: one.kind == "after")
-    if not out:
-        if accused:
-            message = f"Kept {listed(one.name for one in accused)} as asked. {_reasons(accused)}"
-            return Finding(_NAME, "warn", message, "If it came after the decision, lifts are inflated.")
-        if telling := [one for one in found if one.kind == "telling" and one.name not in log.kept]:
-            message = f"{_reasons(telling)} That is rare for a feature, but no proof of a leak, so it stays."
-            return Finding(
-                _NAME, "warn", message, "Name an outcome in --ignore, and a true feature in --keep."
-            )
-        if not tested:
-            return Finding(_NAME, "pass", "The log has no features.")
-        which = f"the {tested:,} commonest features" if isinstance(contexts, SparseRows) else "the features"
-        if not trusted:
-            message = (
-                f"None of {which} gives the reward away. Other leaks show only against true propensities."
-            )
-            return Finding(_NAME, "skipped", message, "Name every outcome in --ignore.")
+    log, parts = draws.log, []
+    if out := [one for one in found if one.accused and one.name not in log.kept]:
+        parts.append(_left_out(out, log.estimated, removed))
+    if kept := [one for one in found if one.accused and one.name in log.kept]:
+        message = f"Kept {listed(one.name for one in kept)} as asked. {_reasons(kept)}"
+        remedy = "If it came after the decision, lifts are inflated."
+        if not log.estimated:
+            remedy += " If the logger used it, the propensities must say so."
+        parts.append(Finding(_NAME, "warn", message, remedy))
+    if telling := [one for one in found if one.kind == "telling" and one.name not in log.kept]:
+        message = f"{_reasons(telling)} That is rare for a feature, but no proof of a leak, so it stays."
+        parts.append(
+            Finding(_NAME, "warn", message, "Name an outcome in --ignore, and a true feature in --keep.")
+        )
+    if parts:
+        message = " ".join([one.message for one in parts] + [_HIDDEN] * (not trusted))
+        return replace(parts[0], message=message)
+    if not tested:
+        return Finding(_NAME, "pass", "The log has no features.")
+    sparse = isinstance(draws.rows.contexts, SparseRows)
+    which = f"the {tested:,} commonest features" if sparse else "the features"
+    if trusted:
         return Finding(_NAME, "pass", f"None of {which} depends on the arm or gives the reward away.")
-    names, unsure = listed(one.name for one in out), [one.name for one in out if one.kind == "either"]
-    them = "it" if len(out) == 1 else "them"
+    message = f"None of {which} gives the reward away. {_HIDDEN}"
+    return Finding(_NAME, "skipped", message, "Name every outcome in --ignore.")
+
+
+def _left_out(out: list[Suspect], estimated: bool, removed: bool) -> Finding:
+    names, them = listed(one.name for one in out), "it" if len(out) == 1 else "them"
+    unsure = [one for one in out if one.kind == "either"]
     seem = f"seem{'s' * (len(out) == 1)} to be recorded after the decision"
     message = f"Left out {names}, which {seem}." if removed else f"{names} {seem}."
-    remedy = f"Name {them} in --ignore, or in --keep if known before the arm was chosen."
-    if not trusted:
-        remedy += " Without true propensities, other leaks may not show."
     if unsure:
-        message = f"{message} {_reasons(out)} But the logger may instead have used {listed(unsure)}"
-        message += "." if log.estimated else " without the propensities saying so."
-        mend = "" if log.estimated else ", and correct the propensities or use --propensity estimate"
+        message += (
+            f" {_reasons(unsure)} But the logger may instead have used {listed(it.name for it in unsure)}"
+        )
+        message += "." if estimated else " without the propensities saying so."
+        mend = "" if estimated else ", and correct the propensities or use --propensity estimate"
         remedy = f"If a column came afterwards, name it in --ignore. If before, name it in --keep{mend}."
         return Finding(_NAME, "fail", message, remedy)
+    remedy = f"Name {them} in --ignore, or in --keep if known before the arm was chosen."
     if not removed:
         remedy = f"`compare` and `train` leave {them} out unasked. {remedy}"
     return Finding(_NAME, "warn" if removed else "fail", f"{message} {_reasons(out)}", remedy)

@@ -32,7 +32,7 @@ class Repeats(NamedTuple):
     pairs: int  # rows whose key an earlier row has
     matches: int  # those that have its arm too
     copies: float  # the matches beyond chance
-    evidence: float
+    at_stake: bool  # whether any of the matches was left to chance
 
     @classmethod
     def of(cls, keys: Array, arms: Ints, weights: Floats) -> "Repeats":
@@ -46,7 +46,7 @@ class Repeats(NamedTuple):
         sums = np.array([len(won), won.sum(), won @ won, len(paired)], np.float64)
         evidence = float(Tally(*sums[:, None]).evidence(TOLERANCE)[0])
         copies = len(won) * (won.sum() - len(paired)) / (won.sum() - len(won)) if evidence > ENOUGH else 0.0
-        return cls(len(keys), len(paired), len(won), copies, evidence)
+        return cls(len(keys), len(paired), len(won), copies, bool((won > 1).any()))
 
     @property
     def distinct(self) -> bool:
@@ -79,7 +79,7 @@ def repeated_occasions(log: Log, left_out: Collection[str]) -> Repeats:
         room -= len(rows)
     repeats = Repeats.of(*map(np.concatenate, zip(*parts, strict=True)))
     # A sample by hash may miss all of a few occasions.
-    return repeats if repeats.rows else Repeats(len(log), len(log), 0, 0.0, 0.0)
+    return repeats if repeats.rows else Repeats(len(log), len(log), 0, 0.0, False)
 
 
 def _occasions(rows: Chunk) -> Array:
@@ -111,6 +111,10 @@ def duplicates(log: Log, repeats: Repeats, trusted: bool, sticky: bool) -> Findi
     if not repeats.distinct:
         message = "Rows are too much alike for a copy to stand out."
         return Finding(_NAME, "skipped", message, "Log the time of each decision.")
+    if repeats.matches > _NEARLY_ALL * repeats.pairs and not repeats.at_stake:
+        return Finding(
+            _NAME, "skipped", "Like rows get the same arm for certain, so a copy does not stand out."
+        )
     if not repeats.copies or (not trusted and repeats.matches < _NEARLY_ALL * repeats.pairs):
         return Finding(_NAME, "pass", "No more rows repeat than would by chance.")
     if sticky and log.chunks[0].times is None:
@@ -123,11 +127,9 @@ def duplicates(log: Log, repeats: Repeats, trusted: bool, sticky: bool) -> Findi
     message = (
         f"{about} {share * len(log):,.0f} rows ({percent(share)}) are copies. Of rows with the same "
         f"{' and '.join(known)} as another, {percent(repeats.matches / repeats.pairs)} have its arm too, "
-        "which is more than chance allows. A copy counts twice"
+        "which is more than chance allows. A copy counts twice."
     )
-    if named:
-        return Finding(_NAME, "warn", f"{message}.", "Remove the copies, as by the decision's id.")
-    remedy = (
-        "Remove them, as by the decision's id. If they are visits of users who keep their arm, give --user."
-    )
-    return Finding(_NAME, "fail" if share >= _MANY else "warn", f"{message}, and narrows intervals.", remedy)
+    remedy = "Remove them, as by the decision's id."
+    if not named:
+        remedy += " If they are visits of users who keep their arm, give --user."
+    return Finding(_NAME, "fail" if share >= _MANY and not sticky else "warn", message, remedy)
