@@ -274,3 +274,15 @@ def test_a_stray_spelling_of_an_arm_is_no_new_arm(stray):
         log(["tech", "food", stray, "tech", "tech", "tech"])
     assert any("as different arms" in note for note in log(["tech", stray] * 5).notes)
     assert log(["a", "a", "a", "A"]).arm_ids == ("A", "a")
+
+
+@pytest.mark.parametrize("time", ["20240301103000", "202403011030", "20240301T103000Z", "20240301T103000"])
+def test_times_without_marks(column, time):
+    assert column("time", [time]).times.tolist() == [1709289000]
+
+
+def test_a_day_whose_ids_passed_through_floats_has_the_same_arms(write, tmp_path):
+    write(f"{HEAD}\n1,t,0.5\n2,f,0.5\n", "1.csv")
+    write(f"{HEAD}\n1.0,Y,0.5\n2.0,N,0.5\n", "2.csv")
+    log = read_log(tmp_path)
+    assert (log.arms.tolist(), log.rewards.tolist()) == ([1, 2, 1, 2], [1, 0, 1, 0])

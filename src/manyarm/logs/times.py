@@ -19,7 +19,7 @@ _DATE = (
     rf"|\d\d?\.?[ -]{_MONTH}[ -]\d\d(\d\d)?|{_MONTH} \d\d?,? \d{{4}})(,?[ T]+\d\d?:\d\d.*)?$"
 )
 # Not 01.02.03, unless a time follows or the column is named as the time: it may be a version.
-_DATE += r"|^\d\d?[-.]\d\d?[-.]\d\d,? \d\d?:\d\d"
+_DATE += r"|^\d\d?[-.]\d\d?[-.]\d\d,? \d\d?:\d\d|^\d{8}T\d{6}"
 _YEAR_LAST = (
     rf"^{_WEEKDAY}(?<one>\d\d?|{_MONTH})\.?[-/. ](?<two>\d\d?|{_MONTH}),?[-/. ](?<year>\d{{4}}|\d\d)"
     r"(?:,?[ T]+(?<clock>.*))?$"
@@ -40,6 +40,9 @@ _FORMATS = [
         "",
     )
 ]
+_FORMATS += ["%Y%m%dT%H%M%S%.f%#z", "%Y%m%dT%H%M%S%.f"]
+# Dates and times that are written as one number, with as many digits after the day.
+_DIGITS = {"YYYYMMDD": 0, "YYYYMMDDhhmm": 4, "YYYYMMDDhhmmss": 6}
 # Each bound is the year 1973 in its own unit, and the year 5138 in the next larger one.
 _EPOCH_UNITS = [(1e17, 1e9, "nanoseconds"), (1e14, 1e6, "microseconds"), (1e11, 1e3, "milliseconds")]
 # A spreadsheet counts days from the end of 1899. These are the years 1970, 2000 and 2050.
@@ -161,11 +164,13 @@ def _epoch_seconds(table: Table, name: str) -> Floats:
     if name in table.untyped and low >= _SERIAL_LOW and high < _SERIAL_HIGH and table.style.dates != SECONDS:
         remedy = f"Say which, with {option('dates', SERIAL)} or --dates {SECONDS}, or save it as a date."
         raise table.refusal(0, name, f"it may be a spreadsheet's number for a day, or seconds. {remedy}")
-    if low >= 1970_01_01 and high <= 2100_01_01 and not (values % 1).any():
-        days = pl.Series(values).cast(pl.Int64).cast(pl.String).str.to_date("%Y%m%d", strict=False)
-        if not days.has_nulls():
-            table.notes.append(f"Read {shown(name)} as dates written YYYYMMDD.")
-            return days.dt.epoch("s").to_numpy().astype(np.float64)
+    for form, digits in _DIGITS.items():
+        if low >= 1970_01_01 * 10**digits and high <= 2100_01_01 * 10**digits and not (values % 1).any():
+            text = pl.Series(values * 10 ** (6 - digits)).cast(pl.Int64).cast(pl.String)
+            times = text.str.to_datetime("%Y%m%d%H%M%S", strict=False)
+            if not times.has_nulls():
+                table.notes.append(f"Read {shown(name)} as dates written {form}.")
+                return times.dt.epoch("s").to_numpy().astype(np.float64)
     for bound, per_second, unit in _EPOCH_UNITS:
         if high >= bound:
             if 0 < low < high / 100:

@@ -99,7 +99,7 @@ def numbers(table: Table, name: str, role: str, *, gaps: bool = False) -> Floats
         column = parsed_numbers(table, name, text)
         if column.has_nulls() and role in ("reward", "pin"):
             words = text.str.strip_chars().str.to_lowercase()
-            truth = _TRUTH | {"yes": 1.0, "no": 0.0}
+            truth = _TRUTH | dict.fromkeys(["t", "yes", "y"], 1.0) | dict.fromkeys(["f", "no", "n"], 0.0)
             column = column.fill_null(words.replace_strict(truth, default=None, return_dtype=pl.Float64))
     elif not (column.dtype.is_numeric() or column.dtype in (pl.Boolean, pl.Null)):
         raise table.refusal(0, name, f"a {role} is one number. Name another column with {option(role)}.")
@@ -176,5 +176,6 @@ def check_zeros(table: Table, name: str, others: pl.Series, source: str) -> None
 
 
 def as_ids(text: pl.Series, distinct: pl.Series) -> pl.Series:
-    """Ids that are all like `7.0` are ints that passed through a column of floats."""
-    return text.str.strip_suffix(".0") if distinct.str.contains(r"^-?(0|[1-9][0-9]*)\.0$").all() else text
+    """Among ids that are all whole, `7.0` is an int that passed through a column of floats."""
+    floats = distinct.str.ends_with(".0").any() and distinct.str.contains(r"^-?(0|[1-9][0-9]*)(\.0)?$").all()
+    return text.str.strip_suffix(".0") if floats else text
