@@ -2,6 +2,7 @@
 
 Each side is timed in a process that is already running, in turns, and keeps its best run. The driver is timed
 learning, and in the fastest of its ways through a file: learning, testing (-t), and only parsing (--noop).
+Its two threads are sometimes faster on one core, so it gets the better of one and two. This needs Linux.
 """
 
 import argparse
@@ -19,10 +20,13 @@ from machine import clean_environment, describe, print_table
 from peers import python_of
 
 DRIVER = """
-import sys, time, vowpalwabbit
+import os, sys, time, vowpalwabbit
+cores = sorted(os.sched_getaffinity(0))
 for line in sys.stdin:
+    count, *options = line.strip().split("\\t")
+    os.sched_setaffinity(0, cores[: int(count)])
     start = time.perf_counter()
-    vowpalwabbit.Workspace(arg_list=line.strip().split("\\t")).finish()
+    vowpalwabbit.Workspace(arg_list=options).finish()
     print(time.perf_counter() - start, flush=True)
 """
 MODES = [[], ["-t"], ["--noop"]]
@@ -126,17 +130,18 @@ def files(folder: Path, sizes: list[int], only: str) -> Iterator[tuple[str, int,
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--events", type=int, nargs="+", default=[30_000])
+    parser.add_argument("--events", type=int, nargs="+", default=[40_000])
     parser.add_argument("--only", default="", help="Part of a case's name.")
-    parser.add_argument("--runs", type=int, default=3)
+    parser.add_argument("--runs", type=int, default=2)
     arguments, table = parser.parse_args(), []
     command = [python_of("vowpalwabbit"), "-c", DRIVER]
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True, "env": clean_environment()}
     with tempfile.TemporaryDirectory() as folder, subprocess.Popen(command, **pipes) as driver:
 
         def theirs(options: list[str]) -> float:
-            print(*options, "--quiet", sep="\t", file=driver.stdin, flush=True)
-            return float(driver.stdout.readline())
+            for cores in (1, 2):
+                print(cores, *options, "--quiet", sep="\t", file=driver.stdin, flush=True)
+            return min(float(driver.stdout.readline()) for _ in (1, 2))
 
         def ours(path: Path) -> float:
             start = time.perf_counter()

@@ -17,7 +17,6 @@ from manyarm.logs.scanners.entries import (
     NOT_ONE,
     NUMERIC,
     REPEATED,
-    UNUSABLE,
     WORDED,
     EntryColumns,
     mark_varying,
@@ -181,8 +180,9 @@ class Entries:
 
     def unusable(self) -> Ints:
         """The entries that have a `problem`."""
-        suspects = self.values if self.having(UNUSABLE).any() else self.values[:0]
-        return np.flatnonzero(~(np.abs(suspects) <= LARGEST_VALUE))
+        if self.values.min(initial=0) >= -LARGEST_VALUE and self.values.max(initial=0) <= LARGEST_VALUE:
+            return np.zeros(0, np.int64)
+        return np.flatnonzero(~(np.abs(self.values) <= LARGEST_VALUE))
 
     def problem(self, entry: int) -> str:
         name, text = self.names[self.keys[entry]], int(self.texts[entry])

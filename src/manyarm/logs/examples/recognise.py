@@ -59,7 +59,7 @@ def _format_of(path: Path) -> Format | None:
     """The first line may be broken, so the others count too, unless it could be a table's header."""
     head = _head(path)
     named = Path(path.name.lower().removesuffix(".gz")).suffix in _SUFFIXES
-    if head.startswith("{") or ("\n{" in head and _JSON_KEY.search(head)):
+    if head.startswith(("{", "[") if named else "{") or ("\n{" in head and _JSON_KEY.search(head)):
         return Format.JSON if named or _JSON_KEY.search(head) else None
     if not head or (_HEADER.match(head) and not named and not _TEXT_START.match(head)):
         return None

@@ -2,12 +2,11 @@
 
 from typing import NamedTuple
 
-from manyarm.errors import LARGEST_VALUE
 from manyarm.numerics.arrays import Array, Floats, Ints
 from manyarm.numerics.jit import loop
 
 # What some entry of a key is.
-WORDED, NUMERIC, NOT_ONE, REPEATED, NOT_AN_ID, UNUSABLE = (1 << bit for bit in range(6))
+WORDED, NUMERIC, NOT_ONE, REPEATED, NOT_AN_ID = (1 << bit for bit in range(5))
 # Whole numbers from here on are rounded.
 EXACT = 2.0**53
 
@@ -30,7 +29,7 @@ def survey(entries: EntryColumns, latest: Ints, traits: Array, counts: Ints) -> 
             key, value = keys[entry], values[entry]
             found = NUMERIC if texts[entry] < 0 else WORDED
             if value != 1.0:
-                found |= NOT_ONE if abs(value) <= LARGEST_VALUE else NOT_ONE | UNUSABLE
+                found |= NOT_ONE
                 if not abs(value) < EXACT or value != int(value):
                     found |= NOT_AN_ID
             traits[key] |= found | REPEATED if latest[key] == owner else found
@@ -58,9 +57,15 @@ def mark_varying(entries: EntryColumns, owners: Ints, models: Ints, seen: Ints, 
         if owner == models[place]:
             continue
         low, high = starts[models[place]], starts[models[place] + 1]
+        own, stop = starts[owner], starts[owner + 1]
+        # As a rule both have the same keys in the same order.
+        while low < high and own < stop and keys[low] == keys[own]:
+            if texts[low] != texts[own] or values[low] != values[own]:
+                varying[keys[own]] = True
+            low, own = low + 1, own + 1
         for entry in range(low, high):
             seen[keys[entry]] = entry
-        for entry in range(starts[owner], starts[owner + 1]):
+        for entry in range(own, stop):
             other, seen[keys[entry]] = seen[keys[entry]], -1
             if other < 0 or texts[other] != texts[entry] or values[other] != values[entry]:
                 varying[keys[entry]] = True
