@@ -1,9 +1,11 @@
 import csv
+import html
 import io
 import json
 import os
 import subprocess
 import sys
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -50,7 +52,20 @@ def test_compare_prints_one_json_document_and_saves_the_winner(run):
 
 def test_compare_prints_a_table_and_a_verdict(run):
     out = run("compare log.csv --policy linucb").out
-    assert all(word in out for word in ("uniform", "best-fixed", "ESS", "replay", "Verdict: ship linucb"))
+    assert all(
+        word in out
+        for word in ("Checks of the log", "uniform", "best-fixed", "ESS", "replay", "Verdict: ship linucb")
+    )
+
+
+def test_anytime_widens_the_intervals_and_says_so(run):
+    once, daily = (
+        json.loads(run(f"compare log.csv --policy linucb --json {it}").out) for it in ("", "--anytime")
+    )
+    assert (once["anytime"], daily["anytime"]) == (False, True)
+    narrow, wide = (it["policies"][-1]["high"] - it["policies"][-1]["low"] for it in (once, daily))
+    assert wide > 1.2 * narrow
+    assert "however often you look" in run("compare log.csv --policy linucb --anytime").out
 
 
 def test_train_then_choose_matches_the_library(run):
@@ -106,6 +121,25 @@ def test_demo_writes_a_log_that_compare_reads_again(run):
     assert "simulated" in demo["notes"][0]
     again = json.loads(run(demo["notes"][0].partition(": manyarm ")[2] + " --json").out)
     assert again["policies"] == demo["policies"]
+    assert "This log is simulated" in Path(demo["report"]).read_text(encoding="utf-8")
+
+
+def test_a_report_repeats_the_command_and_no_more_of_its_paths(run, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    (tmp_path / "logs").mkdir()
+    planted.table(500).write_csv("logs/<script>.csv")
+    options = "--policy linucb --report logs/page.html --json --ignore age --skip-bad-rows"
+    # The second is what a shell makes of ~/logs.
+    for given, shown in (("logs/<script>.csv", "'logs/<script>.csv'"), (tmp_path / "logs", "~/logs")):
+        assert json.loads(run(f"compare {given} {options}").out)["report"] == "logs/page.html"
+        page = (tmp_path / "logs/page.html").read_text(encoding="utf-8")
+        assert f"<pre>manyarm compare {shown} {options}</pre>" in html.unescape(page)
+        assert "<script" not in page and tmp_path.name not in page
+
+
+def test_simulate_writes_a_report(run):
+    assert "page.html" in run("simulate linear --rounds 500 --policy linucb --report page.html").out
+    assert "500 simulated rounds of linear" in Path("page.html").read_text(encoding="utf-8")
 
 
 @pytest.mark.parametrize(
@@ -118,6 +152,11 @@ def test_demo_writes_a_log_that_compare_reads_again(run):
         ("compare wrong.csv --json --save old.model", "line 4"),
         ("compare missing.csv", "missing.csv"),
         ("compare log.csv --save nowhere/my.model", "no folder"),
+        ("compare log.csv --report nowhere/page.html --save old.model", "no folder"),
+        ("compare log.csv --report old.model", "end its name with .html"),
+        ("compare log.csv --report one.html --save one.html", "its own file"),
+        ("simulate news --report log.csv", "end its name with .html"),
+        ("reproduce drift --report nowhere/page.html", "no folder"),
         ("compare log.csv --rewrd click", "--reward"),
         ("train log.csv -o log.csv", "reads that file"),
         ("train l*.csv -o log.csv", "reads that file"),

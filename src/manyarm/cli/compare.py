@@ -1,5 +1,6 @@
 """The commands that give a verdict on a log."""
 
+import shlex
 from pathlib import Path
 from typing import Annotated
 
@@ -7,38 +8,68 @@ import typer
 
 import manyarm as ma
 from manyarm.cli.options import Json, LogOptions, LogPath, Policies, Seed, check_destination, with_log_options
+from manyarm.cli.reporting import Report, check_report
+from manyarm.errors import InputError
 
 
 def demo(
-    folder: Annotated[Path, typer.Option("--output", "-o", help="Where the log goes.")] = Path(
+    context: typer.Context,
+    folder: Annotated[Path, typer.Option("--output", "-o", help="Where the log and the report go.")] = Path(
         "manyarm-demo"
     ),
-    rows: Annotated[int, typer.Option(min=100, max=10_000_000, help="Its length.")] = 200_000,
+    rows: Annotated[int, typer.Option(min=100, max=10_000_000, help="The log's length.")] = 200_000,
     seed: Seed = 0,
     as_json: Json = False,
 ) -> None:
-    """Write a simulated news log, and run compare on it."""
+    """Write a simulated news log, run compare on it, and write the report."""
     from manyarm.cli.comparison import run_comparison
 
     folder.mkdir(parents=True, exist_ok=True)
+    check_report(report := folder / "report.html")
     log_path, items_path = ma.worlds.NewsWorld().write_log(folder, rows, seed)
-    preface = f"This log is simulated. To judge it again: manyarm compare {log_path} --items {items_path}"
-    run_comparison(ma.read_log(log_path, items=items_path), None, seed, None, as_json, preface)
+    again = [
+        "manyarm",
+        "compare",
+        str(log_path),
+        "--items",
+        str(items_path),
+        *["--seed", str(seed)] * bool(seed),
+    ]
+    preface = f"This log is simulated. To judge it again: {shlex.join(again)}"
+    log = ma.read_log(log_path, items=items_path)
+    run_comparison(context, log, seed=seed, report=report, as_json=as_json, preface=[preface])
 
 
 @with_log_options
 def compare(
+    context: typer.Context,
     source: LogPath,
     reading: LogOptions,
     policies: Policies = None,
+    report: Report = None,
     save: Annotated[
         Path | None, typer.Option(metavar="MODEL", help="Save the leader, fitted to all rows.")
     ] = None,
+    anytime: Annotated[
+        bool, typer.Option("--anytime", help="Wider intervals, which hold even if you look every day.")
+    ] = False,
     seed: Seed = 0,
     as_json: Json = False,
 ) -> None:
     """Which policy should I ship, and how sure is that?"""
     check_destination(save, source, reading.items, reading.rewards)
+    check_report(report, source, reading.items, reading.rewards)
+    if report and save and report.resolve() == save.resolve():
+        raise InputError(f"--report and --save both name {save}. Give each its own file.")
     from manyarm.cli.comparison import run_comparison
 
-    run_comparison(reading.read(source), policies, seed, save, as_json)
+    run_comparison(
+        context,
+        reading.read(source),
+        policies,
+        anytime=anytime,
+        seed=seed,
+        save=save,
+        report=report,
+        as_json=as_json,
+    )

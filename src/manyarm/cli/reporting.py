@@ -1,7 +1,7 @@
 """The `--report` option, and the command as a page repeats it."""
 
 import shlex
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -32,6 +32,7 @@ def finish(
     as_json: bool,
     document: dict[str, Any],
     shown: Iterable["RenderableType"],
+    preface: Sequence[str] = (),
 ) -> None:
     """Write the page if there is to be one, and print the result."""
     from manyarm.cli.output import emit
@@ -39,7 +40,7 @@ def finish(
     from manyarm.report.results import write
 
     if report is not None:
-        write(result, report, command=typed(context))
+        write(result, report, command=typed(context), preface=preface)
         document, shown = document | {"report": report}, [*shown, Say(f"Wrote the report to {report}.")]
     emit(as_json, document, shown)
 

@@ -19,7 +19,7 @@ from manyarm.progress import reporter
 from manyarm.result import Result
 from manyarm.training.report import NOTES_LOGGER
 
-_TOP_SLOTS_ONLY = (
+TOP_SLOTS_ONLY = (
     "The log has lists, so only the top slots of pages without pins were replayed. "
     "To judge whole lists, use estimate or compare."
 )
@@ -42,6 +42,7 @@ class Replay(Bucket):
     deployment: Bucket | None
     bandit: Bandit = field(repr=False, compare=False)
     top_slots_only: bool = False  # true for a log of lists
+    estimated: bool = False  # whether the log's propensities are
 
 
 def replay(
@@ -57,7 +58,7 @@ def replay(
     memory, log = copied_memory(bandit), log.in_time_order()
     whole, log = log, top_slots(log)
     if top_slots_only := len(log) < len(whole):
-        logging.getLogger(NOTES_LOGGER).warning(_TOP_SLOTS_ONLY)
+        logging.getLogger(NOTES_LOGGER).warning(TOP_SLOTS_ONLY)
     if (own := as_served(memory, log)) is not log:
         usable = [chunk[np.flatnonzero(np.isin(chunk.arms, own.pools[0]))] for chunk in own.chunks]
         log = replace(own, chunks=[chunk for chunk in usable if len(chunk)] or usable[:1])
@@ -101,6 +102,7 @@ def replay(
         deployment=deployed_bucket,
         bandit=bandit_with(memory),
         top_slots_only=top_slots_only,
+        estimated=whole.estimated,
     )
 
 

@@ -10,8 +10,8 @@ from manyarm.estimators.sums import Interval
 # The style sheet has a class for each of these.
 COLOURS = tuple(f"c{number}" for number in range(7))
 SHADES = tuple(f"s{number}" for number in range(5))
-INK, REST = "ink", "rest"
-_MOST_STEPS, _MARGIN = 5, 0.06
+INK, SOFT, REST = "ink", "soft", "rest"
+_MOST_STEPS, _MARGIN = 6, 0.05
 
 
 @dataclass(frozen=True)
@@ -34,19 +34,17 @@ class Axis:
         power = 10.0 ** math.floor(math.log10((high - low) / _MOST_STEPS))
         step = next(it * power for it in (1, 2, 5, 10, 20) if (high - low) / (it * power) <= _MOST_STEPS)
         ticks = [step * count for count in range(math.ceil(low / step), math.floor(high / step) + 1)]
-        return cls(low, high, [(tick, _label(tick, lifts, shares)) for tick in ticks], title)
+        return cls(low, high, [(tick, _label(tick, size, lifts, shares)) for tick in ticks], title)
 
     def at(self, value: float) -> float:
         """What lies beyond the axis is put at its end."""
         return round(min(max(100 * (value - self.low) / (self.high - self.low), 0.0), 100.0), 2)
 
 
-def _label(value: float, signed: bool, share: bool) -> str:
-    if not value:
-        return "0"
-    units = ((1e9, "bn"), (1e6, "M"), (1e4, "k"))
-    size, unit = (0.01, "%") if share else next((it for it in units if it[0] <= abs(value) < 1e12), (1, ""))
-    return f"{value / (1e3 if unit == 'k' else size):{'+' * signed},.10g}{unit}"
+def _label(value: float, largest: float, signed: bool, share: bool) -> str:
+    units = (1e12, 1, ""), (1e9, 1e9, "bn"), (1e6, 1e6, "M"), (1e4, 1e3, "k"), (0, 1, "")
+    _, size, unit = (0, 0.01, "%") if share else next(it for it in units if it[0] <= largest)
+    return f"{value / size:{'+' * signed},.10g}{unit}" if value else "0"
 
 
 class Span(NamedTuple):
@@ -88,7 +86,7 @@ class Series:
     ys: Sequence[float]
     line: str | None = "solid"  # or "bold" or "dashed"
     band: Sequence[float] = ()  # how far it reaches on each side
-    marks: Sequence[str] = ()  # a dot at each point, with this written in it
+    marks: Sequence[str] = ()  # a dot at each point, with this written over it
 
 
 @dataclass(frozen=True)

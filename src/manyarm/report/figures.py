@@ -6,6 +6,7 @@ from typing import Self
 
 from manyarm.estimators.sums import Interval
 
+ANYTIME = "Intervals hold however often you look at the growing log, and are wider for it."
 _MOST_PLACES = 12
 
 
@@ -37,4 +38,4 @@ class Style:
         return f"{self(interval.value)}{between}{self.ends(interval.low, interval.high)}"
 
 
-PERCENT = Style("+,.1%")
+PERCENT = Style("+z,.1%")

@@ -2,7 +2,7 @@
 
 import base64
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, NamedTuple, TypeAlias
@@ -13,7 +13,7 @@ from rich.text import Text
 
 from manyarm.report.charts import Bars, Intervals, Plot
 
-Tone: TypeAlias = Literal["plain", "lead", "note", "point", "aside", "good", "unsure", "bad"]
+Tone: TypeAlias = Literal["plain", "lead", "note", "point", "aside", "code", "good", "unsure", "bad"]
 
 _STYLES = {"lead": "bold", "good": "bold green", "unsure": "bold yellow", "bad": "bold red"}
 _PREFIXES = {"note": "Note: ", "point": "- "}
@@ -47,11 +47,13 @@ class Table:
 
     heads: Sequence[str]
     rows: Sequence[Sequence[str]]
+    alarming: Collection[tuple[int, int]] = ()  # rows and columns
 
     def __rich__(self) -> RichTable:
         table = terminal_table(*self.heads)
-        for row in self.rows:
-            table.add_row(*(Text(legible(cell)) for cell in row))
+        for row, cells in enumerate(self.rows):
+            styles = ("red" * ((row, column) in self.alarming) for column in range(len(cells)))
+            table.add_row(*map(Text, map(legible, cells), styles))
         return table
 
 

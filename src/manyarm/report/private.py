@@ -25,5 +25,5 @@ def without_home(text: str) -> str:
 
 def check_page_name(path: PathLike) -> None:
     """So that a slip cannot put a page in the place of a log or a model."""
-    if Path(path).suffix.lower() not in (".html", ".htm"):
+    if Path(path).suffix.lower() != ".html":
         raise InputError(f"Cannot write the report to {path}: end its name with .html.")

@@ -11,7 +11,7 @@ import manyarm
 from manyarm.report.parts import Page, Part, legible
 from manyarm.report.private import without_home, without_secrets
 
-_LONGEST_NAME = 80
+_LONGEST_NAME = 60
 
 
 def document(page: Page, command: str | None) -> str:

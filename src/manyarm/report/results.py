@@ -1,17 +1,21 @@
 """Any result as a page, a notebook's output or a frame."""
 
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, Protocol
 
 import polars as pl
 
 from manyarm.errors import InputError, shown, unknown_name
 from manyarm.estimators.values import Estimate
+from manyarm.evaluation.check import Checks
+from manyarm.evaluation.compare import Comparison
 from manyarm.evaluation.replay import Bucket
 from manyarm.evaluation.simulate import Simulation, Simulations
 from manyarm.files import PathLike, replacing
-from manyarm.report import reproduction, simulation, value
+from manyarm.report import checks, reproduction, simulation, value, verdict
 from manyarm.report.frames import Tables
-from manyarm.report.parts import Brief, Page
+from manyarm.report.parts import Brief, Page, Say
 from manyarm.report.private import check_page_name
 from manyarm.report.rendering import document, fragment
 
@@ -25,6 +29,8 @@ class _Telling(Protocol):
 
 
 _TELLINGS: list[tuple[type, _Telling]] = [
+    (Comparison, verdict),
+    (Checks, checks),
     (Estimate, value),
     (Bucket, value),
     (Simulation, simulation),
@@ -33,9 +39,11 @@ _TELLINGS: list[tuple[type, _Telling]] = [
 ]
 
 
-def write(result: Any, path: PathLike, *, command: str | None = None) -> None:
+def write(result: Any, path: PathLike, *, command: str | None = None, preface: Sequence[str] = ()) -> None:
+    """`preface` is for what a reader must know that the result does not."""
     check_page_name(path)
-    text = document(_telling(result).page(result), command)
+    page = _telling(result).page(result)
+    text = document(replace(page, opening=[*page.opening, *(Say(it, "aside") for it in preface)]), command)
     with replacing(path) as stream:
         stream.write(text.encode())
 

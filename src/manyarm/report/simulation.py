@@ -11,10 +11,10 @@ from manyarm.evaluation.simulate import Simulation, Simulations
 from manyarm.report.charts import COLOURS, Axis, Plot, Series
 from manyarm.report.frames import Row, Tables, flat
 from manyarm.report.parts import Brief, Page, Say, Section, Table
-from manyarm.report.tradeoff import Line, curve_parts, lift_charts, lifts_table, specs
+from manyarm.report.tradeoff import GINI, Line, curve_parts, lift_charts, lifts_table, specs, weighting
 
 _LIFTS = Say("Each objective's lift over uniform choice, with a 95% interval:")
-_TRADE_OFF = Say("The trade-off: the lifts that a policy which knew the truth would reach, for each aim:")
+_TRADE_OFF = Say("For each aim, the lifts that a policy would reach if it knew the truth:")
 
 
 class _Runs(NamedTuple):
@@ -64,17 +64,16 @@ def page(result: Simulation | Simulations) -> Page:
     )
     if played.yardstick is None:
         best = min(played.runs, key=lambda run: run.regret)
-        share = (
-            f", {best.regret / best.uniform_regret:.0%} of what choosing at random would"
-            if best.uniform_regret
-            else ""
-        )
-        lost = "lost least to the best possible choices:" if len(played.runs) > 1 else "lost"
         about = Say("Regret is the expected reward lost to each round's best arm. Learning flattens it.")
         sections = [
             Section("What each policy lost", [about, _regret_plot(played.runs), _regrets(played.runs)])
         ]
-        headline = f"{best.policy} {lost} {best.regret:,.0f} in reward{share}."
+        lost = (
+            f"{best.regret / best.uniform_regret:.0%} of the regret of random choice"
+            if best.uniform_regret
+            else "no regret"
+        )
+        headline = f"{best.policy} {'did best, with' if len(played.runs) > 1 else 'had'} {lost}."
     else:
         # Those that are judged by their own yardsticks are not comparable.
         rivals = [it for it in played.balanced if it[1].yardstick == played.yardstick] or played.balanced[:1]
@@ -85,7 +84,7 @@ def page(result: Simulation | Simulations) -> Page:
         charts = lift_charts(played.lines, played.yardstick.minimise)
         sections = [
             Section("Each objective", [_LIFTS, *charts, lifts_table("policy", played.lines), _means(played)]),
-            Section("All objectives together", list(_ginis(played))),
+            Section("All objectives together", [*_ginis(played), GINI]),
             Section("The trade-off", [_TRADE_OFF, *curve]),
         ]
     return Page(played.summary, headline, sections, badge="simulated", opening=[caution])
@@ -194,13 +193,7 @@ def _means(played: _Runs) -> Table:
 def _ginis(played: _Runs) -> Iterator[Say | Table]:
     usual = played.yardstick
     assert usual is not None
-    weights = ", ".join(f"{weight:.3g}" for weight in usual.weights)
-    scales = ", ".join(
-        f"{name} {scale:.4g}" for name, scale in zip(usual.objectives, usual.scales, strict=True)
-    )
-    yield Say(
-        f"The Gini index of the means, with weights {weights} from the worst objective up. Scales: {scales}."
-    )
+    yield Say(f"The Gini index of the means, {weighting(usual)}")
     rows = [
         (
             name + " *" * (it.yardstick != usual),

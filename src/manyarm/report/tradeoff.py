@@ -1,15 +1,18 @@
 """Several objectives, on a log or in a world: each one's lifts, and the trade-off between them."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import cycle
 from typing import NamedTuple
 
+import numpy as np
+
 from manyarm.estimators.sums import Interval
-from manyarm.report.charts import COLOURS, INK, REST, Axis, Intervals, Plot, Series, Span
+from manyarm.evaluation.yardstick import Yardstick
+from manyarm.report.charts import COLOURS, INK, SOFT, Axis, Intervals, Plot, Series, Span
 from manyarm.report.figures import PERCENT
 from manyarm.report.parts import Part, Say, Table
 
-_MOST_PLOTS = 5
+_MOST_PLOTS, _NEAR = 5, 0.04
 
 
 class Line(NamedTuple):
@@ -18,6 +21,14 @@ class Line(NamedTuple):
     name: str
     lifts: Mapping[str, Interval]
     spec: str = ""
+    harmed: Collection[str] = ()
+
+
+GINI = Say(
+    "A Gini value is a weighted mean of the objectives, each on its own scale, in which the one that fares "
+    "worst counts most.",
+    "aside",
+)
 
 
 def lifts_table(heading: str, lines: Sequence[Line]) -> Table:
@@ -29,11 +40,22 @@ def lifts_table(heading: str, lines: Sequence[Line]) -> Table:
         )
         for line in lines
     ]
-    return Table((heading, *lines[0].lifts), rows)
+    heads = heading, *lines[0].lifts
+    harms = {(row, heads.index(name, 1)) for row, line in enumerate(lines) for name in line.harmed}
+    return Table(heads, rows, harms)
+
+
+def weighting(yardstick: Yardstick) -> str:
+    weights = ", ".join(f"{weight:.3g}" for weight in yardstick.weights)
+    scales = ", ".join(
+        f"{name} {scale:.4g}" + " (minimised)" * (name in yardstick.minimise)
+        for name, scale in zip(yardstick.objectives, yardstick.scales, strict=True)
+    )
+    return f"with weights {weights} from the worst objective up. Scales: {scales}."
 
 
 def specs(curve: Sequence[Line]) -> list[Say]:
-    return [Say(f"{point.name}: --policy {point.spec}", "aside") for point in curve]
+    return [Say(f"{point.name}: --policy {point.spec}", "code") for point in curve]
 
 
 def lift_charts(lines: Sequence[Line], minimised: Sequence[str]) -> Iterator[Intervals]:
@@ -58,13 +80,18 @@ def curve_parts(curve: Sequence[Line], policies: Sequence[Line], baseline: str) 
     first, *others = names = list(curve[0].lifts)
     numbered = [point._replace(name=f"{number}. {point.name}") for number, point in enumerate(curve, 1)]
     for other in others[:_MOST_PLOTS]:
-        xs, ys = ([point.lifts[name].value for point in curve] for name in (first, other))
-        marks = [str(number) for number in range(1, len(curve) + 1)]
-        xs, ys, marks = map(list, zip(*sorted(zip(xs, ys, marks, strict=True)), strict=True))
+        # Aims that reach much the same point share a mark.
+        near = _NEAR * np.array([max(abs(it.lifts[name].value) for it in curve) for name in (first, other)])
+        places: dict[tuple[float, float], list[str]] = {}
+        for number, point in enumerate(curve, 1):
+            place = point.lifts[first].value, point.lifts[other].value
+            place = next((it for it in places if (np.abs(np.subtract(it, place)) <= near).all()), place)
+            places.setdefault(place, []).append(str(number))
+        xs, ys = zip(*sorted(places), strict=True)
+        marks = [",".join(places[place]) for place in sorted(places)]
         # Of three or more objectives, a pair's points lie on no one curve.
-        series = [
-            Series("aims, as numbered below", REST, xs, ys, "bold" if len(names) == 2 else None, marks=marks)
-        ]
+        style = "solid" if len(names) == 2 else None
+        series = [Series("aims, as numbered below", SOFT, xs, ys, style, marks=marks)]
         series += [
             Series(line.name, colour, [line.lifts[first].value], [line.lifts[other].value], None, marks=[""])
             for line, colour in zip(policies, cycle(COLOURS))

@@ -1,34 +1,18 @@
 """One policy's value, from `estimate` or `replay`."""
 
+from collections.abc import Iterator
+
 from manyarm.estimators.values import Estimate
-from manyarm.evaluation.replay import Bucket, Replay
-from manyarm.report.figures import Style
+from manyarm.evaluation.replay import TOP_SLOTS_ONLY, Bucket, Replay
+from manyarm.evaluation.weighing import ASSUMPTIONS
+from manyarm.logs.log import ESTIMATED
+from manyarm.report.figures import ANYTIME, Style
 from manyarm.report.frames import Tables, flat
 from manyarm.report.parts import Brief, Page, Say, Section, Table
 
 
 def brief(result: Estimate | Bucket) -> Brief:
-    style = _style(result)
-    if isinstance(result, Estimate):
-        heads = "method", "value", "95% interval", "ESS", "mean weight", "top weight"
-        weights = f"{result.ess:,.0f}", f"{result.mean_weight:.2f}", f"{result.top_weight:,.1f}"
-        table = Table(
-            heads, [(result.method, style(result.value), style.ends(result.low, result.high), *weights)]
-        )
-        return [
-            table,
-            *[Say(f"Values are per slot, under the {result.assumption} assumption.")]
-            * bool(result.assumption),
-        ]
-    rows = [
-        (name, style(it.value), style.ends(it.low, it.high), f"{it.matched:,}")
-        for name, it in _buckets(result).items()
-    ]
-    partial = isinstance(result, Replay) and result.top_slots_only
-    return [
-        Table(("bucket", "value", "95% interval", "matched"), rows),
-        *[Say("Only top slots were replayed.")] * partial,
-    ]
+    return [_table(result), *(Say(note, "note") for note in _notes(result))]
 
 
 def page(result: Estimate | Bucket) -> Page:
@@ -43,6 +27,32 @@ def tables(result: Estimate | Bucket) -> Tables:
     if isinstance(result, Estimate):
         return {"estimate": lambda: [flat(result)]}
     return {"buckets": lambda: [{"bucket": name, **flat(it)} for name, it in _buckets(result).items()]}
+
+
+def _table(result: Estimate | Bucket) -> Table:
+    style = _style(result)
+    if isinstance(result, Estimate):
+        figures = style(result.value), style.ends(result.low, result.high)
+        weights = f"{result.ess:,.0f}", f"{result.mean_weight:.2f}", f"{result.top_weight:,.1f}"
+        heads = "method", "value", "95% interval", "ESS", "mean weight", "top weight"
+        return Table(heads, [(result.method, *figures, *weights)])
+    rows = [
+        (name, style(it.value), style.ends(it.low, it.high), f"{it.matched:,}")
+        for name, it in _buckets(result).items()
+    ]
+    return Table(("bucket", "value", "95% interval", "matched"), rows)
+
+
+def _notes(result: Estimate | Bucket) -> Iterator[str]:
+    if isinstance(result, Estimate):
+        yield from [ESTIMATED] * result.estimated
+        yield from (note for note in result.notes if note != ESTIMATED)
+        if result.assumption:
+            yield f"Values are per slot, taking it that {ASSUMPTIONS[result.assumption]}."
+        if result.anytime:
+            yield ANYTIME
+    elif isinstance(result, Replay):
+        yield from [TOP_SLOTS_ONLY] * result.top_slots_only + [ESTIMATED] * result.estimated
 
 
 def _style(result: Estimate | Bucket) -> Style:
