@@ -27,7 +27,6 @@ function measured(page) {
     height: box(page.body).height,
     spilling: all("section *, header *").filter(it => !it.closest(".scroll") && spills(it)).length,
     crowded: all(".ticks span + span").filter(it => overlap(it.previousElementSibling, it)).length,
-    pictures: all("img").map(it => it.naturalWidth),
     lines: all("polyline").map(it => box(it).width),
     lifts: all(".intervals .row:has(.track)").map(it => [
       it.querySelector(".name").innerText,

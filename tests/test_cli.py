@@ -137,6 +137,12 @@ def test_a_report_repeats_the_command_and_no_more_of_its_paths(run, tmp_path, mo
         assert "<script" not in page and tmp_path.name not in page
 
 
+def test_reproduce_writes_a_report_beside_its_figures(run):
+    assert run("reproduce linucb --quick --log log.csv -o new --report new/page.html").status == 0
+    page = Path("new/page.html").read_text(encoding="utf-8")
+    assert (page.count("data:image/png;base64,iVBOR"), page.count("<table>")) == (2, 2)
+
+
 def test_simulate_writes_a_report(run):
     assert "page.html" in run("simulate linear --rounds 500 --policy linucb --report page.html").out
     assert "500 simulated rounds of linear" in Path("page.html").read_text(encoding="utf-8")

@@ -64,7 +64,7 @@ def audience(result: Comparison) -> Iterator[Part]:
     policy, telling = next(found, (leader, []))
     overall = {name or LOGGER: mixes(detail, name, everyone(detail))[0] for name in (None, leader, policy)}
     arm, share = shortened(str(detail.arm_ids[overall[leader].argmax()])), overall[leader].max()
-    said = f"{leader} shows {arm} most often: in {share:.1%} of decisions."
+    said = f"{leader} shows “{arm}” most often: in {share:.1%} of decisions."
     if result.leader.judged.name == "uniform":
         said = f"{leader} chooses at random."
     if not columns:

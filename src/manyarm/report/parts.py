@@ -15,6 +15,7 @@ from manyarm.report.charts import Bars, Intervals, Plot
 
 Tone: TypeAlias = Literal["plain", "lead", "note", "point", "aside", "code", "good", "unsure", "bad"]
 
+_LONGEST_FIGURE = 32
 _STYLES = {"lead": "bold", "good": "bold green", "unsure": "bold yellow", "bad": "bold red"}
 _PREFIXES = {"note": "Note: ", "point": "- "}
 # What would drive a terminal, turn the text around it, or be no Unicode at all.
@@ -48,6 +49,14 @@ class Table:
     heads: Sequence[str]
     rows: Sequence[Sequence[str]]
     alarming: Collection[tuple[int, int]] = ()  # rows and columns
+
+    @property
+    def wordy(self) -> set[int]:
+        """The columns that hold sentences, which a page wraps and sets to the left."""
+        lines = (
+            (column, line) for row in self.rows for column, it in enumerate(row) for line in it.split("\n")
+        )
+        return {column for column, line in lines if len(line) > _LONGEST_FIGURE}
 
     def __rich__(self) -> RichTable:
         table = terminal_table(*self.heads)
