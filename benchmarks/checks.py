@@ -145,7 +145,7 @@ def estimated(runs):
 
 def cost(_):
     """Memory is what NumPy allocates beyond the log."""
-    part, rng, chunks, rows = ma.read_log(sites.site(250_000)), np.random.default_rng(0), [], []
+    part, rng, chunks, rows = ma.read_log(sites.site(250_000)), np.random.default_rng(1), [], []
     for count in (1, 8, 80):
         for week in range(len(chunks), count):
             fresh = {"arms": rng.integers(5, size=len(part)), "times": part.times + 7 * sites.DAY * week}
