@@ -161,7 +161,7 @@ def cost(_):
 
 
 if __name__ == "__main__":
-    studies = {sound: 200, real: 30, power: 20, estimated: 5, cost: 1}
+    studies = {sound: 200, real: 30, power: 20, estimated: 3, cost: 1}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("study", choices=[it.__name__ for it in studies])
     parser.add_argument("--runs", type=int, help="logs in each cell")

@@ -300,6 +300,8 @@ def test_the_command_says_by_its_exit_status_whether_the_log_is_fit(table, tmp_p
 
     sound = run(table)
     assert (sound.exit_code, sound.stdout.splitlines()[-1]) == (0, "Fit to learn from.")
+    run(table.filter(click=1), "--report", str(tmp_path / "page.html"))
+    assert "only the clicks" in (tmp_path / "page.html").read_text(encoding="utf-8")
     leaky = sites.with_leak(table, "purchase").rename({"later": "[red]<b>"})
     failed, document = run(leaky), json.loads(run(leaky, "--json").stdout)
     assert (failed.exit_code, "'[red]<b>' seems to be" in failed.stdout) == (1, True)

@@ -6,6 +6,7 @@ import typer
 
 import manyarm as ma
 from manyarm.cli.options import Json, LogOptions, LogPath, with_log_options
+from manyarm.cli.reporting import Report, check_report, finish
 
 _UNFIT = 1
 _COLOURS = {"pass": "green", "warn": "bold yellow", "fail": "bold red", "skipped": "dim"}
@@ -13,16 +14,17 @@ _COLOURS = {"pass": "green", "warn": "bold yellow", "fail": "bold red", "skipped
 
 @with_log_options
 def check(
+    context: typer.Context,
     source: LogPath,
     reading: LogOptions,
+    report: Report = None,
     strict: Annotated[bool, typer.Option("--strict", help="Exit with 1 on a warning too.")] = False,
     as_json: Json = False,
 ) -> None:
     """Is this log fit to learn from, and if not, why? Exits with 1 if it is not."""
+    check_report(report, source, reading.items, reading.rewards)
     from rich.table import Table
     from rich.text import Text
-
-    from manyarm.cli.output import emit
 
     log = reading.read(source)
     checks = ma.check(log)
@@ -41,6 +43,6 @@ def check(
         ending = Text(f"Not fit as it is: {checks.doubt}.", "bold red")
     notes = [f"Note: {note}" for note in log.notes if not any(note in one.message for one in checks.findings)]
     document = checks.to_dict() | {"arms": len(log.arm_ids), "notes": log.notes}
-    emit(as_json, document, [size, *notes, "", rows, "", ending])
+    finish(context, checks, report, as_json, document, [size, *notes, "", rows, "", ending])
     if not checks.ok or (strict and checks.problems):
         raise typer.Exit(_UNFIT)

@@ -21,13 +21,14 @@ def train(
     seed: Seed = 0,
     as_json: Json = False,
 ) -> None:
-    """Fit a policy to a log, and save it."""
+    """Fit a policy to a log, less the columns that came after the decision, and save it."""
     check_destination(output, source, reading.items, reading.rewards)
     from manyarm.cli.deciding import unknown_notes
     from manyarm.cli.output import emit, progress_bars
     from manyarm.policies.specs import as_policy, for_objectives
 
-    asked, log = as_policy(policy or "auto"), reading.read(source)
+    asked = as_policy(policy or "auto")
+    log, checks = ma.screened(reading.read(source))
     several = len(log.objectives) > 1
     chosen = for_objectives(as_policy("gini") if several and policy is None else asked, log.objectives)
     with progress_bars():
@@ -45,6 +46,7 @@ def train(
         "arms": len(log.arm_ids),
         "training": training,
         "scales": scales,
+        "checks": checks.to_dict(),
         "notes": notes,
     }
     summary = f"Saved {chosen.spec}, fitted to {len(log):,} rows and {len(log.arm_ids):,} arms, to {output}."
@@ -53,4 +55,8 @@ def train(
         summary += f" Rows held out by {training.held_out_by} chose {options}."
     if scales:
         summary += f" Its scales: {', '.join(f'{name} {scale:.4g}' for name, scale in scales.items())}."
-    emit(as_json, document, [*(f"Note: {note}" for note in notes), summary])
+    if checks.doubt:
+        summary += f" Do not rely on it: {checks.doubt}."
+    warnings = [f"Warning: {one}" for one in checks.problems]
+    unsaid = [f"Note: {note}" for note in notes if not any(note in warning for warning in warnings)]
+    emit(as_json, document, [*unsaid, *warnings, summary])

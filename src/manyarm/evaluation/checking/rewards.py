@@ -70,6 +70,9 @@ def window(draws: Draws) -> Finding:
             f"{late:,} rewards ({percent(late / (late + heard))}) came after the wait, and do not count."
         )
         return Finding(name, "warn", message, "If they matter, give a longer --wait.")
+    if rows.positions is not None:
+        # Clicks on one page go together, which would pass for a change in their rate.
+        rows = rows[np.flatnonzero(rows.positions == rows.positions.min())]
     if rows.times is None:
         return Finding(name, "skipped", "Without times, rewards that are still to come cannot be seen.")
     rewarded = rewarded_rows(rows.rewards[:, 0])
