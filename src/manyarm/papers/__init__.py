@@ -5,4 +5,5 @@ PAPERS = {
     "drift": "manyarm.papers.drift",
     "dual-bandit": "manyarm.papers.dual_bandit",
     "situations": "manyarm.papers.situations",
+    "gini": "manyarm.papers.gini",
 }

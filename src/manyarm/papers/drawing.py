@@ -19,5 +19,9 @@ def save_with_legend(figure: Figure, names: Sequence[str], path: Path) -> None:
         handles, labels = axes.get_legend_handles_labels()
         lines.update(zip(labels, handles, strict=True))
     figure.legend([lines[name] for name in names], names, loc="outside lower center", ncols=5, frameon=False)
+    save(figure, path)
+
+
+def save(figure: Figure, path: Path) -> None:
     with replacing(path) as stream:
         figure.savefig(stream, format="png", dpi=130)
