@@ -68,23 +68,44 @@ def test_the_long_run_beats_the_best_balance_of_each_round():
 @pytest.mark.parametrize("delay", [0, 200])
 def test_it_holds_the_best_mixture_where_a_sum_takes_one_arm(delay):
     options = {"weights": [0.9, 0.1], "scales": UNITS}
-    assert_allclose(run(gini(NAMES, **options), UNEVEN, 6000, delay=delay)[2], [0.8, 0.8], atol=0.06)
+    # Late rewards make the mixture swing slowly, so it needs a long run to average out.
+    assert_allclose(run(gini(NAMES, **options), UNEVEN, 16_000, delay=delay)[2], [0.8, 0.8], atol=0.05)
     assert run(ma.policies.weighted_sum(NAMES, scales=UNITS), UNEVEN)[2][0] > 1.9
 
 
 def test_it_shows_the_scales_that_it_chose():
-    standing = run(gini(NAMES), UNEVEN)[0].balance
+    standing = run(gini(NAMES), UNEVEN, 6000)[0].balance
     uniform = np.mean(list(UNEVEN["any"].values()), axis=0) * UNITS
     assert_allclose([standing[name].scale for name in NAMES], uniform, rtol=0.1)
     assert sum(it.price for it in standing.values()) == pytest.approx(1)
 
 
+def test_scales_stay_true_of_arms_that_the_policy_has_left():
+    """One arm's seconds are rare and long, so its first rows make it look worthless."""
+    ratios = []
+    for seed in range(4):
+        bandit, rng = ma.Bandit(gini(NAMES), ["short", "long"], seed=seed), np.random.default_rng(seed)
+        for _ in range(4000):
+            decision = bandit.choose()
+            click, seconds = (0.8, 10) if decision.arm == "short" else (0.1, 900 * (rng.random() < 0.1))
+            bandit.learn(decision, {"click": float(rng.random() < click), "seconds": seconds})
+        ratios.append(bandit.balance["seconds"].scale / 50)
+    assert_allclose(ratios, 1, atol=0.2)
+
+
+def test_replay_takes_its_scales_from_the_log():
+    log = uniform_log(UNEVEN)
+    standing = ma.replay(gini(NAMES), log).bandit.balance
+    assert_allclose([it.scale for it in standing.values()], log.rewards.mean(axis=0))
+    assert min(it.value for it in standing.values()) > 1.1
+
+
 @pytest.mark.parametrize("spec", ["gini", "gini:per_round=1", "mo-lincb", "mo-ogde"])
 def test_multiplying_an_objective_by_1024_changes_no_decision(spec):
     spec = spec + (",", ":")[":" not in spec] + "objectives=click+seconds"
-    plain = run(spec, LOPSIDED | {"left": {"lopsided": (1, 0.1), "fair": (0.5, 0.4)}}, 1500)[1]
+    truth = LOPSIDED | {"left": {"lopsided": (1, 0.1), "fair": (0.5, 0.4)}}
+    plain = run(spec, truth, 1500)[1]
     for factors in ([1024, 1], [1, 1024], [1 / 1024, 1024]):
-        truth = LOPSIDED | {"left": {"lopsided": (1, 0.1), "fair": (0.5, 0.4)}}
         assert run(spec, truth, 1500, UNITS * factors)[1] == plain
     assert len(set(plain)) == 2
 

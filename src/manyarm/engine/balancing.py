@@ -43,7 +43,9 @@ def bind_ledger(policy: Policy, arrays: Mapping[str, Floats]) -> Ledger:
     live = np.flatnonzero(arrays["book"][lg.GAIN])
     active[: len(live)] = live
     parts = arrays["book"], arrays["counts"], arrays["arms"]
-    return Ledger(*parts, terms, balance.horizon, bounded, active, np.zeros(count), slate_for(count))
+    return Ledger(
+        *parts, terms, balance.horizon, policy.floor, bounded, active, np.zeros(count), slate_for(count)
+    )
 
 
 def traits_of(policy: Policy, texts: Sequence[str], features: Sequence[Any]) -> Floats:

@@ -177,12 +177,13 @@ class Counter:
             return False
         if type(decision.number) is not int:
             return False
-        values: list[Any] = list(map(rewards.get, self._names))
         low, high = self.bench.lowest_reward, self.bench.highest_reward
-        for value in values:
+        cells: Any = self.bench.rewards.data
+        for place, name in enumerate(self._names):
+            value: Any = rewards.get(name)
             if type(value) not in NUMBERS or not low <= value <= high:
                 return False
-        self.bench.rewards[:] = values
+            cells[place] = value
         if (learned := self.learn_usual(decision, 0.0, True)) and self.memory.ledger:
             self.memory.note_wait(decision.number, 1)
         return learned

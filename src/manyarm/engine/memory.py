@@ -15,7 +15,7 @@ from manyarm.features.columns import CONTEXT_LIMITS, ITEM_LIMITS, Columns, Limit
 from manyarm.features.encoder import Encoder
 from manyarm.features.hashed import Hashed
 from manyarm.features.plain import Features, Untouched
-from manyarm.models.balanced.ledger import LAG, ROWS, Ledger, reprice, start_ledger
+from manyarm.models.balanced.ledger import BLIND, LAG, ROWS, Ledger, reprice, start_ledger
 from manyarm.models.balanced.state import bind_balanced
 from manyarm.models.base import Layout, Learned, forget
 from manyarm.numerics.arrays import Floats, Ints, padded
@@ -24,6 +24,7 @@ from manyarm.policies.guard import Guard
 from manyarm.policies.policy import Policy
 from manyarm.rules.base import COUNT, CRITICAL, desk_for, new_tally
 from manyarm.rules.guarded import EPSILON, Guarded, Watch
+from manyarm.rules.measuring import Measuring
 from manyarm.training.report import Training
 
 CONTEXT_FIELD, ITEM_FIELD = "context", "item features"
@@ -116,12 +117,13 @@ class Memory:
     def agent(self, pool_size: int, concepts: Floats | None) -> Agent:
         """The policy as kernels take it, for one thread. A guard needs the `concepts` of each event."""
         policy, desk = self.policy, desk_for(pool_size, self.tally)
-        state = policy.model.bind(self.learned, self.seed)
+        state, rule = policy.model.bind(self.learned, self.seed), policy.rule
         if policy.balance:
             state = bind_balanced(state, self.ledger_view(), pool_size)
+            rule = Measuring(rule, self.ledger["counts"][BLIND : BLIND + 1])
         if policy.guard is None:
-            return Agent(state, policy.rule, desk, policy.floor, self.seed)
-        guarded = Guarded(policy.rule, policy.floor, self.watch(concepts), np.zeros(pool_size))
+            return Agent(state, rule, desk, policy.floor, self.seed)
+        guarded = Guarded(rule, policy.floor, self.watch(concepts), np.zeros(pool_size))
         return Agent(state, guarded, desk, 0.0, self.seed)
 
     def watch(self, concepts: Floats | None) -> Watch:

@@ -57,6 +57,12 @@ def note_rewards(feed: Feed) -> None:
         lg.enter_logged(feed.memory.ledger_view(), feed.rewards(chunk.rewards))
 
 
+def borrow_scales(feed: Feed) -> None:
+    """For replay, whose rows cannot measure scales. A policy that has none yet takes the log's."""
+    if feed.memory.policy.balance and feed.memory.untaught:
+        note_rewards(Feed(feed.memory, with_known(feed.memory, feed.log)))
+
+
 def note_shown(feed: Feed) -> None:
     homes, shown = feed.pool.homes(feed.memory), feed.memory.ledger["arms"][:, SHOWN]
     for chunk in feed.log.chunks:

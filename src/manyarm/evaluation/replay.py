@@ -9,6 +9,7 @@ import numpy as np
 from manyarm.bandit import Bandit, bandit_with, check_log, copied_memory
 from manyarm.engine.feed import Feed, as_served
 from manyarm.engine.loops import replay_rows
+from manyarm.engine.settling import borrow_scales
 from manyarm.errors import within
 from manyarm.estimators.values import Evidence, RewardScale
 from manyarm.logs.lists import top_slots
@@ -63,6 +64,7 @@ def replay(
         usable = [chunk[np.flatnonzero(np.isin(chunk.arms, own.pools[0]))] for chunk in own.chunks]
         log = replace(own, chunks=[chunk for chunk in usable if len(chunk)] or usable[:1])
     feed, report = Feed(memory, log), reporter(f"Replaying {memory.policy.name}", len(log))
+    borrow_scales(feed)
     acceptance = acceptance_rates(log)
     thinned = acceptance.min(initial=1.0) < 1.0
     kept, deployed = np.zeros(len(log), bool), np.zeros(len(log), bool)

@@ -72,6 +72,7 @@ class Surface(NamedTuple):
     similarity: Floats
     known: Floats
     blend: Floats
+    compared: Ints  # the slot that `similarity` is of, or -1
 
 
 def empty_surface(slots: int, directions: int, objectives: int) -> Learned:
@@ -98,7 +99,7 @@ def start_surface(homes: int, objectives: int, width: int, earlier: Learned) -> 
 def bind_surface(learned: Learned) -> Surface:
     directions, width = learned["shared_projection"].shape
     scratch = np.zeros(width), np.zeros(directions), *np.zeros((3, LANDMARKS))
-    return Surface(*(learned[name] for name in _NAMES), *scratch)
+    return Surface(*(learned[name] for name in _NAMES), *scratch, np.full(1, -1))  # type: ignore[call-arg]
 
 
 @slow_step
@@ -106,6 +107,7 @@ def locate(surface: Surface, x: Floats) -> None:
     for i in range(len(surface.softened)):
         surface.softened[i] = soften(x[i])
     project(surface.projection, surface.softened, surface.z, False)
+    surface.compared[0] = -1
 
 
 @kernel
@@ -123,7 +125,9 @@ def _compare(landmarks: Floats, z: Floats, amplitude: float, out: Floats) -> Non
 def similarities(surface: Surface, slot: int) -> Floats:
     """The prior covariance of each landmark with the context last located."""
     similarity = surface.similarity[: surface.counts[slot, SIZE]]
-    _compare(surface.landmarks[slot], surface.z, surface.status[AMPLITUDE], similarity)
+    if surface.compared[0] != slot:
+        surface.compared[0] = slot
+        _compare(surface.landmarks[slot], surface.z, surface.status[AMPLITUDE], similarity)
     return similarity
 
 
@@ -141,7 +145,7 @@ def update_surface(surface: Surface, slot: int, targets: Floats, errors: Floats)
     """Learn the context last located. Writes the errors from before, and returns 1 + the variance."""
     size, amplitude, heights = surface.counts[slot, SIZE], surface.status[AMPLITUDE], surface.heights[slot]
     similarity, prior, place = similarities(surface, slot), amplitude * (LEVEL + 1.0), -1
-    surface.counts[slot, SEEN] += 1
+    surface.counts[slot, SEEN], surface.compared[0] = surface.counts[slot, SEEN] + 1, -1
     # This goes round again only if a landmark makes way, which changes what is known.
     while True:
         multiply(surface.explained[slot], similarity, surface.known)

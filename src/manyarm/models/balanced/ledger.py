@@ -16,27 +16,32 @@ from manyarm.numerics.jit import kernel, loop, slow_step, step
 # Rows of `book`, which has a column for each objective. Of the rewards that came: their range, their running
 # mean, size and variance, and their fading total. A log's own mean and size are kept apart.
 LOWEST, HIGHEST, MEAN, SIZE, VARIANCE, TOTAL, LOGGED_MEAN, LOGGED_SIZE = range(8)
-# Of what the model expects over whole pools: the mean, the size, and the variance between arms.
-USUAL, USUAL_SIZE, BETWEEN = range(8, 11)
+# Under uniform choice: the mean and the size; the variance between arms, by the model; and for an objective
+# that comes as a reward, the uniform choices that the first two rest on.
+USUAL, USUAL_SIZE, BETWEEN, MEASURED = range(8, 12)
 # As offsets from an equal price: where prices start from, and where they have been on average.
-ANCHOR, STEADY = range(11, 13)
+ANCHOR, STEADY = range(12, 14)
 # These follow from the rest. A scaled value is OFFSET + GAIN · reward, and GAIN is 0 for an objective that is
 # left out. LEAD is a reward's part in the lead, and RANKED the weights of those that are in, by rank.
-SCALE, GAIN, OFFSET, PRICE, LEAD, RANKED = range(13, 19)
+SCALE, GAIN, OFFSET, PRICE, LEAD, RANKED = range(14, 20)
 # What `counts` holds. LIVE is the rows that the totals stand for, and LAG the usual wait for a reward.
 ROWS, LIVE, LOGGED, SURVEYS, POOL, LAG = range(6)
-# These too follow. SPREAD is how far arms' scaled values differ. The lead is LEAD_BASE + its parts, and
-# STRETCH times smaller than the score.
-ACTIVE, SPREAD, LEAD_BASE, STRETCH = range(6, 10)
+# These too follow. SPREAD is how far arms' scaled values differ, and BLIND the share of choices that go to
+# measuring scales. The lead is LEAD_BASE + its parts, and STRETCH times smaller than the score.
+ACTIVE, SPREAD, BLIND, LEAD_BASE, STRETCH = range(6, 11)
 # After what rules see of an arm come the rows of it that lacked each objective.
 MISSED = HELD + 1
 # Rows of `terms`. A SOURCE is one of the model's targets, from 1, or else DIVERSE, or less for a known one.
 SIGN, GIVEN, WEIGHT, FIXED, SOURCE = range(5)
 DIVERSE = 0
 
-# A log sets the scales once it has so many rows. Until the second, the rewards that came count for more
-# than the model's word.
-_FEWEST_LOGGED, _EARLY_ROWS = 100.0, 200.0
+# A log sets the scales once it has so many rows.
+_FEWEST_LOGGED = 100.0
+# Without one, half of all choices are uniform after so many rows for each unit of the noisiest objective's
+# variance over its squared size, which counts up to the second.
+_MEASURING_ROWS, _NOISIEST = 200.0, 10.0
+# Steady prices start as if they had been equal for so many rows.
+_EARLY_ROWS = 200.0
 _PRICE_STEP = 0.5
 
 
@@ -46,6 +51,7 @@ class Ledger(NamedTuple):
     arms: Floats
     terms: Floats
     horizon: float
+    floor: float
     bounded: bool  # whether the model takes only rewards from 0 to 1
     active: Ints  # the objectives that are not left out
     prices: Floats  # scratch, for those
@@ -76,6 +82,23 @@ def _follow(ledger: Ledger, rewards: Floats) -> None:
         book[MEAN, objective] += rate * gap
         book[SIZE, objective] += rate * (abs(rewards[objective]) - book[SIZE, objective])
         book[VARIANCE, objective] = (1.0 - rate) * (book[VARIANCE, objective] + rate * gap * gap)
+
+
+@slow_step
+def measure(ledger: Ledger, rewards: Floats, likeliness: float) -> None:
+    """Count rewards by the chance that theirs was a uniform choice.
+
+    The model cannot tell the scales, since a policy leaves an arm just where it thinks too little of it.
+    """
+    book, blind = ledger.book, ledger.counts[BLIND]
+    weight = min((blind + (1.0 - blind) * ledger.floor) / likeliness, 1.0)
+    for objective in range(len(rewards)):
+        reward = rewards[objective]
+        if ledger.terms[SOURCE, objective] > DIVERSE and weight > 0.0 and not math.isnan(reward):
+            book[MEASURED, objective] += weight
+            rate = weight / book[MEASURED, objective]
+            book[USUAL, objective] += rate * (reward - book[USUAL, objective])
+            book[USUAL_SIZE, objective] += rate * (abs(reward) - book[USUAL_SIZE, objective])
 
 
 @slow_step
@@ -144,24 +167,29 @@ def reprice(ledger: Ledger) -> None:
 def _rescale(ledger: Ledger) -> int:
     """An objective that has never varied is left out, or it would hold a weight that no arm can earn."""
     book, counts, terms, count = ledger.book, ledger.counts, ledger.terms, 0
-    early = 1.0 / (1.0 + (counts[ROWS] / _EARLY_ROWS) ** 2) if counts[SURVEYS] else 1.0
+    noisiest = 0.0
     for objective in range(book.shape[1]):
-        own = book[:, objective]
+        own, learned = book[:, objective], terms[SOURCE, objective] > DIVERSE
+        early = 1.0 / (1.0 + own[MEASURED]) if learned or not counts[SURVEYS] else 0.0
         usual = own[USUAL] + early * (own[MEAN] - own[USUAL])
-        size = own[USUAL_SIZE] + early * (own[SIZE] - own[USUAL_SIZE]) if own[LOWEST] < 0.0 else usual
+        size = own[USUAL_SIZE] + early * (own[SIZE] - own[USUAL_SIZE])
         # No policy earns more than a pool's size times what uniform choice does.
         size = max(size, own[SIZE] / max(counts[POOL], 1.0))
         if terms[GIVEN, objective] > 0.0:
             usual = size = terms[GIVEN, objective]
         elif counts[LOGGED] >= _FEWEST_LOGGED and own[LOGGED_SIZE] > 0.0:
             usual, size = own[LOGGED_MEAN], own[LOGGED_SIZE]
-        elif own[LOWEST] >= 0.0:
-            usual = size
+        else:
+            usual = size if own[LOWEST] >= 0.0 else usual
+            if learned and own[SIZE] > 0.0:
+                noisiest = max(noisiest, min(own[VARIANCE] / own[SIZE] ** 2, _NOISIEST))
         own[SCALE], own[GAIN], own[OFFSET], own[PRICE], own[LEAD] = size, 0.0, 1.0, 0.0, 0.0
         if size > 0.0:
             own[OFFSET] = 1.0 - terms[SIGN, objective] * usual / size
             if own[LOWEST] < own[HIGHEST]:
                 own[GAIN], ledger.active[count], count = terms[SIGN, objective] / size, objective, count + 1
+    rows = _MEASURING_ROWS * noisiest
+    counts[BLIND] = 1.0 / (1.0 + (counts[ROWS] / rows) ** 2) if rows > 0.0 else 0.0
     return count
 
 

@@ -19,8 +19,8 @@ GROUP, UNLIKE = -2, -1
 # No score counts as better known than this share of the spread between arms. Arms that nearly tie then share
 # the traffic, so that even a policy that has stopped learning can hold a mixture.
 _BLUR = 0.1
-# With each reward, so many arms of its pool are scored. They take turns.
-_SURVEYED = 4
+# A survey scores so many arms of a pool, which take turns. After the first rewards, only some bring one.
+_SURVEYED, _EARLY_SURVEYS, _SURVEY_GAP = 4, 1000, 7
 
 
 class _BalancedFields(NamedTuple):
@@ -86,8 +86,11 @@ class BalancedState(_BalancedFields, Beliefs):
         return lg.lead_of(self.ledger, rewards)
 
     def update_on(self, event: Event, place: int, rewards: Floats, propensity: float) -> None:
-        self.prepare_for(event)
-        survey(self, event)
+        rows = int(self.ledger.counts[lg.ROWS])
+        if rows < _EARLY_SURVEYS or rows % _SURVEY_GAP == 0:
+            self.prepare_for(event)
+            survey(self, event)
+        lg.measure(self.ledger, rewards, propensity * len(event.pool))
         _complete(self, event, place, rewards)
         lg.write_targets(self.ledger, self.outcome, self.targets)
         self.model.update_on(event, place, self.targets, propensity)
@@ -153,6 +156,7 @@ def _complete(state: BalancedState, event: Event, place: int, rewards: Floats) -
     reward that does come is enlarged by the arm's rows over those that had the objective.
     """
     ledger, arm, patchy, width = state.ledger, state.ledger.arms[home_of(event, place)], False, 0.0
+    state.page[0] = 0.0
     for objective in range(len(rewards)):
         source, reward = int(ledger.terms[lg.SOURCE, objective]), rewards[objective]
         if source < lg.DIVERSE or (source == lg.DIVERSE and math.isnan(reward)):
@@ -164,6 +168,7 @@ def _complete(state: BalancedState, event: Event, place: int, rewards: Floats) -
             patchy or math.isnan(reward) or arm[lg.MISSED + objective] > 0,
         )
     if patchy:
+        state.model.prepare_for(event)
         expect(state, event, place, state.means)
         for value in event.x:
             width += value != 0.0
@@ -180,7 +185,7 @@ def _complete(state: BalancedState, event: Event, place: int, rewards: Floats) -
 
 @slow_step
 def survey(state: BalancedState, event: Event) -> None:
-    """Note what the prepared model expects of a uniform choice here, and how far the arms differ."""
+    """Note how far the prepared model's arms differ here, and the means of the known objectives."""
     book, counts, size = state.ledger.book, state.ledger.counts, len(event.pool)
     means, sizes, squares, taken = state.sums[0], state.sums[1], state.sums[2], min(size, _SURVEYED)
     for row in range(len(state.sums)):
@@ -197,8 +202,9 @@ def survey(state: BalancedState, event: Event) -> None:
     counts[lg.SURVEYS], counts[lg.POOL] = counts[lg.SURVEYS] + 1.0, max(counts[lg.POOL], size)
     # The first surveys, which an untaught model answered, fade sooner than from a plain mean.
     rate = 2.0 / (min(counts[lg.SURVEYS], state.ledger.horizon) + 1.0)
-    for row in range(len(state.sums)):
-        for objective in range(len(means)):
+    for objective in range(len(means)):
+        learned = state.ledger.terms[lg.SOURCE, objective] > lg.DIVERSE
+        for row in range(lg.BETWEEN - lg.USUAL if learned else 0, len(state.sums)):
             book[lg.USUAL + row, objective] += rate * (
                 state.sums[row, objective] - book[lg.USUAL + row, objective]
             )
