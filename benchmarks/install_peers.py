@@ -3,7 +3,6 @@
 import argparse
 import subprocess
 import sys
-import venv
 
 from peers import PEERS, home_of, python_of
 
@@ -11,9 +10,9 @@ from peers import PEERS, home_of, python_of
 HARNESS = ["numpy", "threadpoolctl"]
 
 
-def install(name: str) -> None:
+def install(name: str, python: str) -> None:
     peer = PEERS[name]
-    venv.create(home_of(name), with_pip=True, symlinks=sys.platform != "win32")
+    subprocess.run([python, "-m", "venv", home_of(name)], check=True)
     pip = [python_of(name), "-m", "pip", "install", "--quiet"]
     pin = f"{name}=={peer.version}"
     if peer.own_dependencies:
@@ -27,14 +26,17 @@ def install(name: str) -> None:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", metavar="PEER", help=f"default: all of {', '.join(PEERS)}")
-    names = parser.parse_args().names or list(PEERS)
+    # Several peers have no build for the Python that manyarm needs.
+    parser.add_argument("--python", default="python3.11", help="the interpreter that runs the peers")
+    asked = parser.parse_args()
+    names = asked.names or list(PEERS)
     if unknown := set(names) - set(PEERS):
         parser.error(f"no such peer: {', '.join(sorted(unknown))}")
     failed = []
     for name in names:
         print(f"Installing {name} {PEERS[name].version}", flush=True)
         try:
-            install(name)
+            install(name, asked.python)
         except subprocess.CalledProcessError:
             failed.append(name)
     if failed:
