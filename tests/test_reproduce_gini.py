@@ -38,7 +38,7 @@ def test_verdicts_follow_the_figures():
     noise = np.array([0.001, -0.001, 0.0])
 
     def line(gini, lift=0.3):
-        return Line({}, {it: lift * (1 + noise) for it in OBJECTIVES}, gini * (1 + noise), [2] * 3)
+        return Line({}, dict.fromkeys(OBJECTIVES, lift * (1 + noise)), gini * (1 + noise), [2] * 3)
 
     lines = dict.fromkeys([*methods.SINGLES, *methods.SEVERAL], line(1.2)) | {methods.LINCB: line(1.4, 0.5)}
     stages = dict.fromkeys(methods.STAGES, lines) | {methods.PROMOTING: lines | {methods.LINCB: line(1.1)}}

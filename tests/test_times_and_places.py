@@ -87,7 +87,7 @@ def test_a_table_of_times_equals_its_rows(kind):
     columns = {"zone": zones, "time": values[kind]}
     frame = pl.DataFrame({name: rng.choice(it, rows).tolist() for name, it in columns.items()})
     situations = Situations({"plain": calendar(), "time": calendar("Europe/Paris", zone_key="zone")})
-    expected = list(map(situations.concepts, frame.to_dicts(), times))
+    expected = list(map(situations.concepts, frame.to_dicts(), times, strict=True))
     assert situations.table(frame, times, rows).tolist() == expected
     assert situations.table(frame, None, rows).tolist() == list(map(situations.concepts, frame.to_dicts()))
     assert situations.table(None, times, rows).tolist() == [situations.concepts(None, it) for it in times]

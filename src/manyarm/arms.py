@@ -4,16 +4,16 @@ import numbers
 import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from manyarm.errors import InputError, check_text, shown
 
-ArmId: TypeAlias = str | int
+type ArmId = str | int
 # Ids, or a mapping of id to item features (a mapping, a vector or None).
-Arms: TypeAlias = Iterable[ArmId] | Mapping[Any, Any]
+type Arms = Iterable[ArmId] | Mapping[Any, Any]
 
 _PLAIN_INT = re.compile(r"0|-?[1-9][0-9]{0,17}")
 _PLAIN_TYPES = frozenset({str, int})

@@ -31,6 +31,7 @@ from manyarm.policies.specs import PolicyLike, as_policy
 from manyarm.rules.base import COUNT, CRITICAL
 from manyarm.training.report import NOTES_LOGGER, Training
 from manyarm.weights import WeightHistory, present_weights, weight_history
+lazy from manyarm import storage
 
 _LONGEST = 2**30 - 1
 
@@ -332,8 +333,6 @@ class Bandit:
 
     def save(self, path: PathLike) -> None:
         """Write one versioned file, atomically. `manyarm.load` reads it."""
-        from manyarm import storage
-
         with self._lock:
             storage.save(self._memory, path)
 
@@ -360,8 +359,6 @@ def load(path: PathLike, *, seed: int | None = None) -> Bandit:
 
     Copies that serve side by side each need a `seed` of their own, or they will make the same draws.
     """
-    from manyarm import storage
-
     memory = storage.load(path)
     if seed is not None:
         memory.seed = checked_seed(seed)

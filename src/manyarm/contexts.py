@@ -4,13 +4,13 @@ import decimal
 import enum
 import numbers
 from collections.abc import Mapping
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
 from manyarm.errors import LARGEST_VALUE, InputError, check_text, number, shown
 
-Flat: TypeAlias = dict[str, float | str]
+type Flat = dict[str, float | str]
 
 _DEEPEST = 8
 

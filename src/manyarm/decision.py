@@ -52,7 +52,7 @@ class Decision(msgspec.Struct, frozen=True, eq=False, gc=False):
         return _as_json(self)
 
     @classmethod
-    def from_json(cls, text: str | bytes) -> "Decision":
+    def from_json(cls, text: str | bytes) -> Decision:
         return msgspec.json.decode(text, type=cls)
 
     def __eq__(self, other: object) -> bool:

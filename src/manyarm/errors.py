@@ -48,7 +48,7 @@ def number(field: str, value: object) -> float:
         raise bad_number(field, value)
     try:
         result = float(value)  # type: ignore[arg-type]
-    except (TypeError, ValueError, OverflowError):
+    except TypeError, ValueError, OverflowError:
         raise bad_number(field, value) from None
     if not abs(result) <= LARGEST_VALUE:
         raise bad_number(field, value)

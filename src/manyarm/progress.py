@@ -2,11 +2,9 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextvars import ContextVar
-from typing import TypeAlias, TypeVar
 
-T = TypeVar("T")
 # Called with the job's label, the steps done and the steps in all.
-Listener: TypeAlias = Callable[[str, int, int], None]
+type Listener = Callable[[str, int, int], None]
 
 listener: ContextVar[Listener | None] = ContextVar("progress listener", default=None)
 
@@ -18,7 +16,7 @@ def reporter(label: str, total: int) -> Callable[[int], None]:
     return lambda done: report(label, done, total)
 
 
-def tracked(steps: Sequence[T], label: str) -> Iterator[T]:
+def tracked[T](steps: Sequence[T], label: str) -> Iterator[T]:
     report = reporter(label, len(steps))
     for done, step in enumerate(steps, 1):
         yield step

@@ -3,9 +3,9 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
+lazy import polars as pl
 
 from manyarm.arms import ArmId, Arms, id_texts, listed_ids
 from manyarm.decision import Score
@@ -18,21 +18,17 @@ from manyarm.files import PathLike
 from manyarm.models.trail import ROUND, TIME, WIDTH, has_trail, snapshots_of
 from manyarm.numerics.arrays import Floats
 from manyarm.numerics.events import BLANK
-
-if TYPE_CHECKING:
-    import polars as pl
+lazy from manyarm.weight_plot import draw
 
 
 @dataclass(frozen=True)
 class WeightHistory:
     """`frame` has a row for each arm, snapshot and feature: arm, round, time, feature, mean and sd."""
 
-    frame: "pl.DataFrame"
+    frame: pl.DataFrame
 
     def plot(self, path: PathLike, features: Sequence[str] | None = None) -> None:
         """Draw a panel for each feature and a line for each arm. The suffix of `path` sets the format."""
-        from manyarm.weight_plot import draw
-
         draw(self.frame, path, features)
 
 
@@ -48,13 +44,13 @@ def present_weights(
         item = memory.items.vector(arm.features) if memory.items.width else np.empty(0)
         mean, covariance = model.weights_of(memory.learned, home, item, time, index)
         means, sds = _unscaled(to_scaled, mean, covariance, covariance is not None and covariance.ndim == 2)
-        weights[arm.id] = dict(zip(names, map(Score, means.tolist(), sds.tolist()), strict=False))
+        weights[arm.id] = dict(
+            zip(names, map(Score, means.tolist(), sds.tolist(), strict=True), strict=False)
+        )
     return weights
 
 
 def weight_history(memory: Memory, arms: Arms | None, objective: str | None) -> WeightHistory:
-    import polars as pl
-
     if not has_trail(memory.learned):
         raise InputError(
             f"{memory.policy.name} keeps no history of its weights. "

@@ -3,6 +3,8 @@
 from typing import Annotated
 
 import typer
+lazy from rich.table import Table
+lazy from rich.text import Text
 
 import manyarm as ma
 from manyarm.cli.options import Json, LogOptions, LogPath, with_log_options
@@ -23,9 +25,6 @@ def check(
 ) -> None:
     """Is this log fit to learn from, and if not, why? Exits with 1 if it is not."""
     check_report(report, source, reading.items, reading.rewards)
-    from rich.table import Table
-    from rich.text import Text
-
     log = reading.read(source)
     checks = ma.check(log)
     size = f"{len(log):,} rows, {len(log.arm_ids):,} arms."

@@ -10,6 +10,9 @@ import manyarm as ma
 from manyarm.cli.options import Json, check_destination
 from manyarm.errors import InputError
 from manyarm.files import replacing
+lazy from manyarm.arms import ids_from_text
+lazy from manyarm.cli.deciding import as_csv, decide, unknown_notes
+lazy from manyarm.cli.output import emit
 
 
 def choose(
@@ -29,10 +32,6 @@ def choose(
 ) -> None:
     """Decide for a file of contexts. Prints CSV."""
     check_destination(output, model, contexts, items)
-    from manyarm.arms import ids_from_text
-    from manyarm.cli.deciding import as_csv, decide, unknown_notes
-    from manyarm.cli.output import emit
-
     ids = None if arms is None else ids_from_text([arm.strip() for arm in arms.split(",") if arm.strip()])
     if ids == []:
         raise InputError("--arms is empty: give at least one arm.")

@@ -10,6 +10,7 @@ import manyarm as ma
 from manyarm.cli.options import Json, LogOptions, LogPath, Policies, Seed, check_destination, with_log_options
 from manyarm.cli.reporting import Report, check_report
 from manyarm.errors import InputError
+lazy from manyarm.cli.comparison import run_comparison
 
 
 def demo(
@@ -22,8 +23,6 @@ def demo(
     as_json: Json = False,
 ) -> None:
     """Write a simulated news log, run compare on it, and write the report."""
-    from manyarm.cli.comparison import run_comparison
-
     folder.mkdir(parents=True, exist_ok=True)
     check_report(report := folder / "report.html")
     log_path, items_path = ma.worlds.NewsWorld().write_log(folder, rows, seed)
@@ -61,8 +60,6 @@ def compare(
     check_report(report, source, reading.items, reading.rewards)
     if report and save and report.resolve() == save.resolve():
         raise InputError(f"--report and --save both name {save}. Give each its own file.")
-    from manyarm.cli.comparison import run_comparison
-
     run_comparison(
         context,
         reading.read(source),

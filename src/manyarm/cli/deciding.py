@@ -22,6 +22,7 @@ from manyarm.logs.read import read_contexts, read_items, read_times
 from manyarm.logs.roles import AFFINITY
 from manyarm.situations import Ontology
 from manyarm.situations.calendars import Calendar
+lazy from manyarm.logs.examples.read import read_unlabelled
 
 # What a spreadsheet would run as a formula. A plain negative number is not one.
 _FORMULA = re.compile(r"[=+@\t\r]|-(?![0-9.]+$)")
@@ -35,8 +36,6 @@ def decide(
     if files := example_files(source):
         if pool is not None:
             raise InputError(f"--pool names a column, and {source} is {files.format}: leave it out.")
-        from manyarm.logs.examples.read import read_unlabelled
-
         log = read_unlabelled(files, memory.column_names, arms, bandit.arms, items)
         return bandit.choose_many(log, k=k), log.notes
     numbers, categories = _names(memory.contexts)

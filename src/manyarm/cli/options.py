@@ -5,15 +5,14 @@ import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
 from manyarm.errors import InputError
 from manyarm.files import check_output
-
-if TYPE_CHECKING:
-    from manyarm.logs.log import Log
+lazy from manyarm.logs.log import Log
+lazy from manyarm.logs.read import read_log
 
 LogPath = Annotated[
     str,
@@ -82,9 +81,7 @@ class LogOptions:
         ),
     ] = False
 
-    def read(self, source: str) -> "Log":
-        from manyarm.logs.read import read_log
-
+    def read(self, source: str) -> Log:
         given: dict[str, Any] = {
             name: ",".join(value) if isinstance(value, list) else value for name, value in vars(self).items()
         }

@@ -3,14 +3,16 @@
 import shlex
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
+lazy from rich.console import RenderableType
 
 from manyarm.cli.options import check_destination
-
-if TYPE_CHECKING:
-    from rich.console import RenderableType
+lazy from manyarm.cli.output import emit
+lazy from manyarm.report.parts import Say
+lazy from manyarm.report.private import check_page_name, without_home, without_secrets
+lazy from manyarm.report.results import write
 
 Report = Annotated[
     Path | None, typer.Option(metavar="FILE.html", help="Also write a page that can be passed around.")
@@ -18,8 +20,6 @@ Report = Annotated[
 
 
 def check_report(report: Path | None, *inputs: str | Path | None) -> None:
-    from manyarm.report.private import check_page_name
-
     if report is not None:
         check_destination(report, *(it for it in inputs if it and not Path(it).is_dir()))
         check_page_name(report)
@@ -31,14 +31,10 @@ def finish(
     report: Path | None,
     as_json: bool,
     document: dict[str, Any],
-    shown: Iterable["RenderableType"],
+    shown: Iterable[RenderableType],
     preface: Sequence[str] = (),
 ) -> None:
     """Write the page if there is to be one, and print the result."""
-    from manyarm.cli.output import emit
-    from manyarm.report.parts import Say
-    from manyarm.report.results import write
-
     if report is not None:
         write(result, report, command=typed(context), preface=preface)
         document, shown = document | {"report": report}, [*shown, Say(f"Wrote the report to {report}.")]
@@ -47,7 +43,6 @@ def finish(
 
 def typed(context: typer.Context) -> str:
     """From the options that were given, as the process's own arguments may be another program's."""
-    from manyarm.report.private import without_home, without_secrets
 
     def quoted(value: object) -> str:
         word = without_home(without_secrets(str(value)))

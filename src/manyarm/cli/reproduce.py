@@ -9,6 +9,9 @@ import typer
 from manyarm.cli.options import Json, LogOptions, Seed, with_log_options
 from manyarm.cli.reporting import Report, check_report, finish
 from manyarm.errors import InputError, unknown_name
+lazy from manyarm.cli.output import progress_bars
+lazy from manyarm.papers import PAPERS
+lazy from manyarm.worlds.writing import output_folder
 
 
 @with_log_options
@@ -30,10 +33,6 @@ def reproduce(
     as_json: Json = False,
 ) -> None:
     """A paper's experiment, as a table and figures."""
-    from manyarm.cli.output import progress_bars
-    from manyarm.papers import PAPERS
-    from manyarm.worlds.writing import output_folder
-
     if paper not in PAPERS:
         raise unknown_name("paper", paper, PAPERS)
     if log is None and reading != LogOptions():

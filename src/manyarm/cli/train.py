@@ -7,6 +7,9 @@ import typer
 
 import manyarm as ma
 from manyarm.cli.options import Json, LogOptions, LogPath, Seed, check_destination, with_log_options
+lazy from manyarm.cli.deciding import unknown_notes
+lazy from manyarm.cli.output import emit, progress_bars
+lazy from manyarm.policies.specs import as_policy, for_objectives
 
 
 @with_log_options
@@ -23,10 +26,6 @@ def train(
 ) -> None:
     """Fit a policy to a log, less the columns that came after the decision, and save it."""
     check_destination(output, source, reading.items, reading.rewards)
-    from manyarm.cli.deciding import unknown_notes
-    from manyarm.cli.output import emit, progress_bars
-    from manyarm.policies.specs import as_policy, for_objectives
-
     asked = as_policy(policy or "auto")
     log, checks = ma.screened(reading.read(source))
     several = len(log.objectives) > 1

@@ -4,9 +4,11 @@ from pathlib import Path
 from typing import Annotated
 
 import typer
+lazy from rich.text import Text
 
 import manyarm as ma
 from manyarm.cli.options import Json, check_destination
+lazy from manyarm.cli.output import emit, table
 
 
 def weights(
@@ -20,10 +22,6 @@ def weights(
 ) -> None:
     """Each arm's weight on each feature, in the features' own units."""
     check_destination(plot, model)
-    from rich.text import Text
-
-    from manyarm.cli.output import emit, table
-
     bandit, chosen = ma.load(model), None if arms is None else [arm.strip() for arm in arms.split(",")]
     found = [
         {"arm": arm, "feature": feature, "mean": score.mean, "sd": score.sd}

@@ -204,7 +204,7 @@ class Counter:
         try:
             (arm,), (propensity,) = decision.arms, decision.propensities
             place, own_id = self._homed[arm]
-        except (ValueError, LookupError, TypeError):
+        except ValueError, LookupError, TypeError:
             return False
         if arm is not own_id or type(propensity) is not float:
             return False

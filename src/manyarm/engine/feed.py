@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -27,8 +27,6 @@ from manyarm.numerics.sparse_rows import SparseRows, is_wide
 from manyarm.numerics.threads import in_parallel
 from manyarm.policies.custom import CustomModel, CustomState
 from manyarm.policies.policy import Policy
-
-F = TypeVar("F", bound=Callable[..., Any])
 
 # The most numbers that a batch may spread out into.
 _BATCH_CELLS = 2**22
@@ -169,7 +167,7 @@ class Feed:
             )
         return agent
 
-    def runnable(self, function: F) -> F:
+    def runnable[F: Callable[..., Any]](self, function: F) -> F:
         return function if self.memory.policy.compiled else interpreted(function)
 
     def run_learning(self, kernel: Callable[..., int], chunk: Chunk, *arguments: Any) -> None:

@@ -26,7 +26,7 @@ class Pool:
         self.ids, self.texts = ids, id_texts(ids)
         self.given = None
         if given is not None and any(features is not None for features in given):
-            self.given = tuple(map(_checked_features, self.texts, given))
+            self.given = tuple(map(_checked_features, self.texts, given, strict=True))
             if len(widths := {len(it) for it in self.given if type(it) is np.ndarray}) > 1:
                 raise InputError(f"{ITEM_FIELD} have widths {sorted(widths)}: give every arm the same width.")
 
@@ -42,7 +42,7 @@ class Pool:
         return dict(zip(self.texts, range(len(self)), strict=True))
 
     def arms(self) -> Iterator[tuple[str, Arm]]:
-        return zip(self.texts, map(Arm, self.ids, self.given or repeat(None)), strict=True)
+        return zip(self.texts, map(Arm, self.ids, self.given or repeat(None), strict=False), strict=True)
 
     def features(self, memory: Memory) -> list[Any]:
         """Each arm's item features: those given, and else those that the bandit remembers."""

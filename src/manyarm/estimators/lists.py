@@ -1,14 +1,14 @@
 """The arithmetic of lists that are drawn slot by slot, with no repeats."""
 
 from collections.abc import Callable, Iterator
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 
 from manyarm.numerics.arrays import Array, Floats, Ints
 
 # For some rows, and a mask of the places in each one's pool that are still open: the target's probabilities.
-OpenShares: TypeAlias = Callable[[Ints, Array], Floats]
+type OpenShares = Callable[[Ints, Array], Floats]
 
 
 class Level(NamedTuple):

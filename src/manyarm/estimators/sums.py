@@ -7,6 +7,7 @@ from statistics import NormalDist
 from typing import NamedTuple, Self
 
 import numpy as np
+lazy from scipy.special import stdtrit
 
 from manyarm.numerics.arrays import Floats, Ints, padded
 
@@ -24,10 +25,10 @@ class Interval(NamedTuple):
     low: float
     high: float
 
-    def widened(self, down: float, up: float) -> "Interval":
+    def widened(self, down: float, up: float) -> Interval:
         return Interval(self.value, self.low - down, self.high + up)
 
-    def holding(self, value: float) -> "Interval":
+    def holding(self, value: float) -> Interval:
         """The interval for another estimate of the same thing."""
         return Interval(value, min(self.low, value), max(self.high, value))
 
@@ -61,7 +62,7 @@ class Sums:
         squares = float(lengths @ lengths)
         return cls(rows, means, table @ table.T, len(starts), squares, table @ lengths, by_user)
 
-    def __add__(self, other: "Sums") -> "Sums":
+    def __add__(self, other: Sums) -> Sums:
         rows = self.rows + other.rows
         means = self.means + (other.means - self.means) * (other.rows / max(rows, 1))
         products, by_length = self.products + other.products, self.by_length + other.by_length
@@ -95,9 +96,6 @@ class Sums:
         error = self.error(coefficients, jump)
         if math.isinf(self._freedom) or math.isinf(error):
             return critical(comparisons) * error
-        # SciPy is slow to import, and most logs name no users.
-        from scipy.special import stdtrit
-
         return -float(stdtrit(self._freedom, _tail(comparisons))) * error
 
     def interval(self, coefficients: Floats, jump: float = 0.0, comparisons: float = 1) -> Interval:

@@ -146,7 +146,7 @@ class Evidence:
         top, squares = float(weights.max(initial=0.0)), float(weights @ weights)
         return cls(sums, top, squares, cubes, tuple(by_slot))
 
-    def __add__(self, other: "Evidence") -> "Evidence":
+    def __add__(self, other: Evidence) -> Evidence:
         top_weight = max(self.top_weight, other.top_weight)
         cubed, cut = self.cubed_weights + other.cubed_weights, self.cut_weight + other.cut_weight
         pairs = itertools.zip_longest(self.slot_weights, other.slot_weights, fillvalue=_NO_WEIGHTS)

@@ -109,9 +109,9 @@ class Details:
         sample = Chunk.joined(self._samples)
         means, squares = self._sums[:, 0] / self._rows, self._sums[:, 1] / self._rows
         errors = np.sqrt(np.maximum(squares - means**2, 0.0) / np.maximum(self._rows - 1, 1))
-        *traces, logger = map(Trace, means + self._origin, errors)
+        *traces, logger = map(Trace, means + self._origin, errors, strict=True)
         bins = self._bins / np.maximum(self._bins.sum(axis=2, keepdims=True), np.finfo(float).tiny)
-        seen = map(Seen, traces, bins[:, 0], bins[:, 1], map(np.concatenate, self._shares))
+        seen = map(Seen, traces, bins[:, 0], bins[:, 1], map(np.concatenate, self._shares), strict=True)
         return Detail(
             first_rows=self._start + np.cumsum(self._rows) - self._rows,
             rows=self._rows,

@@ -53,8 +53,8 @@ def _logger_changed(log: Log, stages: Ints) -> bool:
     sureness = np.log(chances * log.pool_sizes)
     if np.ptp(sureness) < 1e-6:
         return False
-    counts = np.bincount(stages * len(log.arm_ids) + arms, minlength=(stages.max() + 1) * len(log.arm_ids))
-    counts = counts.reshape(-1, len(log.arm_ids))
+    cells = np.bincount(stages * len(log.arm_ids) + arms, minlength=(stages.max() + 1) * len(log.arm_ids))
+    counts = cells.reshape(-1, len(log.arm_ids))
     sizes = counts.sum(axis=1)
     expected, sums = (
         np.outer(sizes, counts.sum(axis=0)) / len(log),

@@ -134,4 +134,4 @@ class Reach:
 
 
 def _uniform(means: Floats) -> Floats:
-    return np.nanmean(means, axis=1).mean(axis=0)  # type: ignore[no-any-return]
+    return np.nanmean(means, axis=1).mean(axis=0)

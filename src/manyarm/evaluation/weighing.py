@@ -41,7 +41,7 @@ class Weighed(NamedTuple):
     def terms(self, users: Ints | None) -> Terms:
         return Terms(self.weights, self.rewards, self.modelled, self.starts, self.slots, users)
 
-    def about(self, rewards: Floats, predictions: Floats | None) -> "Weighed":
+    def about(self, rewards: Floats, predictions: Floats | None) -> Weighed:
         """The same weights, for any one objective."""
         if predictions is None:
             return self._replace(rewards=rewards, modelled=None)

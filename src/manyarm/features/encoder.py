@@ -1,7 +1,5 @@
 """The encoder: mappings, frames and unnamed columns become scaled numbers, categories and an intercept."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterable, Sequence
 from typing import Any, Self
@@ -27,6 +25,7 @@ from manyarm.numerics.arrays import Floats, floats, padded
 from manyarm.numerics.jit import entry_point
 from manyarm.numerics.magnitude import magnitude
 from manyarm.numerics.sparse_rows import SparseRows
+lazy from manyarm.features.frames import novel_rows, write_frame
 
 _LOWEST = -LARGEST_VALUE
 
@@ -90,8 +89,6 @@ class Encoder(Features):
         elif isinstance(table, np.ndarray | SparseRows):
             self._write_columns(np.asarray(table), raw)
         elif table is not None:
-            from manyarm.features.frames import write_frame
-
             self._check_named()
             write_frame(self.field, self.columns, self._restricted(table), raw)
         return raw
@@ -104,8 +101,6 @@ class Encoder(Features):
         elif table is None or isinstance(table, Sequence):
             novel = [None] if table is None else table
         else:
-            from manyarm.features.frames import novel_rows
-
             self._check_named()
             novel = novel_rows(self.field, columns, self._restricted(table))
         for value in novel if rows else ():

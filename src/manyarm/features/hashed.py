@@ -3,8 +3,6 @@
 A vector holds how many features are active, then the hash of each. The rest of it is never read.
 """
 
-from __future__ import annotations
-
 import functools
 import math
 import re
@@ -110,7 +108,7 @@ def _key_hash(name: str, text: bool) -> int:
 
 def _table_of(names: list[str], values: list[Any]) -> Ints:
     """A row of features for each value, then one of none for a missing value."""
-    found = [*map(_features_of, names, values), ()]
+    found = [*map(_features_of, names, values, strict=False), ()]
     width = max(map(len, found))
     padding = (_ABSENT,) * width
     return np.array([(own + padding)[:width] for own in found], np.int64).reshape(len(found), width)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+lazy import polars as pl
 
 from manyarm.errors import shown
 from manyarm.logs.samples import Column
@@ -23,7 +24,7 @@ class Bins:
     discrete: bool = False  # whether each edge is the one value in its bin
 
     @classmethod
-    def of(cls, column: Column, parts: int = 8) -> "Bins":
+    def of(cls, column: Column, parts: int = 8) -> Bins:
         if not isinstance(column, np.ndarray):
             counts = column.alias("level").drop_nulls().value_counts()
             common = counts.sort("count", "level", descending=[True, False]).head(_MOST_LEVELS)
@@ -45,8 +46,6 @@ class Bins:
 
     def codes(self, column: Column) -> Ints:
         if not isinstance(column, np.ndarray):
-            import polars as pl
-
             found = column.cast(pl.Enum(self.levels), strict=False).to_physical().fill_null(len(self.levels))
             return np.where(column.is_null().to_numpy(), 0, found.to_numpy().astype(np.int64) + 1)
         assert self.edges is not None

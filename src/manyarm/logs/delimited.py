@@ -143,7 +143,7 @@ class _Layout:
             self.check_widths()
         return cells
 
-    def without_misfits(self) -> "_Layout":
+    def without_misfits(self) -> _Layout:
         """They become blank lines, so that the other rows keep their numbers."""
         kept = ~np.repeat(self.misfits, np.diff(self.bounds)) | (self.bytes == ord("\n"))
         return _Layout(self.source, self.bytes[kept].tobytes(), self.separator, self.skipped)

@@ -34,7 +34,7 @@ def read_excel(path: Path, style: Style) -> Table:
                 sheet, several = _sheet(path, book.worksheets, style.sheet), len(book.worksheets) > 1
                 source = f"{path}, sheet {shown(sheet.title)}"
                 rows = list(_rows(source, sheet, size))
-    except (InputError, MemoryError, PermissionError):
+    except InputError, MemoryError, PermissionError:
         raise
     except Exception as error:  # openpyxl has no error class of its own for a damaged file
         raise InputError(

@@ -5,19 +5,20 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from importlib.util import find_spec
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import polars as pl
+lazy import narwhals as nw
 
 from manyarm.contexts import flattened
 from manyarm.errors import LARGEST_VALUE, InputError, bad_number, shown
 from manyarm.logs.limits import DEEPEST, check_cells, too_deep
 
 # Columns are passed by name in a dict, because Polars expressions read a name such as `^a$` as a pattern.
-Columns: TypeAlias = dict[str, pl.Series]
+type Columns = dict[str, pl.Series]
 # Names a cell for a message, given its row and column.
-Where: TypeAlias = Callable[[int, str], str]
+type Where = Callable[[int, str], str]
 
 _SHORT_LIST = 16  # too short to pass a limit, so its place in the file need not be found
 
@@ -51,8 +52,6 @@ def frame_columns(field: str, frame: Any) -> tuple[Columns, int]:
         frame = frame.collect()
     if isinstance(frame, pl.DataFrame):
         return {column.name: column for column in frame}, frame.height
-    import narwhals as nw
-
     if nw.dependencies.is_pandas_dataframe(frame):
         return named(field, ((str(name), _from_pandas(column)) for name, column in frame.items())), len(frame)
     try:

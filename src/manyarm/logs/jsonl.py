@@ -92,7 +92,7 @@ def _table(source: str, data: bytes) -> Table:
         schema = pl.scan_ndjson(data, infer_schema_length=None).collect_schema()
         check_cells(source, data.count(b"\n"), leaf_count(source, schema.dtypes()), len(data))
         frame = pl.read_ndjson(data, schema=schema)
-    except (pl.exceptions.PolarsError, pl.exceptions.PanicException):
+    except pl.exceptions.PolarsError, pl.exceptions.PanicException:
         _check_lines(source, data)
         raise
     if "_label_cost" in frame.columns:

@@ -1,19 +1,14 @@
 """What makes rows a log of lists: the kind of their propensities, and pages that hold together."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import replace
-from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 
 from manyarm.errors import InputError, unknown_name
 from manyarm.logs.pages import first_rows, page_totals, sums_above
 from manyarm.numerics.arrays import Array, Ints
-
-if TYPE_CHECKING:
-    from manyarm.logs.log import Chunk, Log
+lazy from manyarm.logs.log import Chunk, Log
 
 CONDITIONAL, MARGINAL = "conditional", "marginal"
 MEANINGS = {
@@ -21,7 +16,7 @@ MEANINGS = {
     MARGINAL: "the chance of the arm in that slot, whatever the others hold",
 }
 # The error for some rows, the role of the column at fault, and a remedy.
-Refusal: TypeAlias = Callable[[Ints, str, str], InputError]
+type Refusal = Callable[[Ints, str, str], InputError]
 
 _OPTION = "--propensity-kind (propensity_kind= in Python)"
 _NOT_PAGES = "If the ids are not those of pages, leave them out, or name another column as the page."

@@ -1,13 +1,12 @@
 """A log of decisions and their rewards, as a sequence of chunks over one table of arms."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Literal, Self
+from typing import Any, Literal, Self
 
 import numpy as np
+lazy import polars as pl
 
 from manyarm.arms import ArmId, id_array, id_texts, listed_ids, sorted_ids
 from manyarm.errors import InputError, shown
@@ -24,12 +23,12 @@ from manyarm.logs.lists import CONDITIONAL, MARGINAL, as_lists
 from manyarm.logs.pages import first_rows, page_break
 from manyarm.numerics.arrays import Array, Floats, Ints, floats
 from manyarm.numerics.sparse_rows import SparseRows, checked_rows, is_sparse
-
-if TYPE_CHECKING:
-    import polars as pl
-
-    from manyarm.decision import Decision
-    from manyarm.files import PathLike
+lazy from manyarm.decision import Decision
+lazy from manyarm.files import PathLike
+lazy from manyarm.logs.decisions import decision_log
+lazy from manyarm.logs.frames import context_frame
+lazy from manyarm.logs.samples import named_columns
+lazy from manyarm.logs.write import write_log
 
 ESTIMATED = (
     "The propensities are estimated, not logged. Results hold only if the logger used nothing but this "
@@ -136,8 +135,6 @@ class Chunk:
                 return np.concatenate(columns)
             if isinstance(first, SparseRows):
                 return SparseRows.joined(columns)
-            import polars as pl
-
             return pl.concat(columns) if first.width else pl.DataFrame(height=sum(map(len, chunks)))
 
         return cls(**{name: join([getattr(chunk, name) for chunk in chunks]) for name in vars(chunks[0])})
@@ -233,8 +230,6 @@ class Log:
     @classmethod
     def from_decisions(cls, decisions: Iterable[Decision], rewards: Iterable[Any]) -> Log:
         """A row for each slot of what `choose` returned. Each decision has a reward, or one for each slot."""
-        from manyarm.logs.decisions import decision_log
-
         return decision_log(decisions, rewards)
 
     def _refusal(self, rows: Ints, role: str, remedy: str) -> InputError:
@@ -257,14 +252,10 @@ class Log:
 
     def keeping(self, *features: str | int) -> Log:
         """This log, with features that no check may leave out. Those of an array go by their numbers."""
-        from manyarm.logs.samples import named_columns
-
         return replace(self, kept=(*self.kept, *named_columns(self.chunks[0].contexts, features)))
 
     def write(self, path: PathLike, *, items: PathLike | Literal[False] | None = None) -> None:
         """Save as Parquet or CSV, by the name. Item features go to the file `items`, unless it is False."""
-        from manyarm.logs.write import write_log
-
         write_log(self, path, items)
 
     def __len__(self) -> int:
@@ -381,7 +372,4 @@ def context_table(contexts: Any) -> Floats | SparseRows | pl.DataFrame | None:
     listed = isinstance(contexts, list | tuple)
     if isinstance(contexts, np.ndarray) or (listed and not (contexts and isinstance(contexts[0], Mapping))):
         return floats("contexts", contexts, 2)
-    # Polars takes a fifth of a second to import, and arrays do not need it.
-    from manyarm.logs.frames import context_frame
-
     return context_frame(contexts)

@@ -32,6 +32,8 @@ from manyarm.logs.style import Style
 from manyarm.logs.table import Table, option, plain
 from manyarm.logs.times import seconds
 from manyarm.numerics.arrays import Floats
+lazy from manyarm.logs.examples.read import read_examples
+lazy from manyarm.logs.logger import with_estimated_propensities
 
 
 def read_log(
@@ -83,9 +85,6 @@ def read_log(
     """
     options = {name: it for name, it in locals().items() if name != "keep"}
     if files := example_files(source):
-        # Its scanners are compiled, which a table has no need of.
-        from manyarm.logs.examples.read import read_examples
-
         return _keeping(read_examples(files, options), keep)
     style = Style(sheet, header_line, decimal, dates, encoding, skip_bad_rows)
     # Other tables are likely to be from the same place, but not laid out alike.
@@ -121,9 +120,6 @@ def read_log(
             notes.append(f"No item features for {len(bare):,} of the arms, such as {shown(bare[0])}.")
     log = _keeping(replace(log, notes=tuple(dict.fromkeys(notes))), keep)
     if propensity == ESTIMATE:
-        # SciPy is slow to import.
-        from manyarm.logs.logger import with_estimated_propensities
-
         return with_estimated_propensities(log)
     return log
 

@@ -33,7 +33,7 @@ class Window:
     repeats: str
 
     @classmethod
-    def of(cls, wait: Any, until: Any, default: Any, repeats: str | None) -> "Window":
+    def of(cls, wait: Any, until: Any, default: Any, repeats: str | None) -> Window:
         if repeats not in (None, *REPEATS):
             raise unknown_name("rule for repeats", repeats, REPEATS)
         if until is not None:
@@ -234,7 +234,7 @@ class Join:
         rewarded = np.unique(came.rows[came.rows >= 0])
         heard = times[rewarded] if came.times is None else came.times
         start, stop = heard.min(), heard.max()
-        rate = len(rewarded) / max(((times >= start - self.window.wait) & (times <= stop)).sum(), 1)
+        rate = len(rewarded) / max(int(((times >= start - self.window.wait) & (times <= stop)).sum()), 1)
         if rate * (times < start - self.window.wait).sum() > _DUE:
             decisions.notes.append(
                 f"The rewards start at {shown_time(start)}, long after the decisions. If earlier rewards are "

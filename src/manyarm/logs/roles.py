@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import TypeAlias
 
 import polars as pl
 
@@ -12,7 +11,7 @@ from manyarm.logs.grid import HEADER_HINT
 from manyarm.logs.table import Table, option, plain
 from manyarm.logs.times import holds_times
 
-Names: TypeAlias = str | Iterable[str] | None
+type Names = str | Iterable[str] | None
 
 AFFINITY = "affinity"
 UNIFORM, ESTIMATE = "uniform", "estimate"

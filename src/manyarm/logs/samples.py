@@ -1,13 +1,12 @@
 """A bounded sample of a log, and its contexts as named columns."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any
 
 import numpy as np
+lazy import polars as pl
 
 from manyarm.errors import unknown_name
 from manyarm.logs.log import Chunk, Log
@@ -15,11 +14,8 @@ from manyarm.logs.pages import page_starts
 from manyarm.numerics.arrays import Array, Floats, Ints, joined_ranges, spread_over
 from manyarm.numerics.sparse_rows import SparseRows
 
-if TYPE_CHECKING:
-    import polars as pl
-
 # Numbers, with NaN for a missing one, or text.
-Column: TypeAlias = "Floats | pl.Series"
+type Column = "Floats | pl.Series"
 
 BATCH_ROWS = 2**18
 # Of sparse contexts, only the columns that are most often set are looked at.

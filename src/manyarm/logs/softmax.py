@@ -33,7 +33,7 @@ class Choices(NamedTuple):
     is_open: Array  # arms x rows
     arms: Ints
 
-    def only(self, rows: Array) -> "Choices":
+    def only(self, rows: Array) -> Choices:
         inputs, is_open, *own = (it.compress(rows, 1) for it in (self.inputs, self.is_open, *self.affinities))
         return Choices(inputs, own, is_open, self.arms[rows])
 
@@ -46,7 +46,7 @@ class Softmax:
     shared: Floats  # a weight for each affinity, and last the log-odds of exploring
 
     @classmethod
-    def fitted(cls, choices: Choices) -> "Softmax":
+    def fitted(cls, choices: Choices) -> Softmax:
         shared, arms = np.r_[np.zeros(len(choices.affinities)), _EXPLORING], len(choices.is_open)
         model = cls(np.zeros((1, 2), np.int64), np.zeros((1, 1), np.float32), np.zeros((arms, 1)), shared)
         if not len(choices.arms):
@@ -56,7 +56,7 @@ class Softmax:
         crossed = list(itertools.combinations(strongest.tolist(), 2))
         return model._extended(choices, crossed)[0] if crossed else model
 
-    def _extended(self, choices: Choices, added: list[tuple[int, int]]) -> tuple["Softmax", Floats]:
+    def _extended(self, choices: Choices, added: list[tuple[int, int]]) -> tuple[Softmax, Floats]:
         """The model with those terms, old or new, that earn their place, and the strength of each."""
         pairs, arms = np.array([*self.pairs, *added]), len(self.weights)
         centres = np.array([[(choices.inputs[one] * choices.inputs[other]).mean()] for one, other in pairs])
@@ -99,7 +99,7 @@ class Softmax:
         scores /= scores.sum(axis=0)
         return scores
 
-    def _improved(self, choices: Choices, ridges: Floats) -> tuple["Softmax", Floats]:
+    def _improved(self, choices: Choices, ridges: Floats) -> tuple[Softmax, Floats]:
         """The best weights under these ridges, and the loss's curvature in each term's."""
         inputs, (arms, rows) = self._terms(choices), choices.is_open.shape
         chosen, evenly = choices.arms * rows + np.arange(rows), 1 / choices.is_open.sum(axis=0)

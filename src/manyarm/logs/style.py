@@ -27,7 +27,7 @@ class Style:
             raise InputError(f"skip_bad_rows is {shown(self.skip_bad_rows)}: give True or False.")
         try:
             "a".encode(self.codec)
-        except (LookupError, TypeError):
+        except LookupError, TypeError:
             raise InputError(f"encoding is {shown(self.encoding)}: give one such as cp1252.") from None
 
     @property

@@ -4,7 +4,6 @@ import re
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TypeVar
 
 import numpy as np
 import polars as pl
@@ -14,8 +13,6 @@ from manyarm.logs.frames import BadRows, Columns, leaves, named
 from manyarm.logs.limits import check_columns
 from manyarm.logs.style import Style
 from manyarm.numerics.arrays import Array
-
-T = TypeVar("T")
 
 CONTEXT = "context"
 CONTEXT_ARRAY = "context_array"
@@ -40,7 +37,7 @@ class Table:
     semicolons: bool = False  # whether they divide its fields
 
     @classmethod
-    def of(cls, source: str, columns: Columns, height: int, place: Callable[[int], str]) -> "Table":
+    def of(cls, source: str, columns: Columns, height: int, place: Callable[[int], str]) -> Table:
         check_columns(source, len(columns))
         table = cls(source, {}, [height], place)
         pairs: list[tuple[str, pl.Series]] = []
@@ -55,7 +52,7 @@ class Table:
         return table
 
     @classmethod
-    def joined(cls, source: str, tables: Sequence["Table"]) -> "Table":
+    def joined(cls, source: str, tables: Sequence[Table]) -> Table:
         """Several files as one table, so that each column gets one type from all of its values."""
         if len(tables) == 1:
             return tables[0]
@@ -103,7 +100,7 @@ class Table:
             result.columns[name] = stacked
         return result
 
-    def only(self, kept: Array) -> "Table":
+    def only(self, kept: Array) -> Table:
         """The rows where `kept` is true. Messages still give their first places."""
         rows, mask, place = np.flatnonzero(kept), pl.Series(kept), self.place
         return replace(
@@ -119,7 +116,7 @@ class Table:
         self.counts["skipped"] += rows
         self.notes.append(f"Skipped {counted(rows, 'bad row')}, such as this: {fault}")
 
-    def parsed(self, parse: Callable[["Table"], T]) -> T:
+    def parsed[T](self, parse: Callable[[Table], T]) -> T:
         """The result of `parse`, on the rows that it accepts if bad ones may be skipped."""
         table = self
         while True:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -19,7 +19,7 @@ from manyarm.numerics.running_counts import running_counts
 from manyarm.numerics.sparse_rows import SparseRows
 
 # A column's name in both tables, or its name in each.
-Name: TypeAlias = str | Sequence[str] | None
+type Name = str | Sequence[str] | None
 
 _USUAL = {
     "user": "user user_id uid visitor visitor_id customer customer_id",
@@ -64,7 +64,7 @@ class _Events(NamedTuple):
     times: Floats  # whole microseconds, so that one moment is one number in any unit
 
     @classmethod
-    def of(cls, table: Table, user: str | None, time: str | None) -> "_Events":
+    def of(cls, table: Table, user: str | None, time: str | None) -> _Events:
         user, time = _column(table, "user", user), _column(table, "time", time)
         times = np.rint(seconds(table, time, "Rewrite it, or remove the row.") * 1e6)
         return cls(table, user, time, ids(table, user, "a user"), times)

@@ -8,7 +8,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,9 +18,9 @@ from manyarm.numerics.beliefs import Beliefs, Spread
 from manyarm.numerics.events import BLANK, Events
 from manyarm.situations import Situations
 
-Learned: TypeAlias = dict[str, Array]
+type Learned = dict[str, Array]
 # Cuts rows `start` to `stop` into blocks, each with beliefs worked out for all its rows at once.
-Surveyor: TypeAlias = Callable[[Beliefs, int, int], Iterator[tuple[Beliefs, int, int]]]
+type Surveyor = Callable[[Beliefs, int, int], Iterator[tuple[Beliefs, int, int]]]
 
 _MOST_BYTES = 4 * 2**30
 

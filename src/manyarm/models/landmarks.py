@@ -28,7 +28,7 @@ def closeness_table(left: Floats, right: Floats) -> Floats:
 def slopes_at(points: Floats, landmarks: Floats, heights: Floats) -> Floats:
     """The gradient at each point of the landmarks' closeness times their `heights`."""
     pulls = closeness_table(points, landmarks) ** 2 * heights
-    return pulls @ landmarks - pulls.sum(axis=1)[:, None] * points  # type: ignore[no-any-return]
+    return pulls @ landmarks - pulls.sum(axis=1)[:, None] * points
 
 
 def projection_of(points: Floats, slopes: Floats, most: int, flat_share: float) -> Floats:

@@ -158,7 +158,7 @@ class RegressionModel(ClickModel):
 
     def _prior(self, layout: Layout, replicas: int) -> Learned:
         variances = np.arange(layout.width) if self._diagonal else diagonal_places(layout.width)
-        covariance = zeros(layout.homes, layout.objectives, variances.max(initial=-1) + 1)
+        covariance = zeros(layout.homes, layout.objectives, int(variances.max(initial=-1)) + 1)
         covariance[:, :, variances] = 1.0 / self.q0
         return {
             "weights": zeros(layout.homes, layout.objectives, replicas, layout.width),

@@ -1,6 +1,6 @@
 """Names for array types, and the check that an array holds usable numbers."""
 
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -8,9 +8,9 @@ from numpy.typing import DTypeLike, NDArray
 from manyarm.errors import LARGEST_VALUE, InputError, bad_number, shown
 from manyarm.numerics.magnitude import magnitude
 
-Floats: TypeAlias = NDArray[np.float64]
-Ints: TypeAlias = NDArray[np.int64]
-Array: TypeAlias = NDArray[Any]
+type Floats = NDArray[np.float64]
+type Ints = NDArray[np.int64]
+type Array = NDArray[Any]
 
 _LINE = 64
 
@@ -25,7 +25,7 @@ def floats(field: str, values: object, *dimensions: int) -> Floats:
         if kind == "O" and any(isinstance(entry, str | bytes) for entry in array.flat):
             raise TypeError
         array = np.asarray(array, dtype=np.float64, order="C")
-    except (TypeError, ValueError, OverflowError):
+    except TypeError, ValueError, OverflowError:
         raise InputError(f"{field} is {shown(values)}: it must be a regular array of numbers.") from None
     if array.ndim not in dimensions:
         wanted = " or ".join(f"{count}-D" for count in dimensions)
@@ -73,4 +73,4 @@ def spread_over(rows: int, most: int) -> Ints:
 
 def joined_ranges(starts: Ints, lengths: Ints) -> Ints:
     """The numbers of each range, one range after another."""
-    return np.arange(lengths.sum()) + np.repeat(starts - np.cumsum(lengths) + lengths, lengths)
+    return np.arange(lengths.sum()) + np.repeat(starts - np.cumsum(lengths) + lengths, lengths)  # type: ignore[no-any-return]

@@ -10,14 +10,12 @@ import logging
 import os
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numba
 import platformdirs
 from numba.core import event
 from numba.extending import overload_method, register_jitable
-
-F = TypeVar("F", bound=Callable[..., Any])
 
 # Named one by one: blanket fastmath would remove the checks for NaN.
 _FASTMATH = {"reassoc", "contract", "nsz"}
@@ -44,7 +42,7 @@ def cache_folder(packages: tuple[str, ...] = _KERNEL_PACKAGES) -> Path | None:
     return folder if os.access(folder, os.W_OK) else None
 
 
-def _compiled(function: F, **options: bool) -> F:
+def _compiled[F: Callable[..., Any]](function: F, **options: bool) -> F:
     scans = function.__module__.startswith("manyarm.logs.scanners.")
     folder = cache_folder(_SCANNER_PACKAGES) if scans else cache_folder()
     # Numba reads this setting when a function is decorated; other libraries keep their own.
@@ -55,22 +53,22 @@ def _compiled(function: F, **options: bool) -> F:
         numba.config.CACHE_DIR = theirs
 
 
-def kernel(function: F) -> F:
+def kernel[F: Callable[..., Any]](function: F) -> F:
     """Compile a short call. It keeps the GIL, which would cost more to win back than the call takes."""
     return _compiled(function)
 
 
-def loop(function: F) -> F:
+def loop[F: Callable[..., Any]](function: F) -> F:
     """Compile a long call, which lets other threads run."""
     return _compiled(function, nogil=True)
 
 
-def step(function: F) -> F:
+def step[F: Callable[..., Any]](function: F) -> F:
     """A function that is compiled into the kernels that call it, and is plain Python to Python."""
     return cast(F, register_jitable(forceinline=True, **_OPTIONS)(function))
 
 
-def pasted(function: F) -> F:
+def pasted[F: Callable[..., Any]](function: F) -> F:
     """A step that Numba pastes into its callers before compiling them.
 
     That spares a thin wrapper from optimising all that it calls once more, and lets a step return a slice.
@@ -80,12 +78,12 @@ def pasted(function: F) -> F:
     return step(function)
 
 
-def slow_step(function: F) -> F:
+def slow_step[F: Callable[..., Any]](function: F) -> F:
     """A step that is large and runs long enough to stay a call of its own, which compiles sooner."""
     return cast(F, register_jitable(**_OPTIONS)(function))
 
 
-def method(prototype: F) -> F:
+def method[F: Callable[..., Any]](prototype: F) -> F:
     """Let kernels call this method on any part, a named tuple whose own class supplies the code.
 
     The name is taken for every named tuple in the process, so it must not be a likely field name.
@@ -102,12 +100,12 @@ def method(prototype: F) -> F:
     return prototype
 
 
-def interpreted(function: F) -> F:
+def interpreted[F: Callable[..., Any]](function: F) -> F:
     """A kernel's own source, for parts that are written in ordinary Python."""
     return cast(F, getattr(function, "py_func", function))
 
 
-def entry_point(function: F, *arguments: object) -> F:
+def entry_point[F: Callable[..., Any]](function: F, *arguments: object) -> F:
     """The kernel for these arguments' types, without the time that Numba spends finding it.
 
     Nothing checks later calls: the caller must pass the very same types.

@@ -7,7 +7,7 @@ In Python its cells are NumPy vectors; in a kernel they are LLVM vectors, with +
 import itertools
 import operator
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from llvmlite import ir
@@ -20,8 +20,8 @@ from manyarm.numerics.jit import slow_step, step
 from manyarm.numerics.packed import packed_size
 
 LANES = 8
-Lanes: TypeAlias = Floats
-Block: TypeAlias = Floats
+type Lanes = Floats
+type Block = Floats
 
 
 def load(block: Block, cell: int) -> Lanes:
@@ -152,7 +152,11 @@ def _teach(function: Any, result: Any, kinds: tuple[Any, ...], write: Callable[.
     class Typing(AbstractTemplate):  # type: ignore[misc]
         def generic(self, given: Any, _: Any) -> Any:
             taken = [it if _is_block(it) else kind for it, kind in zip(given, kinds, strict=False)]
-            return result(*taken) if len(given) == len(kinds) and all(map(_fits, given, kinds)) else None
+            return (
+                result(*taken)
+                if len(given) == len(kinds) and all(map(_fits, given, kinds, strict=True))
+                else None
+            )
 
     infer_global(function)(Typing)
     lower_builtin(function, *kinds)(write)

@@ -5,7 +5,7 @@ a tuple. So the tuple is unpacked once, into a buffer, and the kernel is handed 
 """
 
 from collections.abc import Callable
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import numba
 import numpy as np
@@ -16,12 +16,10 @@ from numba.extending import NativeValue, intrinsic, lower_getattr, models, regis
 from manyarm.numerics.arrays import Ints
 from manyarm.numerics.jit import interpreted, kernel
 
-T = TypeVar("T")
-
 _BUFFER_WORDS = 1024
 
 
-class Pin(Generic[T]):
+class Pin[T]:
     """A place for tuples of one type. A kernel takes `handle` first, and reads its `parts`."""
 
     parts: T  # held so that the arrays outlive the pointers in the buffer
@@ -37,7 +35,7 @@ class Pin(Generic[T]):
         """The type that a kernel sees `handle` as."""
         return _Address(self._type)
 
-    def twin(self, parts: T) -> "Pin[T]":
+    def twin(self, parts: T) -> Pin[T]:
         """Another pin, for a tuple of the same type as ours. That spares working the type out again."""
         pin: Pin[T] = Pin(self._compiled)
         if self._compiled:

@@ -9,12 +9,9 @@ import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
-from typing import TypeVar
 
 import numpy as np
 import threadpoolctl
-
-T = TypeVar("T")
 
 # Roughly the multiplications that repay starting a thread.
 _WORK_PER_THREAD = 4_000_000
@@ -27,7 +24,7 @@ def _blas() -> threadpoolctl.ThreadpoolController:
     return threadpoolctl.ThreadpoolController()
 
 
-def in_parallel(job: Callable[[int, int], T], count: int, work: float) -> list[T]:
+def in_parallel[T](job: Callable[[int, int], T], count: int, work: float) -> list[T]:
     """The results of `job(start, stop)` over ranges that cover `count` things costing `work` in all."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     threads = min(cores, _MOST_THREADS, count, int(work // _WORK_PER_THREAD))

@@ -26,7 +26,7 @@ class Ctr:
     def margin(self) -> float:
         return max(self.high - self.value, self.value - self.low)
 
-    def lift_over(self, other: "Ctr") -> Interval:
+    def lift_over(self, other: Ctr) -> Interval:
         """Takes the two as independent. They share some rows, so the interval errs on the wide side."""
         if not other.value > 0:
             return Interval(math.nan, math.nan, math.nan)

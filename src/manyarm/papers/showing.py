@@ -4,7 +4,7 @@ import dataclasses
 import math
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 from rich import box
 from rich.console import RenderableType
@@ -15,11 +15,10 @@ from manyarm.report.parts import Picture, Say
 from manyarm.result import Result
 
 HOLDS, FAILS, CLOSE = "holds", "fails", "too close to call"
-F = TypeVar("F")
 
 
 @dataclasses.dataclass(frozen=True)
-class Run(Result, Generic[F]):
+class Run[F](Result):
     """One run of a paper's experiment."""
 
     findings: F

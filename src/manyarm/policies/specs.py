@@ -6,7 +6,7 @@ import inspect
 import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple, ParamSpec, TypeAlias
+from typing import Any, NamedTuple
 
 from manyarm.errors import InputError, shown, unknown_name
 from manyarm.policies import guard as guards
@@ -14,8 +14,7 @@ from manyarm.policies.custom import AsGiven, CustomModel, CustomPolicy
 from manyarm.policies.guard import Guard
 from manyarm.policies.policy import Policy
 
-P = ParamSpec("P")
-PolicyLike: TypeAlias = str | Policy | CustomPolicy | Callable[[], Any]
+type PolicyLike = str | Policy | CustomPolicy | Callable[[], Any]
 _SHARED_OPTIONS = ("floor", "objectives", "visibility", *guards.OPTIONS)
 _TEXT_OPTIONS = ("by", "objectives", "ontologies", "critical", "minimise", "known", "diversity", "model")
 _LIST_OPTIONS = ("visibility", "signals", "weights", "scales", "priorities")
@@ -32,7 +31,7 @@ class Preset(NamedTuple):
 PRESETS: dict[str, Preset] = {}
 
 
-def preset(*also: str, **grids: Sequence[float]) -> Callable[[Callable[P, Policy]], Callable[P, Policy]]:
+def preset[**P](*also: str, **grids: Sequence[float]) -> Callable[[Callable[P, Policy]], Callable[P, Policy]]:
     """`also` names further options that the function takes through `shared`."""
 
     def register(function: Callable[P, Policy]) -> Callable[P, Policy]:

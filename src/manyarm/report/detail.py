@@ -97,7 +97,9 @@ def _arm_bars(detail: Detail, overall: dict[str, Floats], policy: str, telling: 
     groups = [("Everyone", [bar(name, "", mix) for name, mix in overall.items()])]
     for split, sizes, mix in parts:
         remarks = (f"{size:.0%} of rows" for size in sizes)
-        groups.append((f"{policy}, by {split.column}", list(map(bar, split.names, remarks, mix))))
+        groups.append(
+            (f"{policy}, by {split.column}", list(map(bar, split.names, remarks, mix, strict=True)))
+        )
     return Bars(keys, groups)
 
 

@@ -23,7 +23,7 @@ class Style:
         return cls(f",.{min(max(2 - math.floor(math.log10(size)), 0), _MOST_PLACES)}f")
 
     @property
-    def signed(self) -> "Style":
+    def signed(self) -> Style:
         return Style("+" + self.spec)
 
     def __call__(self, value: float) -> str:

@@ -2,11 +2,11 @@
 
 import dataclasses
 from collections.abc import Callable, Iterable
-from typing import Any, TypeAlias
+from typing import Any
 
-Row: TypeAlias = dict[str, Any]
+type Row = dict[str, Any]
 # By name, the main one first. A table is made only if it is asked for.
-Tables: TypeAlias = dict[str, Callable[[], Iterable[Row]]]
+type Tables = dict[str, Callable[[], Iterable[Row]]]
 
 
 def flat(record: Any, name: str = "") -> Row:

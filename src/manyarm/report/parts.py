@@ -5,7 +5,7 @@ import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Literal, NamedTuple
 
 from rich import box
 from rich.table import Table as RichTable
@@ -13,7 +13,7 @@ from rich.text import Text
 
 from manyarm.report.charts import Bars, Intervals, Plot
 
-Tone: TypeAlias = Literal["plain", "lead", "note", "point", "aside", "code", "good", "unsure", "bad"]
+type Tone = Literal["plain", "lead", "note", "point", "aside", "code", "good", "unsure", "bad"]
 
 _LONGEST_FIGURE = 32
 _STYLES = {"lead": "bold", "good": "bold green", "unsure": "bold yellow", "bad": "bold red"}
@@ -62,7 +62,7 @@ class Table:
         table = terminal_table(*self.heads)
         for row, cells in enumerate(self.rows):
             styles = ("red" * ((row, column) in self.alarming) for column in range(len(cells)))
-            table.add_row(*map(Text, map(legible, cells), styles))
+            table.add_row(*map(Text, map(legible, cells), styles, strict=False))
         return table
 
 
@@ -98,8 +98,8 @@ class Findings:
     rows: Sequence[Finding]
 
 
-Brief: TypeAlias = list[Say | Table]
-Part: TypeAlias = Say | Table | Picture | Findings | Intervals | Bars | Plot
+type Brief = list[Say | Table]
+type Part = Say | Table | Picture | Findings | Intervals | Bars | Plot
 
 
 class Section(NamedTuple):

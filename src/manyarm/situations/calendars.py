@@ -1,24 +1,20 @@
 """The ontology of times: any time > weekday or weekend > part of the day > hour, on a local clock."""
 
-from __future__ import annotations
-
 import datetime as dt
 import functools
 import math
 import zoneinfo
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+lazy import polars as pl
 
 from manyarm.errors import InputError, shown, unknown_name, whole
 from manyarm.numerics.arrays import Floats, Ints
 from manyarm.situations.ontology import Ontology, arranged, concept_name, links
 from manyarm.situations.values import checked_key, column_at, mapped, number_of, value_at
-
-if TYPE_CHECKING:
-    import polars as pl
 
 _DAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
 _PARTS = {"night": 0, "morning": 6, "afternoon": 12, "evening": 18}
@@ -181,7 +177,7 @@ def _zone(name: object) -> dt.tzinfo | None:
 def _named_zone(name: str) -> dt.tzinfo | None:
     try:
         return dt.UTC if name == "UTC" else zoneinfo.ZoneInfo(name)
-    except (KeyError, ValueError, OSError, TypeError):
+    except KeyError, ValueError, OSError, TypeError:
         return None
 
 

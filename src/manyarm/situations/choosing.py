@@ -60,7 +60,10 @@ def _grouped(situations: Situations, groups: Any) -> tuple[Ints, Ints]:
             raise InputError(f"groups[{name!r}] is {shown(group)}: {remedy}")
         for place, situation in enumerate(group):
             try:
-                rows[label, *map(max, situations.declared(situation), situations.tree.roots.tolist())] = None
+                rows[
+                    label,
+                    *map(max, situations.declared(situation), situations.tree.roots.tolist(), strict=True),
+                ] = None
             except InputError as error:
                 raise InputError(f"groups[{name!r}][{place}]: {error}") from None
     if len(rows) > MOST_GROUPED:

@@ -1,23 +1,19 @@
 """The ontology of places: named areas, found from a latitude and a longitude."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+lazy import polars as pl
 
 from manyarm.errors import InputError, shown
 from manyarm.numerics.arrays import Floats, Ints
 from manyarm.situations.ontology import Ontology, arranged, concept_name, links
 from manyarm.situations.shapes import Shape, checked_shape, locate, locate_rows, packed, surface
 from manyarm.situations.values import checked_key, column_at, mapped, number_of, value_at
-
-if TYPE_CHECKING:
-    import polars as pl
 
 ROOT, OUTSIDE = "anywhere", "elsewhere"
 MOST_AREAS = 10_000

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from manyarm.numerics.arrays import Floats, Ints
 from manyarm.numerics.jit import kernel, loop, step
 
 # Rows of (latitude, longitude, radius) for a circle, which has one, or (latitude, longitude) for a polygon.
-Shape: TypeAlias = tuple[tuple[float, ...], ...]
+type Shape = tuple[tuple[float, ...], ...]
 
 EARTH_RADIUS = 6_371_008.8
 _CIRCLE = ("latitude", "longitude", "radius")

@@ -1,7 +1,5 @@
 """Several ontologies together. A situation is one concept from each."""
 
-from __future__ import annotations
-
 import math
 import os
 from collections.abc import Mapping, Sequence
@@ -77,7 +75,7 @@ class Situations:
         for name, lookup, find, root in self._readers:
             try:
                 number = lookup(context.get(name))
-            except (TypeError, ValueError):  # a value that cannot be hashed
+            except TypeError, ValueError:  # a value that cannot be hashed
                 number = None
             if number is None and (number := find(name, context, time)) < 0:
                 found.append(-1)

@@ -1,20 +1,16 @@
 """Reading single values out of live contexts and frames, where nothing odd may raise."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+lazy import polars as pl
 
 from manyarm.contexts import flattened
 from manyarm.errors import LARGEST_VALUE, InputError, check_text, shown
 from manyarm.features.columns import level_text
 from manyarm.numerics.arrays import Array
-
-if TYPE_CHECKING:
-    import polars as pl
 
 
 def value_at(context: Any, key: str) -> Any:

@@ -101,4 +101,4 @@ def _pilot_weights(rows: Rows) -> Floats:
     rarity = 0.25 / max(rows.mean_reward * (1.0 - rows.mean_reward), 1.0 / len(rows))
     model = Trained(alpha=1.0, l2=_PILOT_L2 * rarity * rows.mean_square)
     own = solve(Loss(Terms(rows, model), model), _PILOT_ITERATIONS, 1.0).weights.by_arm(rows.items)[:, 1:]
-    return own - own.mean(axis=0)  # type: ignore[no-any-return]
+    return own - own.mean(axis=0)

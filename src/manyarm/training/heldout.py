@@ -43,7 +43,7 @@ class Appraisal(NamedTuple):
     direct: float  # what the reward model expects of it
     corrections: Floats  # what each row adds to that
 
-    def lead_over(self, rival: "Appraisal") -> float:
+    def lead_over(self, rival: Appraisal) -> float:
         """The difference in value. The rows overrule the model only so far as they stand out from noise."""
         gaps = self.corrections - rival.corrections
         correction, noise = float(gaps.sum()), float(gaps @ gaps)

@@ -74,7 +74,7 @@ class PolicyTerm:
     def curvature(self) -> Floats:
         """Midway between a row bearing on all its pool, as at the start, and on its own arm."""
         own = self._rows.squares(lambda _: self._pulls)
-        return 0.5 * (own + own.mean(axis=0))  # type: ignore[no-any-return]
+        return 0.5 * (own + own.mean(axis=0))
 
     def __call__(self, by_arm: Floats, affinities: Floats, lam: float) -> tuple[float, Slopes]:
         table, part = by_feature(by_arm, self._rows), self._part

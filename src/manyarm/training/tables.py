@@ -1,7 +1,7 @@
 """Rows of features, dense or sparse, and the sums over them that touch only each row's shown arm."""
 
 import math
-from typing import NamedTuple, Self, TypeAlias
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from manyarm.numerics.jit import loop, step
 from manyarm.numerics.packed import add_scaled, dot
 from manyarm.numerics.sparse_rows import SparseRows
 
-Table: TypeAlias = Floats | SparseRows
+type Table = Floats | SparseRows
 
 # With fewer non-zeros than one in so many, rows are worth keeping sparse.
 _SPARSE = 5

@@ -39,7 +39,7 @@ class _Fit(NamedTuple):
     weights: Weights
     errors: Floats  # each held-out row's cross-entropy
 
-    def beats(self, rival: "_Fit", standard_errors: float) -> bool:
+    def beats(self, rival: _Fit, standard_errors: float) -> bool:
         gains = rival.errors - self.errors
         return bool(gains.sum() > standard_errors * math.sqrt(gains @ gains) + _TOLERANCE)
 

@@ -27,7 +27,7 @@ class Rounds(NamedTuple):
     means: Floats
     rewards: Floats  # rows x places x objectives
 
-    def only(self, objectives: Sequence[str]) -> "Rounds":
+    def only(self, objectives: Sequence[str]) -> Rounds:
         """These rounds with some of their objectives, in the order given."""
         log = self.log
         for name in objectives:
@@ -50,7 +50,7 @@ class World(ABC):
     def blocks(self, rounds: int, seed: int) -> Iterator[Rounds]:
         """So many rounds, in blocks of bounded size whose logs share their arms, pools and items."""
 
-    def only(self, *objectives: str) -> "World":
+    def only(self, *objectives: str) -> World:
         """The same rounds with these objectives alone."""
         if not objectives or len(set(map(str, objectives))) < len(objectives):
             raise InputError(f"The rewards are {shown(list(objectives))}: give one or more, each once.")

@@ -1,7 +1,7 @@
 """The products of the RecoGym world: what draws a user to view each, and to click on it."""
 
 import heapq
-from typing import NamedTuple, Self, TypeVar
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -9,8 +9,6 @@ from manyarm.numerics.arrays import Floats, Ints
 from manyarm.numerics.jit import step
 
 FACTORS = 5
-
-Scores = TypeVar("Scores", float, Floats)
 
 
 class Catalogue(NamedTuple):
@@ -56,7 +54,7 @@ def flipped(factors: Floats, flips: int) -> Ints:
 
 
 @step
-def click_rate(score: Scores) -> Scores:
+def click_rate[Scores: (float, Floats)](score: Scores) -> Scores:
     inner = 1.0 / (1.0 + np.exp(-0.3 * score))
     middle = 1.0 / (1.0 + np.exp(2.0 - 2.0 * inner))
     return 1.0 / (1.0 + np.exp(6.0 - 5.0 * middle))  # type: ignore[no-any-return]

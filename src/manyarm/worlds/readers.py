@@ -1,16 +1,12 @@
 """The news world's audience: five hidden clusters, seen through what a site knows of a visitor."""
 
-from __future__ import annotations
-
 import functools
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+lazy import polars as pl
 
 from manyarm.numerics.arrays import Floats, Ints
-
-if TYPE_CHECKING:
-    import polars as pl
 
 CLUSTERS = 5
 _DEVICES = ("phone", "desktop", "tablet")
@@ -77,8 +73,6 @@ class Readers(NamedTuple):
 
     def frame(self) -> pl.DataFrame:
         """The visitors as a site would log them."""
-        import polars as pl
-
         known = _profiles()
         return pl.DataFrame(
             {

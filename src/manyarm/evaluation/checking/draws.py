@@ -38,7 +38,7 @@ class Tally(NamedTuple):
     squares: Floats
     offered: Floats
 
-    def merged(self, groups: Array) -> "Tally":
+    def merged(self, groups: Array) -> Tally:
         return Tally(*(table @ groups for table in self))
 
     @property
@@ -83,7 +83,7 @@ class Draws:
     repetition: float = 1.0  # how many rows count as one draw
 
     @classmethod
-    def of(cls, log: Log) -> "Draws":
+    def of(cls, log: Log) -> Draws:
         width = row_width(log) + 1
         most = min(_MOST_CELLS // width, _MOST_ROWS)
         # Where few rows share a pool, each column's test goes through every row's.
@@ -97,7 +97,7 @@ class Draws:
     def __len__(self) -> int:
         return len(self.rows)
 
-    def only(self, rows: Ints) -> "Draws":
+    def only(self, rows: Ints) -> Draws:
         return replace(self, rows=self.rows[rows], weights=self.weights[rows], taken=self.taken[rows])
 
     @cached_property

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal
 
 from manyarm.errors import shown
 from manyarm.result import Result
 
-Status: TypeAlias = Literal["pass", "warn", "fail", "skipped"]
+type Status = Literal["pass", "warn", "fail", "skipped"]
 
 _NAMED = 5
 

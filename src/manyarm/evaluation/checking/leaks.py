@@ -8,7 +8,7 @@ always tell the two apart, and then the user is asked to.
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -34,7 +34,7 @@ _FEWEST_REWARDS, _NEARLY_ALL = 30, 0.99
 _CLOSE, _TOO_CLOSE = 0.5, 0.8
 
 # It came after the decision; the logger used it; either may be so; or it only foretells the reward too well.
-Kind: TypeAlias = Literal["after", "logger", "either", "telling"]
+type Kind = Literal["after", "logger", "either", "telling"]
 
 
 @dataclass(frozen=True)
@@ -66,7 +66,8 @@ def features(draws: Draws) -> list[Feature]:
         cells = np.bincount(arms * len(bins) + bins.codes(column), minlength=count * len(bins))
         table = cells.reshape(count, len(bins))
         errors, blind_errors = len(arms) - table.max(axis=1).sum(), len(arms) - table.sum(axis=0).max()
-        found.append(Feature(name, bins, outcomes.sign(column), enough and errors < _SETTLED * blind_errors))
+        settled = enough and bool(errors < _SETTLED * blind_errors)
+        found.append(Feature(name, bins, outcomes.sign(column), settled))
     return found
 
 

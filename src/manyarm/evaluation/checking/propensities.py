@@ -39,7 +39,7 @@ class Census:
     least_row: int
 
     @classmethod
-    def of(cls, log: Log) -> "Census":
+    def of(cls, log: Log) -> Census:
         arms, pools = len(log.arm_ids), log.pools
         counts, uses = np.zeros(arms, np.int64), np.zeros(len(pools))
         least, start = (1.0, 0), 0
@@ -131,7 +131,7 @@ def propensities(draws: Draws, census: Census, wrong: Mismatch | None, clues: li
 def _margin(draws: Draws, variances: Floats) -> Floats:
     """The last term is for heavy rows that one arm had, and another may have missed by chance."""
     heaviest = draws.weights.max() * draws.repetition
-    return _CAUTION * np.sqrt(variances * draws.repetition) + _CAUTION**2 / 2 * heaviest  # type: ignore[no-any-return]
+    return _CAUTION * np.sqrt(variances * draws.repetition) + _CAUTION**2 / 2 * heaviest
 
 
 def _certain_share(draws: Draws) -> float:

@@ -35,7 +35,7 @@ class Repeats(NamedTuple):
     at_stake: bool  # whether any of the matches was left to chance
 
     @classmethod
-    def of(cls, keys: Array, arms: Ints, weights: Floats) -> "Repeats":
+    def of(cls, keys: Array, arms: Ints, weights: Floats) -> Repeats:
         # A file may be sorted by arm, so rows with one key are paired in a random order.
         order = np.random.default_rng(0).permutation(len(keys))
         order = order[np.argsort(keys[order], kind="stable")]

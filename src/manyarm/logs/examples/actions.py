@@ -60,7 +60,7 @@ class Offers:
         return int(self.sizes[self.rows].sum())
 
     @classmethod
-    def of(cls, runs: Words, rows: Ints) -> "Offers":
+    def of(cls, runs: Words, rows: Ints) -> Offers:
         (starts, values), (used, rows) = runs.runs(), compacted(rows)
         sizes = np.diff(starts)[used]
         return cls(sizes, values[joined_ranges(starts[used], sizes)], rows)
@@ -149,7 +149,7 @@ class Actions:
 
     def _found(self) -> tuple[str, list[str], Ints]:
         offers = self.offers
-        most = max(_POOLS_OF_ARMS * offers.sizes.max(), offers.total // _RECURRENCE)
+        most = max(_POOLS_OF_ARMS * int(offers.sizes.max()), offers.total // _RECURRENCE)
         for rule in self._candidates(most):
             codes, texts = self._codes(rule)
             recur = codes.min() >= 0 and len(compacted(codes)[0]) <= most

@@ -89,7 +89,7 @@ class Entries:
             return np.zeros(len(self.names), bool)
         return np.fromiter(map(wanted.__contains__, self.names), bool, len(self.names))
 
-    def of(self, owners: Ints, kept_keys: Array | None = None) -> "Entries":
+    def of(self, owners: Ints, kept_keys: Array | None = None) -> Entries:
         """Those of these owners, which are numbered anew."""
         if kept_keys is None and len(owners) == self.count and (owners == np.arange(self.count)).all():
             return self
@@ -100,14 +100,14 @@ class Entries:
         keys, texts, values = (column[: out.starts[-1]] for column in out[1:])
         return Entries(out.starts, keys, texts, values, self.names, self.words)
 
-    def without(self, keys: Array) -> "Entries":
+    def without(self, keys: Array) -> Entries:
         if not (keys.any() and self.counts[keys].any()):
             return self
         rest = self.of(np.arange(self.count), ~keys)
         vars(rest)["_surveyed"] = tuple(column * ~keys for column in self._surveyed)
         return rest
 
-    def rearranged(self, order: Ints, owners: Ints) -> "Entries":
+    def rearranged(self, order: Ints, owners: Ints) -> Entries:
         """The entries at `order`, whose `owners` rise."""
         starts = np.searchsorted(owners, np.arange(self.count + 1))
         return Entries(
@@ -129,7 +129,7 @@ class Entries:
         mark_varying(self.columns, owners, (smallest & 0xFFFFFFFF)[groups], np.full(len(found), -1), found)
         return found
 
-    def renamed(self, marks: Array, parts: Array, name: Callable[[str, int], str]) -> "Entries":
+    def renamed(self, marks: Array, parts: Array, name: Callable[[str, int], str]) -> Entries:
         """The marked entries get a key for each of their keys and `parts`."""
         pairs, found = np.unique(self.keys[marks].astype(np.int64) << 32 | parts[marks], return_inverse=True)
         new = [name(self.names[pair >> 32], pair & 0xFFFFFFFF) for pair in pairs.tolist()]
@@ -138,7 +138,7 @@ class Entries:
         keys[marks] = numbers[found]
         return replace(self, keys=keys, names=names)
 
-    def split(self, keys: Array) -> "Entries":
+    def split(self, keys: Array) -> Entries:
         """Each text of these keys becomes a number of its own, named `key=text`."""
         if not (keys & self.having(WORDED)).any():
             return self
@@ -150,7 +150,7 @@ class Entries:
         """The keys with texts that no one column can hold: with several to an owner, weights, or numbers."""
         return self.having(WORDED) & self.having(REPEATED | NOT_ONE | NUMERIC)
 
-    def summed(self) -> "Entries":
+    def summed(self) -> Entries:
         """With one entry for each owner and key. Vowpal Wabbit adds up a feature that is given twice."""
         if not self.having(REPEATED).any():
             return self
@@ -158,7 +158,7 @@ class Entries:
         sums: Array = np.bincount(found, self.values)
         return replace(self.rearranged(firsts, self.owners[firsts]), values=sums)
 
-    def as_categories(self, keys: Array) -> "Entries":
+    def as_categories(self, keys: Array) -> Entries:
         if not keys.any() or not (keys & self.having(NUMERIC)).any():
             return self
         marks = keys[self.keys] & (self.texts < 0)

@@ -19,7 +19,7 @@ class Layout(msgspec.Struct):
     settled: bool = False  # whether it came from a model
 
     @classmethod
-    def of(cls, column_names: Mapping[str, str]) -> "Layout":
+    def of(cls, column_names: Mapping[str, str]) -> Layout:
         return msgspec.json.decode(column_names[_KEY], type=cls) if _KEY in column_names else cls()
 
     def saved(self) -> dict[str, str]:

@@ -50,17 +50,17 @@ class Rows(NamedTuple):
     slots: Ints  # the slot's own body, or -1
     allowed: Ints  # the run of places that the slot may take, or -1 for all
 
-    def only(self, kept: Array) -> "Rows":
+    def only(self, kept: Array) -> Rows:
         return Rows(*[column[kept] for column in cast(Iterable[Array], self)])
 
     @classmethod
-    def joined(cls, parts: Sequence["Rows"]) -> "Rows":
+    def joined(cls, parts: Sequence[Rows]) -> Rows:
         return parts[0] if len(parts) == 1 else cls._make(map(np.concatenate, zip(*parts, strict=True)))
 
     @classmethod
     def of_lines(
         cls, lines: Ints, shared: Ints, menus: Ints, chosen: Ints, costs: Floats, propensities: Floats
-    ) -> "Rows":
+    ) -> Rows:
         """Single decisions, each on a line of its own."""
         times, top, none = np.full(len(lines), np.nan), np.zeros_like(lines), np.full_like(lines, -1)
         return cls(

@@ -77,5 +77,5 @@ def _head(path: Path) -> str:
         opener = gzip.open if path.suffix.lower() == ".gz" else open
         with opener(path, "rt", encoding="ascii", errors="ignore") as stream:
             return stream.read(_HEAD).replace("\0", "").lstrip()
-    except (OSError, EOFError, zlib.error):
+    except OSError, EOFError, zlib.error:
         return ""

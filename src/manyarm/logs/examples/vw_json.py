@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 from functools import partial
-from typing import Annotated, TypeAlias, TypeVar
+from typing import Annotated
 
 import msgspec
 import numpy as np
@@ -33,10 +33,9 @@ from manyarm.numerics.arrays import Ints
 
 DROP, ORIGINAL_COST = "pdrop", "_original_label_cost"
 
-_Number = TypeVar("_Number", int, float)
-_Index: TypeAlias = Annotated[int, msgspec.Meta(ge=0, lt=2**31)]
+type _Index = Annotated[int, msgspec.Meta(ge=0, lt=2**31)]
 # The action or its place, the cost and the probability.
-_Outcome: TypeAlias = tuple[int, float, float]
+type _Outcome = tuple[int, float, float]
 _UNKNOWN: _Outcome = (0, 0.0, 1.0)
 _ABSENT = msgspec.Raw(b"")
 
@@ -277,7 +276,7 @@ class JsonReader:
         self._drop = drop
 
 
-def _head(column: str, values: list[_Number] | _Number | None) -> _Number:
+def _head[Number: (int, float)](column: str, values: list[Number] | Number | None) -> Number:
     if values is None or values == []:
         raise _FaultError(
             column, None, "a slot with a cost has _a and _p, which start with the action shown."

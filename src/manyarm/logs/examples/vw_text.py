@@ -56,7 +56,7 @@ def read_text(reading: Reading) -> Rows:
         costed = np.zeros(len(counts), bool)
         costed[labels.lines[~np.isnan(labels.costs)]] = True
         _check(reading, lines, costed & (own < 0), f"it lacks the action's probability: {LABEL_FORM}.")
-    labels = TextLabels(labels.lines, *map(np.append, labels[1:], (0.0, 0.0, 1.0)))
+    labels = TextLabels(labels.lines, *map(np.append, labels[1:], (0.0, 0.0, 1.0), strict=True))
 
     starts = np.flatnonzero(np.diff(lines.numbers, prepend=-1) > 1)
     if (lines.kinds > PLAIN).any(where=lines.kinds != BROKEN):
@@ -76,7 +76,7 @@ def _scanned(reading: Reading) -> tuple[TextLines, TextLabels]:
         most, data = len(block) // 2 + 1, reading.as_bytes(block)
         numbers, kinds = reading.scratch("numbers", most), reading.scratch("kinds", most, np.int8)
         labels = TextLabels._make(
-            map(reading.scratch, TextLabels._fields, [most] * 4, (np.int64, float, float, float))
+            map(reading.scratch, TextLabels._fields, [most] * 4, (np.int64, float, float, float), strict=True)
         )
         bodies = reading.spans("bodies", most)
         height, filled, labelled = scan_lines(data, numbers, kinds, bodies, labels)

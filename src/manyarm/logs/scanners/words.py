@@ -21,7 +21,7 @@ class Spans(NamedTuple):
     starts: Ints
     stops: Ints
 
-    def first(self, count: int) -> "Spans":
+    def first(self, count: int) -> Spans:
         return Spans(self.starts[:count], self.stops[:count])
 
 

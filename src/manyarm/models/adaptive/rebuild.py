@@ -79,4 +79,4 @@ def _levels(parts: Parts) -> Floats:
     precision = 2.0 * surface.explained.sum() - surface.explained[:, diagonal].sum()
     if precision <= 0.0:
         return parts.common.weights[:, 0]
-    return surface.levels + surface.heights.sum(axis=(0, 2)) / precision  # type: ignore[no-any-return]
+    return surface.levels + surface.heights.sum(axis=(0, 2)) / precision

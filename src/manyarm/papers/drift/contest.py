@@ -53,7 +53,11 @@ def contest(
         spec, tried = tuned[method.name]
         own = _by_span(plays[method.name])
         ctr, *curve = map(_interval, own)
-        lifts = [] if best is None or best == method.name else list(map(_lift, own, _by_span(plays[best])))
+        lifts = (
+            []
+            if best is None or best == method.name
+            else list(map(_lift, own, _by_span(plays[best]), strict=True))
+        )
         lift = lifts[0] if lifts else None
         results.append(Result(method.name, method.role, spec, ctr, lift, curve, lifts[1:], tried))
     random_ctr = float(np.mean(random_ctrs))
@@ -100,5 +104,5 @@ def _by_span(plays: Sequence[Play]) -> list[Sequence[Ctr]]:
 
 def _lift(ctrs: Sequence[Ctr], rivals: Sequence[Ctr]) -> Interval:
     """Paired by seed, since worlds differ more than policies do."""
-    lifts = list(map(Ctr.lift_over, ctrs, rivals))
+    lifts = list(map(Ctr.lift_over, ctrs, rivals, strict=True))
     return over_seeds([lift.value for lift in lifts]) if lifts[1:] else lifts[0]

@@ -11,9 +11,9 @@ class Method(NamedTuple):
     name: str
     preset: str
     option: str | None = None  # what the paper tunes
-    ends: Mapping[float, "Method"] = {}  # the simpler methods that it is, at these values
+    ends: Mapping[float, Method] = {}  # the simpler methods that it is, at these values
 
-    def at(self, value: float | None) -> "Method":
+    def at(self, value: float | None) -> Method:
         return self if value is None else self.ends.get(value, self)
 
     def spec(self, value: float | None = None) -> str:

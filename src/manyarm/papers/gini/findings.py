@@ -21,11 +21,11 @@ class Line:
     def lift(self, objective: str) -> Interval:
         return over_seeds(self.lifts[objective])
 
-    def gain_over(self, other: "Line", objective: str) -> Interval:
+    def gain_over(self, other: Line, objective: str) -> Interval:
         """As a share of what the other earns, paired by seed."""
         return over_seeds(np.add(self.lifts[objective], 1.0) / np.add(other.lifts[objective], 1.0) - 1.0)
 
-    def lead_over(self, other: "Line") -> Interval:
+    def lead_over(self, other: Line) -> Interval:
         return over_seeds(np.subtract(self.ginis, other.ginis))
 
     @property

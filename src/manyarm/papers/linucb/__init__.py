@@ -20,7 +20,9 @@ from manyarm.papers.linucb.notes import notes, statement
 from manyarm.papers.linucb.tables import tables
 from manyarm.papers.running import figure_paths
 from manyarm.papers.showing import page, plain
+from manyarm.result import Result
 from manyarm.worlds import NewsWorld
+lazy from manyarm.papers.linucb.figures import draw
 
 __all__ = ["Reproduction", "reproduce"]
 
@@ -28,7 +30,7 @@ _FIGURES = ("linucb-tuning.png", "linucb-data-size.png")
 
 
 @dataclass(frozen=True)
-class Reproduction:
+class Reproduction(Result):
     findings: Findings
     simulated: bool
     quick: bool
@@ -73,8 +75,5 @@ def reproduce(
     sizes, grid_points = (published.SIZES, 4) if quick else (published.ALL_SIZES, 5)
     findings = run(log, sizes, grid_points, seed)
     if paths:
-        # Matplotlib is slow to import.
-        from manyarm.papers.linucb.figures import draw
-
         draw(findings, simulated, *paths)
     return Reproduction(findings, simulated, bool(quick), seed, paths)

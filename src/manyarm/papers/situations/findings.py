@@ -55,7 +55,7 @@ class Figures:
     curve: list[Interval]  # CTR in each window
 
     @classmethod
-    def of(cls, runs: Sequence[Traffic]) -> "Figures":
+    def of(cls, runs: Sequence[Traffic]) -> Figures:
         ctrs, regrets = [it.ctr for it in runs], [it.regret for it in runs]
         return cls(
             ctrs,
@@ -78,11 +78,11 @@ class Line:
     options: dict[str, float]
     traffic: dict[str, Figures]
 
-    def lead_over(self, rival: "Line", kind: str) -> Interval:
+    def lead_over(self, rival: Line, kind: str) -> Interval:
         """In CTR, paired by seed."""
         return over_seeds(np.subtract(self.traffic[kind].ctrs, rival.traffic[kind].ctrs))
 
-    def regret_over(self, rival: "Line") -> Interval:
+    def regret_over(self, rival: Line) -> Interval:
         """The ratio of critical regrets, paired by seed."""
         return over_seeds(np.divide(self.traffic[CRITICAL].regrets, rival.traffic[CRITICAL].regrets))
 
