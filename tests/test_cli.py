@@ -101,8 +101,8 @@ def test_an_arm_stays_text_in_a_spreadsheet(run):
     assert {row["arm"] for row in rows} == {"'=1+1", "-3", 'a,"b'}
 
 
-def test_train_keeps_every_reward(run):
-    run("train log.csv --reward click --reward age --policy linucb -o my.model")
+def test_train_keeps_the_rewards_that_a_policy_names(run):
+    run("train log.csv --reward click --reward age --policy linucb:objectives=click+age -o my.model")
     assert ma.load("my.model").policy.objectives == ("click", "age")
 
 

@@ -63,7 +63,7 @@ FAULTS = [
     ("dsjson", '"c"', '"pdrop": 1, "c"', 1, "column 'pdrop' is 1"),
     ("dsjson", '"c"', '"_original_label_cost": 0, "c"', 1, "apprentice mode"),
     ("dsjson", "30.0", DEEP, 1, "nested more than 32 deep"),
-    ("dsjson", "30.0", "[" * 100_000, 1, "nested more than 32 deep"),
+    ("dsjson", "30.0", "[" * 100_000 + "]" * 100_000, 1, "nested more than 32 deep"),
     ("dsjson", "30.0", "1e99", 1, "column 'item.length' is 1e+99"),
     ("slots", '"_p": [0.5]', '"_p": []', 1, "column '_p' is missing"),
     ("slots", "[{}, {}]", "[{}]", 1, "it has 2 entries, and _slots has 1"),

@@ -16,7 +16,7 @@ lazy from manyarm.logs.read import read_log
 
 LogPath = Annotated[
     str,
-    typer.Argument(metavar="LOG", help="A CSV, TSV, Excel, Parquet or JSON Lines file, a folder or a glob."),
+    typer.Argument(metavar="LOG", help="A table, a Vowpal Wabbit or Yahoo log, a folder or a glob."),
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON document and nothing else.")]
 Seed = Annotated[int, typer.Option(min=0, help="Seeds every random draw.")]

@@ -154,7 +154,7 @@ class Encoder(Features):
     def _write(self, value: Any) -> None:
         if type(value) is dict and self._write_usual(value):
             return
-        usual = type(value) is np.ndarray and value.shape == self._array_shape and value.dtype.char == "d"
+        usual = type(value) is np.ndarray and value.shape == self._array_shape and value.dtype == float
         if usual and magnitude(value) <= LARGEST_VALUE:
             self._raw_columns[...], self.novel = value, False
             return
