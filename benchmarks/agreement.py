@@ -98,12 +98,13 @@ def work(side: str, folder: str, *files: str) -> None:
     if files:
         result = [values(Path(file), dict(np.load(Path(folder, f"{n}.npz")))) for n, file in enumerate(files)]
     else:
-        call, times = intervals(dict(np.load(Path(folder, "large.npz")))), []
+        arrays = dict(np.load(Path(folder, "large.npz")))
+        call, times, inputs = intervals(arrays), [], sum(it.nbytes for it in arrays.values()) / 1e6
         for _ in range(3):
             start = time.perf_counter()
             call()
             times.append(time.perf_counter() - start)
-        result = {"seconds": min(times), "megabytes": peak_megabytes()}
+        result = {"seconds": min(times), "megabytes": peak_megabytes(), "inputs": inputs}
     print(json.dumps(result))
 
 
@@ -148,8 +149,16 @@ def compare_times(folder: Path, random: np.random.Generator, rows: int = 1_000_0
     )
     results = {side: ask(side, folder) for side in SIDES}
     print_table(
-        [f"IPS, SNIPS and DR with intervals, {rows:,} rows x {arms} arms", "Seconds", "Peak MB, with inputs"],
-        [[side, f"{r['seconds']:.2f}", f"{r['megabytes']:,.0f}"] for side, r in results.items()],
+        [
+            f"IPS, SNIPS and DR with intervals, {rows:,} rows x {arms} arms",
+            "Seconds",
+            "Peak MB",
+            "Less the inputs",
+        ],
+        [
+            [side, f"{r['seconds']:.3f}", f"{r['megabytes']:,.0f}", f"{r['megabytes'] - r['inputs']:,.0f}"]
+            for side, r in results.items()
+        ],
     )
 
 

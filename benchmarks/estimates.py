@@ -17,7 +17,7 @@ import manyarm as ma
 from known_truth import CLICK_WORLDS, CONTRARY, LOGGERS, Drawn, drawn, population
 from machine import DATA, HERE, print_table
 from manyarm.estimators.methods import DEFAULT_METHOD, METHODS, Estimator, Terms
-from manyarm.estimators.values import BLENDED, RewardScale, linearised
+from manyarm.estimators.values import BLENDED, linearised
 from manyarm.evaluation.outcome_model import cross_fitted
 from offline_logs import TABLES
 from peers import python_of
@@ -60,7 +60,7 @@ def one_run(target: np.ndarray, made: Drawn, checked: bool) -> dict[str, float]:
     predictions, logged = cross_fitted(log)(chunk, 0), (np.arange(len(log)), chunk.arms)
     modelled = np.einsum("ra,ra->r", target, predictions), predictions[logged]
     terms = Terms(target[logged] / chunk.propensities, log.rewards, modelled, users=chunk.users)
-    estimator = Estimator(DEFAULT_METHOD, len(log), RewardScale.of(log.rewards))
+    estimator = Estimator.on(log)
     evidence = estimator.evidence(terms)
     default = estimator.estimate(evidence)
     if checked:
@@ -130,7 +130,7 @@ def fill_cache(options: argparse.Namespace) -> None:
                     path.write_text(json.dumps(rival(cell, options, obp)))
         return
     for number in range(options.blocks):
-        for cell in cells():
+        for cell in (it for it in cells() if it.rows <= options.longest):
             if not (path := options.cache / f"{cell}-{number}.json").exists() and time.monotonic() < deadline:
                 path.write_text(json.dumps(block(cell, number, options)))
 
@@ -200,7 +200,9 @@ def report(cache: Path, every_cell: bool) -> None:
             for name, own in groups.items()
         ],
     )
-    kinds = {kind: [it for it in results if it.cell.group == kind] for kind in ("tables", "clicks")}
+    # Where the target never errs and weights take two values, beta-ips is exact, and would zero the mean.
+    varied = [it for it in results if it.ratio("ips", "beta-ips") > 1e-12]
+    kinds = {kind: [it for it in varied if it.cell.group == kind] for kind in ("tables", "clicks")}
     print_table(
         ["MSE / IPS (most)", *kinds],
         [
@@ -220,10 +222,11 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
     add("--blocks", type=int, default=BLOCKS, choices=range(BLOCKS + 1), help="tenths of the runs")
+    add("--longest", type=int, default=10**6, help="make only runs of up to so many rows")
     add("--seconds", type=float, default=np.inf, help="start no block after this long")
     add("--obp", action="store_true", help="instead, fit obp's models and check against obp")
     add("--cells", action="store_true", help="print every cell")
-    add("--seed", type=int, default=0, help="the methods were developed on 100")
+    add("--seed", type=int, default=1, help="the methods were developed on 0 and 100")
     add("--data", type=Path, default=DATA, help="the folder of public data sets")
     add("--cache", type=Path, default=HERE / ".regret-cache" / "estimates")
     options = parser.parse_args()

@@ -6,7 +6,7 @@ Sakhi et al. 2024.
 
 import math
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -20,6 +20,7 @@ from manyarm.estimators.values import (
     linearised,
     robust_terms,
 )
+from manyarm.logs.log import Log
 from manyarm.numerics.arrays import Floats, Ints
 
 DEFAULT_METHOD = "tempered"
@@ -55,6 +56,11 @@ class Estimator:
     method: str
     rows: int
     scale: RewardScale
+    heaviest: float = 0.0  # 1 / the least propensity
+
+    @classmethod
+    def on(cls, log: Log, method: str = DEFAULT_METHOD) -> Self:
+        return cls(method, len(log), RewardScale.of(log.rewards), 1 / float(log.propensities.min()))
 
     @property
     def basis(self) -> str:
@@ -62,10 +68,8 @@ class Estimator:
         return _INTERVAL_FROM.get(self.method, self.method)
 
     def evidence(self, terms: Terms) -> Evidence:
-        evidence = Evidence.of(*terms)
-        return (
-            replace(evidence, aside=Sums.of(*self._aside(terms))) if self.basis != self.method else evidence
-        )
+        aside = None if self.basis == self.method else Sums.of(*self._aside(terms))
+        return replace(Evidence.of(*terms), heaviest=self.heaviest, aside=aside)
 
     def estimate(self, evidence: Evidence, sequences: int = 0) -> Estimate:
         interval = evidence.interval(self.basis, self.scale, caution(evidence, 1, sequences))

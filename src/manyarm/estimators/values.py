@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from manyarm.estimators.sums import Interval, Sums, around
+from manyarm.estimators.sums import Interval, Sums, around, critical
 from manyarm.numerics.arrays import Floats, Ints
 from manyarm.result import Result
 
@@ -16,6 +16,8 @@ BLENDED = "blended"
 _WEIGHT, _WEIGHTED_REWARD, _DIRECT, _ROBUST = range(4)
 # Missing weight is believed at 99%, as if it were one of so many comparisons.
 _SHORTFALL_CAUTION = 5
+# A shortfall of so many standard errors is a hint, if weights so many times the top one could occur.
+_HINT, _FAR_HEAVIER = 1.0, 2.0
 # The model's share in the blend starts from a half, as if so many effective rows had shown that.
 _BLEND_PRIOR_ROWS = 20.0
 _NO_WEIGHTS = Sums.of(np.empty(0))
@@ -127,6 +129,7 @@ class Evidence:
     cubed_weights: float
     slot_weights: tuple[Sums, ...] = ()  # for lists, the weights of each slot apart
     cut_weight: float = 0.0  # what capping is taken to have removed
+    heaviest: float = 0.0  # the weight that the log's rarest choice would have, were it the target's
     aside: Sums | None = None  # of the terms of a method that changes the weights
 
     @classmethod
@@ -152,7 +155,9 @@ class Evidence:
         pairs = itertools.zip_longest(self.slot_weights, other.slot_weights, fillvalue=_NO_WEIGHTS)
         by_slot, squared = tuple(a + b for a, b in pairs), self.squared_weights + other.squared_weights
         aside = self.aside + other.aside if self.aside and other.aside else None
-        return Evidence(self.sums + other.sums, top_weight, squared, cubed, by_slot, cut, aside)
+        return Evidence(
+            self.sums + other.sums, top_weight, squared, cubed, by_slot, cut, self.heaviest, aside
+        )
 
     @property
     def mean_weight(self) -> Interval:
@@ -190,14 +195,28 @@ class Evidence:
         down, up = (
             self._unmet_share * max(gap, 0.0) for gap in (value - scale.lowest, scale.highest - value)
         )
-        if not self.falls_short:
+        if not (belief := self._belief_in_shortfall):
             return down, up
 
         def over(reward: float) -> Interval:
             logged = self._only(_WEIGHTED_REWARD) - reward * self._only(_WEIGHT)
             return around(value - reward - float(self.sums.means @ logged), self.sums.error(terms - logged))
 
-        return max(over(scale.lowest).high, down), max(-over(scale.highest).low, up)
+        return max(belief * over(scale.lowest).high, down), max(-belief * over(scale.highest).low, up)
+
+    @property
+    def _belief_in_shortfall(self) -> float:
+        """How far missing weight is put down to unlogged choices, and not to chance.
+
+        Where the logger makes choices far rarer than any of the target's that were logged, a hint is enough.
+        """
+        if self.falls_short:
+            return 1.0
+        error = self.sums.error(self._only(_WEIGHT))
+        if self.heaviest < _FAR_HEAVIER * self.top_weight or not error:
+            return 0.0
+        errors = (1 - float(self.sums.means[_WEIGHT])) / error
+        return float(np.interp(errors, [_HINT, critical(_SHORTFALL_CAUTION)], [0.0, 1.0]))
 
     @property
     def _unmet_share(self) -> float:

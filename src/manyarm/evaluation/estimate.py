@@ -11,7 +11,7 @@ from manyarm.bandit import check_log, checked_seed, copied_memory
 from manyarm.errors import InputError, unknown_name
 from manyarm.estimators.methods import DEFAULT_METHOD, METHODS, MODELLED_METHODS, Estimator, Terms
 from manyarm.estimators.scan import scanned
-from manyarm.estimators.values import Estimate, RewardScale
+from manyarm.estimators.values import Estimate
 from manyarm.evaluation.check import screened
 from manyarm.evaluation.outcome_model import cross_fitted
 from manyarm.evaluation.targets import ByPlace, Given, Served, offers_all
@@ -60,7 +60,7 @@ def estimate(
     predict: ByPlace | None = None
     if method in MODELLED_METHODS:
         predict = cross_fitted(log) if predictions is None else Given("predictions", predictions, log)
-    estimator = Estimator(method, len(log), RewardScale.of(log.rewards))
+    estimator = Estimator.on(log, method)
     plain = scales.assumption is None and offers_all(log.pools, len(log.arm_ids))
 
     def terms(start: int, chunk: Chunk) -> Terms:

@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from manyarm.estimators.methods import DEFAULT_METHOD, Estimator, Terms, caution
+from manyarm.estimators.methods import Estimator, Terms, caution
 from manyarm.estimators.sums import Interval, Sums
-from manyarm.estimators.values import Evidence, RewardScale, columns_of, linearised
+from manyarm.estimators.values import Evidence, columns_of, linearised
 from manyarm.logs.log import Log
 from manyarm.numerics.arrays import Floats
 
@@ -15,7 +15,7 @@ class Tally:
     """For one objective. Each batch takes `add` for every candidate in turn, and then `end_batch`."""
 
     def __init__(self, log: Log, rows: int, cap: float) -> None:
-        self.estimator, self.cap = Estimator(DEFAULT_METHOD, rows, RewardScale.of(log.rewards)), cap
+        self.estimator, self.cap = replace(Estimator.on(log), rows=rows), cap
         self.evidence: list[Evidence] = []
         self.drawn = False  # whether any candidate's chances in lower slots came from draws
         self._smoothed: dict[int, float] = {}
