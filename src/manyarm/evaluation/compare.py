@@ -16,7 +16,7 @@ from manyarm.evaluation.order import SEQUENCES, in_fair_order, steps
 from manyarm.evaluation.outcome_model import OutcomeModel
 from manyarm.evaluation.replay import Bucket, acceptance_rates, replay
 from manyarm.evaluation.tally import Tally
-from manyarm.evaluation.trial import MOST_TRAINING_ROWS, only, tuned, walk_forward
+from manyarm.evaluation.trial import MOST_TRAINING_ROWS, only, taught, tuned, walk_forward
 from manyarm.evaluation.verdict import BEST_FIXED, Judgement, Verdict, doubt_about, leader, verdict_on
 from manyarm.evaluation.weighing import Scales
 from manyarm.evaluation.yardstick import Yardstick
@@ -74,7 +74,7 @@ class Comparison(Result):
         name = self.leader.policy if policy is None else policy
         if name not in judged:
             raise unknown_name("candidate", name, judged)
-        return Bandit(judged[name], seed=self.seed).fit(self.log)
+        return Bandit(judged[name], seed=self.seed).fit(taught(judged[name], self.log))
 
     def to_dict(self) -> dict[str, Any]:
         return _plain(self)  # type: ignore[no-any-return]
@@ -106,7 +106,7 @@ def compare(
         notes += thin_evidence(log.rewards.reshape(len(log), -1)[:, 0], log) + unshown_arms(log)
         if len(log) > MOST_TRAINING_ROWS:
             notes.append(
-                f"While they were judged, trained policies saw the latest {MOST_TRAINING_ROWS:,} rows."
+                f"Trained policies are judged and saved as fitted to the latest {MOST_TRAINING_ROWS:,} rows."
             )
     log, several = in_fair_order(log, seed, notes), None
     if len(log.objectives) > 1 or any(policy.balance for policy in candidates.values()):

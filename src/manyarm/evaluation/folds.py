@@ -49,7 +49,7 @@ class Folds(NamedTuple):
 
 def _logger_changed(log: Log, stages: Ints) -> bool:
     """Whether it became more or less sure, or came to favour other arms."""
-    chances, arms = log.propensities, np.concatenate([chunk.arms for chunk in log.chunks])
+    chances, arms = log.propensities, log.arm_numbers
     sureness = np.log(chances * log.pool_sizes)
     if np.ptp(sureness) < 1e-6:
         return False

@@ -1,12 +1,11 @@
 """The order in which `compare` walks through a log, and where it stops to refit."""
 
 import math
-from dataclasses import replace
 
 import numpy as np
 
 from manyarm.evaluation.weighing import row_cuts
-from manyarm.logs.log import Chunk, Log
+from manyarm.logs.log import Log
 from manyarm.logs.pages import page_starts
 from manyarm.numerics.arrays import Array
 
@@ -33,20 +32,28 @@ def steps(log: Log, count: int, anytime: bool) -> list[int]:
 def in_fair_order(log: Log, seed: int, notes: list[str]) -> Log:
     """Time order. Rows whose order says nothing of time, and may say much of their outcome, are shuffled."""
     log = log.in_time_order()
-    times, keys = log.times, log.by_page(np.random.default_rng(seed).random(len(log)))
-    if times is None:
-        whole_log = Chunk.joined(log.chunks)
-        tops = slice(None) if log.pages is None else page_starts(log.pages)
-        rewards, arms = whole_log.rewards[tops, 0], whole_log.arms[tops]
-        shares = np.unique(rewards, return_counts=True)[1] / len(rewards)
-        if not (_grouped(rewards, float(shares @ shares)) or _grouped(arms, log.propensities[tops].mean())):
+    if (times := log.times) is None:
+        if not _sorted_by_outcome(log):
             return log
         notes.append("The log has no times and is sorted by arm or by reward, so its rows were shuffled.")
-        return replace(log, chunks=[whole_log[np.argsort(keys, kind="stable")]])
-    times = log.by_page(times)
-    if np.unique(times, return_counts=True)[1].max() <= max(len(log) // 100, 10):
+    elif _longest_tie(times := log.by_page(times)) <= max(len(log) // 100, 10):
         return log
-    return replace(log, chunks=[Chunk.joined(log.chunks)[np.lexsort((keys, times))]])
+    keys = log.by_page(np.random.default_rng(seed).random(len(log)))
+    order = np.lexsort((keys,) if times is None else (keys, times))
+    del keys, times
+    return log.reordered(order)
+
+
+def _longest_tie(times: Array) -> int:
+    return int(np.diff(np.flatnonzero(np.r_[True, times[1:] != times[:-1], True])).max())
+
+
+def _sorted_by_outcome(log: Log) -> bool:
+    tops = slice(None) if log.pages is None else page_starts(log.pages)
+    rewards = log.rewards.reshape(len(log), -1)[tops, 0]
+    shares = np.unique(rewards, return_counts=True)[1] / len(rewards)
+    by_reward = _grouped(rewards, float(shares @ shares))
+    return by_reward or _grouped(log.arm_numbers[tops], float(log.propensities[tops].mean()))
 
 
 def _grouped(column: Array, repeat_chance: float) -> bool:

@@ -59,7 +59,7 @@ def walk_forward(
             elif start >= _RETRAINING_GROWTH * trained_at[index]:
                 # What is saved will have been tuned and trained on all rows at once.
                 memories[index], trained_at[index] = Memory.new(policy, seed, declared=True), start
-                fit(memories[index], log[max(start - MOST_TRAINING_ROWS, 0) : start])
+                fit(memories[index], taught(policy, log[:start]))
         for row, chunk in scales.batches(later):
             batch = replace(later, chunks=[chunk])
             predictions = [model.predict(batch, chunk) for model in models]
@@ -82,13 +82,17 @@ def walk_forward(
     return tallies
 
 
+def taught(policy: Policy, log: Log) -> Log:
+    """The rows that a candidate is fitted to."""
+    return log[-MOST_TRAINING_ROWS:] if isinstance(policy.model, Trained) else log
+
+
 def only(log: Log, objectives: Sequence[str]) -> Log:
     """The log with just these rewards, in this order."""
     if tuple(objectives) == log.objectives:
         return log
     columns = list(map(log.objectives.index, objectives))
-    chunks = [replace(chunk, rewards=chunk.rewards[:, columns]) for chunk in log.chunks]
-    return replace(log, chunks=chunks, objectives=tuple(objectives))
+    return replace(log.changed("rewards", lambda table: table[:, columns]), objectives=tuple(objectives))
 
 
 def tuned(

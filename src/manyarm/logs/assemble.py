@@ -1,6 +1,6 @@
 """From the columns of a table to a `Log`, checked."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from itertools import chain, pairwise
 
@@ -46,6 +46,7 @@ class Request:
     categorical: list[str]
     propensity_kind: str | None
     join: Join | None
+    number_users: Callable[[Table, str], Ints] = user_numbers
 
 
 def assembled(table: Table, request: Request) -> Log:
@@ -106,7 +107,7 @@ def _log(table: Table, roles: Roles, request: Request) -> Log:
         times=None if time is None else seconds(table, time),
         positions=None if position is None else _positions(table, position),
         affinities=_affinities(table, used, arm_ids),
-        users=None if user is None else user_numbers(table, user),
+        users=None if user is None else request.number_users(table, user),
         pages=None if page is None else _page_numbers(table, page),
         pinned=None if pins is None else _pins(table, pins),
     )

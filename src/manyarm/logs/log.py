@@ -1,6 +1,6 @@
 """A log of decisions and their rewards, as a sequence of chunks over one table of arms."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal, Self
@@ -10,6 +10,7 @@ lazy import polars as pl
 
 from manyarm.arms import ArmId, id_array, id_texts, listed_ids, sorted_ids
 from manyarm.errors import InputError, shown
+from manyarm.logs.chunk import Chunk
 from manyarm.logs.columns import (
     as_seconds,
     checked_pins,
@@ -21,6 +22,7 @@ from manyarm.logs.columns import (
 )
 from manyarm.logs.lists import CONDITIONAL, MARGINAL, as_lists
 from manyarm.logs.pages import first_rows, page_break
+from manyarm.logs.stored import StoredChunks
 from manyarm.numerics.arrays import Array, Floats, Ints, floats
 from manyarm.numerics.sparse_rows import SparseRows, checked_rows, is_sparse
 lazy from manyarm.decision import Decision
@@ -29,6 +31,8 @@ lazy from manyarm.logs.decisions import decision_log
 lazy from manyarm.logs.frames import context_frame
 lazy from manyarm.logs.samples import named_columns
 lazy from manyarm.logs.write import write_log
+
+__all__ = ["ESTIMATED", "Chunk", "Log", "Pools", "context_table"]
 
 ESTIMATED = (
     "The propensities are estimated, not logged. Results hold only if the logger used nothing but this "
@@ -89,55 +93,6 @@ class Pools:
         keys = (np.repeat(np.arange(len(self)), self.sizes) << 32) + self.members
         order = np.argsort(keys)
         return keys[order], order
-
-
-@dataclass(frozen=True)
-class Chunk:
-    """Consecutive rows of a log, already checked. Each field has one entry per row."""
-
-    contexts: Floats | SparseRows | pl.DataFrame | None
-    arms: Ints  # indices into `Log.arm_ids`
-    rewards: Floats  # rows x objectives
-    propensities: Floats
-    pools: Ints  # indices into `Log.pools`
-    times: Floats | None = None  # seconds
-    positions: Ints | None = None  # the slot on the page, as the log numbers it
-    # Item features that differ from row to row, such as a user's affinity: rows x arms for each name.
-    affinities: Mapping[str, Floats] = field(default_factory=dict)
-    users: Ints | None = None  # a number for each distinct user, the same in all of a log's chunks
-    # A number for each page. Its rows stand together in one of the log's chunks, top slot first.
-    pages: Ints | None = None
-    pinned: Array | None = None  # true where the caller fixed the slot's arm
-
-    def __len__(self) -> int:
-        return len(self.arms)
-
-    def __getitem__(self, rows: slice | Ints) -> Chunk:
-        def pick(column: Any) -> Any:
-            if isinstance(column, Mapping):
-                return {name: values[rows] for name, values in column.items()}
-            if getattr(column, "width", None) == 0:
-                # Polars does not keep the height of a frame with no columns.
-                return type(column)(height=len(self.arms[rows]))
-            return None if column is None else column[rows]
-
-        return Chunk(**{name: pick(column) for name, column in vars(self).items()})
-
-    @classmethod
-    def joined(cls, chunks: Sequence[Chunk]) -> Chunk:
-        def join(columns: list[Any]) -> Any:
-            first = columns[0]
-            if isinstance(first, Mapping):
-                return {name: join([column[name] for column in columns]) for name in first}
-            if first is None or len(columns) == 1:
-                return first
-            if isinstance(first, np.ndarray):
-                return np.concatenate(columns)
-            if isinstance(first, SparseRows):
-                return SparseRows.joined(columns)
-            return pl.concat(columns) if first.width else pl.DataFrame(height=sum(map(len, chunks)))
-
-        return cls(**{name: join([getattr(chunk, name) for chunk in chunks]) for name in vars(chunks[0])})
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -259,13 +214,15 @@ class Log:
         write_log(self, path, items)
 
     def __len__(self) -> int:
-        return sum(map(len, self.chunks))
+        return self.chunks.rows if isinstance(self.chunks, StoredChunks) else sum(map(len, self.chunks))
 
     def __getitem__(self, rows: slice) -> Log:
         """A range of rows, over the same arms. A page goes whole to the range that has its first row."""
         if not isinstance(rows, slice) or rows.step not in (None, 1):
             raise TypeError("A Log is cut by a range of rows, such as log[:1000].")
         start, stop, _ = rows.indices(len(self))
+        if isinstance(self.chunks, StoredChunks):
+            return replace(self, chunks=self.chunks.between(start, stop))
         kept = []
         for chunk in self.chunks:
             low, high = (page_break(chunk.pages, max(row, 0)) for row in (start, stop))
@@ -296,7 +253,23 @@ class Log:
         times = None if self.times is None else self.by_page(self.times)
         if times is None or (times[1:] >= times[:-1]).all():
             return self
-        return replace(self, chunks=[Chunk.joined(self.chunks)[np.argsort(times, kind="stable")]])
+        return self.reordered(np.argsort(times, kind="stable"))
+
+    def reordered(self, order: Ints) -> Log:
+        if isinstance(self.chunks, StoredChunks):
+            return replace(self, chunks=self.chunks.reordered(order))
+        return replace(self, chunks=[Chunk.joined(self.chunks)[order]])
+
+    def changed(self, name: str, change: Callable[[Any], Any]) -> Log:
+        """With one field of every chunk passed through `change`. A log on disk stays there."""
+        if isinstance(self.chunks, StoredChunks):
+            return replace(self, chunks=self.chunks.changed(name, change))
+        return replace(self, chunks=[replace(it, **{name: change(getattr(it, name))}) for it in self.chunks])
+
+    @property
+    def arm_numbers(self) -> Ints:
+        """Each row's index into `arm_ids`."""
+        return self._column("arms")
 
     @property
     def arms(self) -> Array:
@@ -347,9 +320,15 @@ class Log:
         return None if self.chunks[0].positions is None else CONDITIONAL if self.conditional else MARGINAL
 
     def _optional_column(self, name: str) -> Array | None:
-        return None if getattr(self.chunks[0], name) is None else self._column(name)
+        chunks = self.chunks
+        held = (
+            chunks.holds(name) if isinstance(chunks, StoredChunks) else getattr(chunks[0], name) is not None
+        )
+        return self._column(name) if held else None
 
     def _column(self, name: str) -> Array:
+        if isinstance(self.chunks, StoredChunks):
+            return self.chunks.column(name)
         columns = [getattr(chunk, name) for chunk in self.chunks]
         return columns[0] if len(columns) == 1 else np.concatenate(columns)
 

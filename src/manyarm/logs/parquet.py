@@ -17,6 +17,10 @@ def parquet_height(path: Path) -> int:
     return rows
 
 
+def parquet_schema(path: Path) -> pl.Schema:
+    return _scan(path).collect_schema()
+
+
 def read_parquet(path: Path, rows: range | None = None) -> Table:
     span = range(parquet_height(path)) if rows is None else rows
     frame = _scan(path).slice(span.start, len(span)).collect()

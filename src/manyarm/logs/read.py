@@ -14,6 +14,7 @@ from manyarm.logs.assemble import Request, assembled
 from manyarm.logs.examples.recognise import example_files
 from manyarm.logs.features import affinity_values, feature_frame, item_features, known_frame, typed
 from manyarm.logs.log import Log
+from manyarm.logs.long import LongLog
 from manyarm.logs.pools import read_pools
 from manyarm.logs.rewards import Join, Window
 from manyarm.logs.roles import (
@@ -92,7 +93,8 @@ def read_log(
     if rewards is None and any(it is not None for it in (join_on, wait, until, default_reward, repeats)):
         raise InputError(f"The options for joining rewards need a table of them: give {option('rewards')}.")
     window = Window.of(wait, until, default_reward, repeats)
-    table = load(source, style)
+    long = None if rewards is not None else LongLog.of(source, style)
+    table = long.first if long else load(source, style)
     item_table = (
         None
         if items is None or isinstance(items, Mapping)
@@ -105,7 +107,8 @@ def read_log(
     named = {"arm": arm, "reward": None if join else reward, "propensity": propensity, "time": time}
     named |= {"position": position, "pool": pool, "user": user, "page": page}
     chosen = None if features is None else resolved(table, "features", features)
-    log = assembled(table, Request(named, chosen, ignored, text, propensity_kind, join))
+    request = Request(named, chosen, ignored, text, propensity_kind, join)
+    log = long.assembled(request) if long else assembled(table, request)
 
     notes = list(log.notes)
     if item_table is not None:

@@ -104,7 +104,7 @@ def without_columns(log: Log, names: Collection[str]) -> Log:
 
     if not names:
         return log
-    return replace(log, chunks=[replace(chunk, contexts=rest(chunk.contexts)) for chunk in log.chunks])
+    return log.changed("contexts", rest)
 
 
 def scrambled(values: Array) -> Array:
