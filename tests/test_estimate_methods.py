@@ -12,6 +12,7 @@ from manyarm.estimators.sums import Sums, at_any_time, critical
 from manyarm.estimators.values import RewardScale
 from manyarm.evaluation.folds import Folds
 from manyarm.evaluation.outcome_model import cross_fitted
+from manyarm.numerics import threads
 
 CLICKS = RewardScale(0.0, 1.0, True)
 
@@ -173,3 +174,14 @@ def test_a_bad_number_deep_in_an_array_is_named(field):
     arrays[field][69_000, 1] = np.inf
     with pytest.raises(ma.InputError, match=rf"{field}\[69000, 1\] is inf"):
         ma.estimate(log=log, **arrays)
+
+
+@pytest.mark.parametrize("method", ["tempered", "snips"])
+def test_threads_give_what_one_pass_does(method, monkeypatch):
+    rng = np.random.default_rng(0)
+    log = ma.Log.from_arrays(None, np.arange(900) % 3, rng.random(900), 1 / 3, users=np.arange(900) // 7)
+    target, predictions = rng.dirichlet(np.ones(3), 900), rng.random((900, 3))
+    whole = ma.estimate(target, log, method, predictions=predictions)
+    monkeypatch.setattr(threads, "_WORK_PER_THREAD", 100)
+    shared = ma.estimate(target, log, method, predictions=predictions)
+    assert (shared.value, shared.low, shared.ess) == pytest.approx((whole.value, whole.low, whole.ess))

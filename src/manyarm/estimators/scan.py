@@ -5,34 +5,21 @@ import numpy as np
 from manyarm.errors import LARGEST_VALUE
 from manyarm.numerics.arrays import Array, Floats, Ints
 from manyarm.numerics.jit import loop
-from manyarm.numerics.threads import in_parallel
 
 SUM_TOLERANCE = 1e-4
 
 
 def scanned(shares: Array, predictions: Array | None, arms: Ints) -> Floats | None:
     """The logged arm's share, and what the model expects of the target and of that arm. None on a fault."""
-    out, limits = np.empty((1 if predictions is None else 3, len(arms))), (SUM_TOLERANCE, LARGEST_VALUE)
-    sound = in_parallel(
-        lambda start, stop: _scan(shares, predictions, arms, start, stop, *limits, out),
-        len(arms),
-        2 * shares.size,
-    )
-    return out if all(sound) else None
+    out = np.empty((1 if predictions is None else 3, len(arms)))
+    return out if _scan(shares, predictions, arms, SUM_TOLERANCE, LARGEST_VALUE, out) else None
 
 
 @loop
 def _scan(
-    shares: Array,
-    predictions: Array | None,
-    arms: Ints,
-    start: int,
-    stop: int,
-    tolerance: float,
-    largest: float,
-    out: Floats,
+    shares: Array, predictions: Array | None, arms: Ints, tolerance: float, largest: float, out: Floats
 ) -> bool:
-    for row in range(start, stop):
+    for row in range(len(arms)):
         own, total, direct, faults = shares[row], 0.0, 0.0, 0
         for arm in range(len(own)):
             total += own[arm]

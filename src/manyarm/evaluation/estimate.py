@@ -11,13 +11,14 @@ from manyarm.bandit import check_log, checked_seed, copied_memory
 from manyarm.errors import InputError, unknown_name
 from manyarm.estimators.methods import DEFAULT_METHOD, METHODS, MODELLED_METHODS, Estimator, Terms
 from manyarm.estimators.scan import scanned
-from manyarm.estimators.values import Estimate
+from manyarm.estimators.values import Estimate, Evidence
 from manyarm.evaluation.check import screened
 from manyarm.evaluation.outcome_model import cross_fitted
 from manyarm.evaluation.targets import ByPlace, Given, Served, offers_all
 from manyarm.evaluation.weighing import Scales
 from manyarm.logs.log import Chunk, Log
 from manyarm.logs.pages import page_starts
+from manyarm.numerics.threads import in_parallel
 
 
 def estimate(
@@ -70,8 +71,14 @@ def estimate(
             chunk.users
         )
 
-    parts = (estimator.evidence(terms(*batch)) for batch in scales.batches(log))
-    result = estimator.estimate(functools.reduce(operator.add, parts), 1 if anytime else 0)
+    def evidence(low: int, high: int) -> Evidence:
+        parts = (estimator.evidence(terms(low + row, it)) for row, it in scales.batches(log[low:high]))
+        return functools.reduce(operator.add, parts)
+
+    # Arrays can be read by several threads. A bandit or a model shares out its own work.
+    given = plain and log.pages is None and isinstance(shares, Given) and isinstance(predict, Given | None)
+    ranges = in_parallel(evidence, len(log), len(log) * len(log.arm_ids) if given else 0)
+    result = estimator.estimate(functools.reduce(operator.add, ranges), 1 if anytime else 0)
     return replace(
         result,
         assumption=scales.assumption,

@@ -86,19 +86,20 @@ class Given:
             )
         self._field, self._table, self._pools, self._distribution = field, table, log.pools, distribution
 
-    def unchecked(self, chunk: Chunk, start: int) -> Floats:
-        """A number for each arm."""
+    def unchecked(self, chunk: Chunk, start: int) -> Array:
+        """A number for each arm, in float64 or else the caller's float32."""
         part = self._table[start : start + len(chunk)]
         if part.ndim == 3 and part.shape[2] > 1:
             assert chunk.positions is not None
             part = part[np.arange(len(chunk)), :, np.searchsorted(self._positions, chunk.positions)]
-        return np.ascontiguousarray(part.reshape(part.shape[:2]), np.float64)
+        kind = np.float32 if part.dtype == np.float32 else np.float64
+        return np.ascontiguousarray(part.reshape(part.shape[:2]), kind)
 
     def __call__(self, chunk: Chunk, start: int) -> Floats:
         stored = np.asarray(self._table[start : start + len(chunk)], np.float64)
         if (index := first_beyond(stored, LARGEST_VALUE)) is not None:
             raise bad_number(f"{self._field}{[start + index[0], *index[1:]]}", stored[tuple(index)])
-        part = by_place(self._pools, chunk, self.unchecked(chunk, start))
+        part = by_place(self._pools, chunk, np.asarray(self.unchecked(chunk, start), np.float64))
         if self._distribution and (part.min() < 0 or np.abs(part.sum(axis=1) - 1).max() > SUM_TOLERANCE):
             row = int(np.argmax((part.min(axis=1) < 0) | (np.abs(part.sum(axis=1) - 1) > SUM_TOLERANCE)))
             raise InputError(
