@@ -226,7 +226,7 @@ def main() -> None:
     add("--seconds", type=float, default=np.inf, help="start no block after this long")
     add("--obp", action="store_true", help="instead, fit obp's models and check against obp")
     add("--cells", action="store_true", help="print every cell")
-    add("--seed", type=int, default=1, help="the methods were developed on 0 and 100")
+    add("--seed", type=int, default=2, help="the methods were developed on 0, 1 and 100")
     add("--data", type=Path, default=DATA, help="the folder of public data sets")
     add("--cache", type=Path, default=HERE / ".regret-cache" / "estimates")
     options = parser.parse_args()

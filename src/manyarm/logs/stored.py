@@ -1,9 +1,9 @@
 """The chunks of a long log, kept in a temporary file and read as they are needed. They hold no lists."""
 
 import functools
+import mmap
 import pickle
 import tempfile
-import threading
 import weakref
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, Self, overload
@@ -46,8 +46,8 @@ class Store:
     """A file with no name, which only this process can read, and which goes when its last reader does."""
 
     def __init__(self) -> None:
-        self._file, self._lock = tempfile.TemporaryFile(buffering=0), threading.Lock()  # noqa: SIM115
-        self._recent: dict[int, Any] = {}
+        self._file = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
+        self._recent = functools.lru_cache(_REMEMBERED)(functools.partial(_column_at, self._file.fileno()))
         weakref.finalize(self, self._file.close)
 
     def put(self, chunk: Chunk) -> Piece:
@@ -58,29 +58,27 @@ class Store:
         if isinstance(column, np.ndarray) and column.dtype == np.int64:
             column = column.astype(np.min_scalar_type(column.max(initial=0)))
         data = memoryview(pickle.dumps(column, pickle.HIGHEST_PROTOCOL))
-        with self._lock:
-            reader = functools.partial(self._read, self._file.seek(0, 2), len(data))
-            try:
-                while data:
-                    data = data[self._file.write(data) :]
-            except OSError as error:
-                raise InputError(
-                    f"A long log is kept in {tempfile.gettempdir()}, which failed: {error.strerror}. "
-                    "Free some room there, or set TMPDIR to another folder."
-                ) from None
+        reader = functools.partial(self._read, self._file.seek(0, 2), len(data))
+        try:
+            while data:
+                data = data[self._file.write(data) :]
+        except OSError as error:
+            raise InputError(
+                f"A long log is kept in {tempfile.gettempdir()}, which failed: {error.strerror}. "
+                "Free some room there, or set TMPDIR to another folder."
+            ) from None
         return reader
 
     def _read(self, start: int, size: int) -> Any:
-        with self._lock:
-            if (column := self._recent.pop(start, None)) is None:
-                self._file.seek(start)
-                column = pickle.loads(self._file.read(size))
-                if isinstance(column, np.ndarray) and column.dtype.kind == "u":
-                    column = column.astype(np.int64)
-            self._recent[start] = column
-            if len(self._recent) > _REMEMBERED:
-                del self._recent[next(iter(self._recent))]
-        return column
+        """Readers go through the store, which keeps its file open."""
+        return self._recent(start, size)
+
+
+def _column_at(descriptor: int, start: int, size: int) -> Any:
+    # Unlike seeking and reading, a map shares no position with other threads, or with a forked process.
+    with mmap.mmap(descriptor, 0, access=mmap.ACCESS_READ) as whole:
+        column = pickle.loads(whole[start : start + size])
+    return column.astype(np.int64) if isinstance(column, np.ndarray) and column.dtype.kind == "u" else column
 
 
 def _empty_mapping(column: Any) -> bool:
