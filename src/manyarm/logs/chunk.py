@@ -10,12 +10,15 @@ lazy import polars as pl
 from manyarm.numerics.arrays import Array, Floats, Ints
 from manyarm.numerics.sparse_rows import SparseRows
 
+# A dataclass evaluates its annotations, but not an alias, so Polars stays unloaded.
+type Contexts = Floats | SparseRows | pl.DataFrame | None
+
 
 @dataclass(frozen=True)
 class Chunk:
     """Consecutive rows of a log, already checked. Each field has one entry per row."""
 
-    contexts: Floats | SparseRows | pl.DataFrame | None
+    contexts: Contexts
     arms: Ints  # indices into `Log.arm_ids`
     rewards: Floats  # rows x objectives
     propensities: Floats

@@ -6,11 +6,10 @@ from functools import cached_property
 from typing import Any, Literal, Self
 
 import numpy as np
-lazy import polars as pl
 
 from manyarm.arms import ArmId, id_array, id_texts, listed_ids, sorted_ids
 from manyarm.errors import InputError, shown
-from manyarm.logs.chunk import Chunk
+from manyarm.logs.chunk import Chunk, Contexts
 from manyarm.logs.columns import (
     as_seconds,
     checked_pins,
@@ -291,7 +290,7 @@ class Log:
         return self.pools.sizes_of(self._column("pools"))
 
     @property
-    def contexts(self) -> Floats | SparseRows | pl.DataFrame | None:
+    def contexts(self) -> Contexts:
         return Chunk.joined(self.chunks).contexts
 
     @property
@@ -342,7 +341,7 @@ def _pool_numbers(pools: Iterable[Iterable[ArmId]], known: dict[tuple[ArmId, ...
         yield number
 
 
-def context_table(contexts: Any) -> Floats | SparseRows | pl.DataFrame | None:
+def context_table(contexts: Any) -> Contexts:
     """Many contexts, however they were given, as a checked array, sparse rows or Polars frame."""
     if contexts is None or isinstance(contexts, SparseRows):
         return contexts

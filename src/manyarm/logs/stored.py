@@ -27,8 +27,8 @@ class Piece(NamedTuple):
     readers: Mapping[str, Callable[[], Any]]  # for each field that it has
 
     def read(self) -> Chunk:
-        fields: dict[str, Any] = {name: reader() for name, reader in self.readers.items()}
-        return Chunk(**{"contexts": None} | fields)
+        fields: dict[str, Any] = {"contexts": None}
+        return Chunk(**fields | {name: reader() for name, reader in self.readers.items()})
 
     def changed(self, name: str, change: Callable[[Any], Any]) -> Piece:
         if (reader := self.readers.get(name)) is None:
