@@ -110,13 +110,13 @@ def test_multiplying_an_objective_by_1024_changes_no_decision(spec):
     assert len(set(plain)) == 2
 
 
-@pytest.mark.parametrize("constant", [0.0, 0.001, 7.0])
+@pytest.mark.parametrize("constant", [[0.0], [0.001], [7.0], [0.3, 0.1 + 0.2, np.float32(0.3)]])
 def test_a_constant_objective_does_not_capture_the_policy(constant):
     bandit, rng = ma.Bandit(gini(NAMES, weights=[1, 0]), ["a", "b"], seed=0), np.random.default_rng(0)
-    for _ in range(1500):
+    for turn in range(1500):
         decision = bandit.choose()
         click = float(rng.random() < {"a": 0.1, "b": 0.4}[decision.arm])
-        bandit.learn(decision, {"click": click, "seconds": constant})
+        bandit.learn(decision, {"click": click, "seconds": constant[turn % len(constant)]})
     assert bandit.probabilities()["b"] > 0.9
     assert math.isnan(bandit.balance["seconds"].value)
 

@@ -31,13 +31,14 @@ def learn_decision(counter: Counter, decision: Decision, reward: Any) -> None:
     texts = id_texts(decision.arms)
     # Pools are recognised by identity, so they must not be lists that can change.
     pool = counter.pool_with(tuple(decision.pool), decision.items and tuple(decision.items))
+    offered, pool = pool.places, _still_described(counter, pool)
     rewards = slot_rewards(memory.policy, reward, len(texts))
     outcomes = {}
     for slot, (text, values, propensity) in enumerate(
         zip(texts, rewards, decision.propensities, strict=True)
     ):
         known = decision.offered or text in memory.arms or text in memory.homes
-        if text not in pool.places or not (known or values is None):
+        if text not in offered or not (values is None or (known and text in pool.places)):
             arm = shown(decision.arms[slot])
             raise InputError(f"Arm {arm} was never offered by this bandit, or has been removed.")
         if values is not None:
@@ -78,12 +79,25 @@ def learn_decision(counter: Counter, decision: Decision, reward: Any) -> None:
         memory.visibility.observe(rows)
 
 
+def _still_described(counter: Counter, pool: Pool) -> Pool:
+    """The pool without arms that have since been removed, and the features that a balance reads with them."""
+    balance = counter.memory.policy.balance
+    if balance is None or not balance.reads_items:
+        return pool
+    places = [place for place, it in enumerate(pool.features(counter.memory)) if it is not None]
+    if len(places) in (0, len(pool)):
+        return pool
+    return Pool(tuple(pool.ids[at] for at in places), pool.given and [pool.given[at] for at in places])
+
+
 def _add_diversity(counter: Counter, pool: Pool, decision: Decision, outcomes: dict[int, Any]) -> None:
     """Give each slot its diversity, which only the whole list tells."""
     policy = counter.memory.policy
     assert policy.balance is not None
     if policy.balance.diversity and len(decision.arms) > 1:
-        groups = pool.traits(counter.memory)[[pool.places[text] for text in id_texts(decision.arms)], GROUP]
+        # A removed arm's group is unlike any.
+        known = np.append(pool.traits(counter.memory)[:, GROUP], np.nan)
+        groups = known[[pool.places.get(text, -1) for text in id_texts(decision.arms)]]
         unlike = unlike_above(groups, np.arange(len(groups)))
         for slot, (_, values, _) in outcomes.items():
             values[list(policy.objectives or ()).index(DIVERSITY)] = unlike[slot]

@@ -16,22 +16,24 @@ from manyarm.policies.policy import Policy
 
 def slot_rewards(policy: Policy, reward: Any, slots: int) -> list[Floats | None]:
     """A reward vector for each slot of a decision, or None where a slot's is not known."""
-    if isinstance(reward, Mapping) and (
-        any(map(_is_list, reward.values())) or (policy.balance and slots > 1)
+    if isinstance(reward, Mapping):
+        _check_names(policy, reward)
+    if (
+        isinstance(reward, Mapping)
+        and reward
+        and (any(map(_is_list, reward.values())) or (policy.balance and slots > 1))
     ):
         # One number for a whole list is each slot's, where objectives are balanced.
         whole = {name for name, value in reward.items() if policy.balance and not _is_list(value)}
         columns = [
             [value] * slots if name in whole else _per_slot(value, slots) for name, value in reward.items()
         ]
-        reward = [
-            None if all(value is None for value in values) else dict(zip(reward, values, strict=True))
-            for values in zip(*columns, strict=True)
-        ] or [reward]
+        reward = [dict(zip(reward, values, strict=True)) for values in zip(*columns, strict=True)]
     elif slots == 1 and _is_list(reward) and len(reward) > 1 < len(policy.objectives or ()):
         reward = [reward]
     return [
-        None if value is None and slots > 1 else _vector(policy, value) for value in _per_slot(reward, slots)
+        None if slots > 1 and _is_unknown(value) else _vector(policy, value)
+        for value in _per_slot(reward, slots)
     ]
 
 
@@ -81,6 +83,18 @@ def _is_list(value: Any) -> bool:
     return isinstance(value, list | tuple) or getattr(value, "ndim", 0) != 0
 
 
+def _is_unknown(reward: Any) -> bool:
+    values = (
+        list(reward.values()) if isinstance(reward, Mapping) else reward if _is_list(reward) else [reward]
+    )
+    return len(values) > 0 and all(value is None for value in values)
+
+
+def _check_names(policy: Policy, reward: Mapping[Any, Any]) -> None:
+    for stranger in (name for name in reward if name not in (policy.objectives or reward)):
+        raise unknown_name("objective", stranger, policy.objectives or ())
+
+
 def _per_slot(reward: Any, slots: int) -> Sequence[Any]:
     values = list(reward) if _is_list(reward) else [reward]
     if len(values) != slots:
@@ -95,8 +109,7 @@ def _vector(policy: Policy, reward: Any) -> Floats:
     if _is_list(reward) and len(reward) == len(wanted) > 1:
         reward = dict(zip(wanted, reward, strict=True))
     if isinstance(reward, Mapping):
-        for stranger in (name for name in reward if name not in (policy.objectives or reward)):
-            raise unknown_name("objective", stranger, policy.objectives or ())
+        _check_names(policy, reward)
         given = {
             name: it
             for name, it in reward.items()

@@ -64,9 +64,14 @@ def borrow_scales(feed: Feed) -> None:
 
 
 def note_shown(feed: Feed) -> None:
-    homes, shown = feed.pool.homes(feed.memory), feed.memory.ledger["arms"][:, SHOWN]
+    homes, arms = feed.pool.homes(feed.memory), feed.memory.ledger["arms"]
+    shown, before = arms[:, SHOWN], arms[:, SHOWN].copy()
     for chunk in feed.log.chunks:
         shown += np.bincount(homes[chunk.arms], minlength=len(shown))
+    # Rows that lacked an objective are now a smaller part of what the model has learned.
+    arms[:, lg.MISSED + len(feed.memory.policy.objectives or ()) :] *= (before / np.maximum(shown, 1.0))[
+        :, None
+    ]
 
 
 def settle_prices(memory: Memory, log: Log) -> None:

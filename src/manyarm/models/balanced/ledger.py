@@ -21,15 +21,19 @@ LOWEST, HIGHEST, MEAN, SIZE, VARIANCE, TOTAL, LOGGED_MEAN, LOGGED_SIZE = range(8
 USUAL, USUAL_SIZE, BETWEEN, MEASURED = range(8, 12)
 # As offsets from an equal price: where prices start from, and where they have been on average.
 ANCHOR, STEADY = range(12, 14)
+# How many of the policy's own rewards came, their mean, and the rows of the total from before the first.
+CAME, CAME_MEAN, AWAITED = range(14, 17)
 # These follow from the rest. A scaled value is OFFSET + GAIN · reward, and GAIN is 0 for an objective that is
 # left out. LEAD is a reward's part in the lead, and RANKED the weights of those that are in, by rank.
-SCALE, GAIN, OFFSET, PRICE, LEAD, RANKED = range(14, 20)
+SCALE, GAIN, OFFSET, PRICE, LEAD, RANKED = range(17, 23)
 # What `counts` holds. LIVE is the rows that the totals stand for, and LAG the usual wait for a reward.
-ROWS, LIVE, LOGGED, SURVEYS, POOL, LAG = range(6)
+# PATCHY is 1 once a reward has been missing.
+ROWS, LIVE, LOGGED, SURVEYS, POOL, LAG, PATCHY = range(7)
 # These too follow. SPREAD is how far arms' scaled values differ, and BLIND the share of choices that go to
 # measuring scales. The lead is LEAD_BASE + its parts, and STRETCH times smaller than the score.
-ACTIVE, SPREAD, BLIND, LEAD_BASE, STRETCH = range(6, 11)
-# After what rules see of an arm come the rows of it that lacked each objective.
+ACTIVE, SPREAD, BLIND, LEAD_BASE, STRETCH = range(7, 12)
+# After what rules see of an arm come the rows of it that lacked each objective, and then each objective's
+# amendment: how far the model's means for it fall short, on account of those rows.
 MISSED = HELD + 1
 # Rows of `terms`. A SOURCE is one of the model's targets, from 1, or else DIVERSE, or less for a known one.
 SIGN, GIVEN, WEIGHT, FIXED, SOURCE = range(5)
@@ -43,6 +47,8 @@ _MEASURING_ROWS, _NOISIEST = 200.0, 10.0
 # Steady prices start as if they had been equal for so many rows.
 _EARLY_ROWS = 200.0
 _PRICE_STEP = 0.5
+# A range below this share of the scale is rounding, as between float32 and float64.
+_ROUNDING = 1e-6
 
 
 class Ledger(NamedTuple):
@@ -63,13 +69,28 @@ def start_ledger(objectives: int, homes: int) -> dict[str, Floats]:
     book[LOWEST], book[HIGHEST] = math.inf, -math.inf
     counts = np.zeros(STRETCH + 1)
     counts[STRETCH] = 1.0
-    return {"book": book, "counts": counts, "arms": np.zeros((homes, MISSED + objectives))}
+    return {"book": book, "counts": counts, "arms": np.zeros((homes, MISSED + 2 * objectives))}
 
 
 @step
 def note_range(book: Floats, objective: int, value: float) -> None:
     book[LOWEST, objective] = min(book[LOWEST, objective], value)
     book[HIGHEST, objective] = max(book[HIGHEST, objective], value)
+
+
+@step
+def never_came(book: Floats, objective: int) -> bool:
+    return book[LOWEST, objective] > book[HIGHEST, objective]  # type: ignore[no-any-return]
+
+
+@step
+def note_reward(book: Floats, objective: int, reward: float) -> None:
+    note_range(book, objective, reward)
+    book[CAME, objective] += 1.0
+    change = (reward - book[CAME_MEAN, objective]) / book[CAME, objective]
+    book[CAME_MEAN, objective] += change
+    # Nothing could be expected of the rows before the first reward, so they count as the mean since.
+    book[TOTAL, objective] += change * book[AWAITED, objective]
 
 
 @slow_step
@@ -109,6 +130,7 @@ def enter(ledger: Ledger, rewards: Floats) -> None:
     ledger.counts[LIVE] = kept * ledger.counts[LIVE] + 1.0
     for objective in range(len(rewards)):
         book[TOTAL, objective] = kept * book[TOTAL, objective] + rewards[objective]
+        book[AWAITED, objective] = kept * book[AWAITED, objective] + never_came(book, objective)
     reprice(ledger)
     steady_prices(ledger, 1.0 / min(ledger.counts[ROWS] + _EARLY_ROWS, ledger.horizon))
 
@@ -181,12 +203,16 @@ def _rescale(ledger: Ledger) -> int:
             usual, size = own[LOGGED_MEAN], own[LOGGED_SIZE]
         else:
             usual = size if own[LOWEST] >= 0.0 else usual
-            if learned and own[SIZE] > 0.0:
-                noisiest = max(noisiest, min(own[VARIANCE] / own[SIZE] ** 2, _NOISIEST))
+            # Missing rewards add no variance, and leave fewer to measure by.
+            share = (own[CAME] + counts[LOGGED]) / counts[ROWS] if counts[PATCHY] else 1.0
+            if learned and not share:
+                noisiest = _NOISIEST
+            elif learned and own[SIZE] > 0.0:
+                noisiest = max(noisiest, min(own[VARIANCE] / (share * own[SIZE]) ** 2, _NOISIEST))
         own[SCALE], own[GAIN], own[OFFSET], own[PRICE], own[LEAD] = size, 0.0, 1.0, 0.0, 0.0
         if size > 0.0:
             own[OFFSET] = 1.0 - terms[SIGN, objective] * usual / size
-            if own[LOWEST] < own[HIGHEST]:
+            if own[HIGHEST] - own[LOWEST] > _ROUNDING * size:
                 own[GAIN], ledger.active[count], count = terms[SIGN, objective] / size, objective, count + 1
     rows = _MEASURING_ROWS * noisiest
     counts[BLIND] = 1.0 / (1.0 + (counts[ROWS] / rows) ** 2) if rows > 0.0 else 0.0

@@ -21,6 +21,8 @@ GROUP, UNLIKE = -2, -1
 _BLUR = 0.1
 # A survey scores so many arms of a pool, which take turns. After the first rewards, only some bring one.
 _SURVEYED, _EARLY_SURVEYS, _SURVEY_GAP = 4, 1000, 7
+# Errors are enlarged at most so much. More overshoots where the model moves fast, and then grows without end.
+_ENLARGED = 4.0
 
 
 class _BalancedFields(NamedTuple):
@@ -32,6 +34,7 @@ class _BalancedFields(NamedTuple):
     targets: Floats
     means: Floats
     outcome: Floats
+    lesson: Floats
     sums: Floats
 
 
@@ -90,9 +93,11 @@ class BalancedState(_BalancedFields, Beliefs):
         if rows < _EARLY_SURVEYS or rows % _SURVEY_GAP == 0:
             self.prepare_for(event)
             survey(self, event)
-        lg.measure(self.ledger, rewards, propensity * len(event.pool))
+        # A pinned arm, or one that a guard left no doubt about, was no uniform choice.
+        if propensity < 1.0 or len(event.pool) == 1:
+            lg.measure(self.ledger, rewards, propensity * len(event.pool))
         _complete(self, event, place, rewards)
-        lg.write_targets(self.ledger, self.outcome, self.targets)
+        lg.write_targets(self.ledger, self.lesson, self.targets)
         self.model.update_on(event, place, self.targets, propensity)
         lg.enter(self.ledger, self.outcome)
 
@@ -111,6 +116,7 @@ def bind_balanced(model: Beliefs, ledger: Ledger, pool_size: int) -> BalancedSta
         targets=np.zeros(int(sources.max()) + 1),
         means=np.zeros(count),
         outcome=np.zeros(count),
+        lesson=np.zeros(count),
         sums=np.zeros((3, count)),
     )
 
@@ -122,6 +128,11 @@ def expect(state: BalancedState, event: Event, place: int, out: Floats) -> None:
     for objective in range(len(out)):
         source = int(state.ledger.terms[lg.SOURCE, objective])
         out[objective] = state.targets[source] if source > lg.DIVERSE else _trait(state, event, place, source)
+    for objective in range(len(out) if state.ledger.counts[lg.PATCHY] else 0):
+        amendment = state.ledger.arms[home_of(event, place), lg.MISSED + len(out) + objective]
+        if amendment != 0.0:
+            mean = out[objective] + amendment
+            out[objective] = min(max(mean, 0.0), 1.0) if state.ledger.bounded else mean
 
 
 @step
@@ -150,37 +161,58 @@ def _look_over(state: BalancedState, event: Event, alpha: float) -> int:
 
 @slow_step
 def _complete(state: BalancedState, event: Event, place: int, rewards: Floats) -> None:
-    """Fill `outcome`. A missing reward is what the model expected, and so teaches it nothing.
-
-    All objectives share one covariance, which such a row shrinks too. To make up for that, the error of a
-    reward that does come is enlarged by the arm's rows over those that had the objective.
-    """
-    ledger, arm, patchy, width = state.ledger, state.ledger.arms[home_of(event, place)], False, 0.0
+    """Fill `outcome` for the ledger, and `lesson` for the model."""
+    ledger, arm, patchy = state.ledger, state.ledger.arms[home_of(event, place)], False
     state.page[0] = 0.0
     for objective in range(len(rewards)):
         source, reward = int(ledger.terms[lg.SOURCE, objective]), rewards[objective]
         if source < lg.DIVERSE or (source == lg.DIVERSE and math.isnan(reward)):
             reward = _trait(state, event, place, source)
         if not math.isnan(reward):
-            lg.note_range(ledger.book, objective, reward)
-        state.outcome[objective], patchy = (
-            reward,
-            patchy or math.isnan(reward) or arm[lg.MISSED + objective] > 0,
-        )
+            lg.note_reward(ledger.book, objective, reward)
+        state.outcome[objective] = state.lesson[objective] = reward
+        patchy = patchy or math.isnan(reward) or arm[lg.MISSED + objective] > 0
     if patchy:
-        state.model.prepare_for(event)
-        expect(state, event, place, state.means)
-        for value in event.x:
-            width += value != 0.0
-        # The prior counts as a row for each feature in play.
-        rows = arm[SHOWN] + max(width, 1.0)
-        for objective in range(len(rewards)):
-            error, missed = state.outcome[objective] - state.means[objective], arm[lg.MISSED + objective]
-            if math.isnan(error):
-                state.outcome[objective], arm[lg.MISSED + objective] = state.means[objective], missed + 1.0
-            elif missed and not ledger.bounded:
-                state.outcome[objective] += error * missed / (rows - missed)
+        _patch(state, event, place)
     arm[SHOWN] += 1.0
+
+
+@slow_step
+def _patch(state: BalancedState, event: Event, place: int) -> None:
+    """A missing reward is what the model expected, and so teaches it nothing.
+
+    All objectives share one covariance, which such a row shrinks too. To make up for that, the error of a
+    reward that does come is enlarged by the arm's rows over those that had the objective. What the model
+    cannot safely take of that goes to the arm's amendment.
+    """
+    ledger, arm, count = state.ledger, state.ledger.arms[home_of(event, place)], len(state.outcome)
+    ledger.counts[lg.PATCHY], width = 1.0, 0.0
+    state.model.prepare_for(event)
+    state.model.means_of(event, place, state.targets)
+    for value in event.x:
+        width += value != 0.0
+    # The prior counts as a row for each feature in play.
+    rows = arm[SHOWN] + max(width, 1.0)
+    for objective in range(count):
+        reward, missed = state.outcome[objective], arm[lg.MISSED + objective]
+        if not (missed or math.isnan(reward)):
+            continue
+        mean, amendment = (
+            state.targets[int(ledger.terms[lg.SOURCE, objective])],
+            lg.MISSED + count + objective,
+        )
+        if missed == arm[SHOWN] and ledger.book[lg.CAME, objective]:
+            # Until it has a reward of its own, an arm is taken to be like the others.
+            arm[amendment] = ledger.book[lg.CAME_MEAN, objective] - mean
+        if math.isnan(reward):
+            state.outcome[objective] = 0.0 if lg.never_came(ledger.book, objective) else mean + arm[amendment]
+            state.lesson[objective], arm[lg.MISSED + objective] = mean, missed + 1.0
+        else:
+            error, factor = reward - mean, 1.0 if ledger.bounded else min(rows / (rows - missed), _ENLARGED)
+            state.lesson[objective] += (factor - 1.0) * error
+            arm[amendment] += (error - arm[amendment]) / (rows - missed + 1.0) - factor * error / (
+                rows + factor
+            )
 
 
 @slow_step
