@@ -28,11 +28,11 @@ TUNING_SEEDS = range(100, 102)
 # Tuning starts from the first value of each option.
 RIVALS = {
     policies.mo_lincb: {
+        "rate": (1.0, 0.3, 3.0, 10.0),
+        "steps": (10, 40),
         "ridge": (10.0, 1.0, 100.0),
-        "alpha": (1.0, 0.0, 2.0),
-        "rate": (3.0, 1.0, 10.0),
+        "alpha": (0.5, 0.0, 1.0, 2.0),
         "floor": (0.0, 0.02),
-        "steps": (10, 50),
     },
     policies.weighted_sum: {"model": ("auto", "hybrid-linucb", "lints")},
 }

@@ -23,11 +23,12 @@ OGDE, PURE, MIXED, LINCB, OURS = SEVERAL = "MO-OGDE", "MO ε-greedy", "MO-LinCB 
 
 # Tuning starts from the first value of each option.
 _RIDGES = (10.0, 100.0, 1.0, 1000.0)
+_RATES, _STEPS = (1.0, 0.3, 3.0, 10.0), (10, 40)
 _GREEDY: Choices = {"ridge": _RIDGES, "epsilon": (0.05, 0.1, 0.02, 0.2)}
 CHOICES: dict[str, Choices] = {
     **dict.fromkeys((*SINGLES, PURE), _GREEDY),
-    LINCB: {"ridge": _RIDGES, "alpha": (1.0, 2.0, 0.0, 0.5), "rate": (3.0, 1.0, 10.0, 30.0)},
-    MIXED: {"rate": (3.0, 1.0, 10.0, 30.0)},
+    LINCB: {"rate": _RATES, "steps": _STEPS, "ridge": _RIDGES, "alpha": (0.5, 1.0, 0.0, 2.0)},
+    MIXED: {"rate": _RATES, "steps": _STEPS},
 }
 _SCALED: dict[str, Callable[..., policies.Policy]] = {
     OGDE: policies.mo_ogde,
