@@ -8,7 +8,9 @@ import manyarm as ma
 from manyarm.cli.check import check
 from manyarm.cli.choose import choose
 from manyarm.cli.compare import compare, demo
+from manyarm.cli.export import export
 from manyarm.cli.reproduce import reproduce
+from manyarm.cli.serve import serve
 from manyarm.cli.simulate import simulate
 from manyarm.cli.train import train
 from manyarm.cli.weights import weights
@@ -36,5 +38,5 @@ def manyarm(
     """Pick a policy from your logs with honest error bars, ship it, and have it keep learning."""
 
 
-for command in (demo, compare, check, train, choose, simulate, reproduce, weights):
+for command in (demo, compare, check, train, choose, serve, export, simulate, reproduce, weights):
     app.command()(command)

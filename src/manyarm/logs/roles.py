@@ -31,6 +31,8 @@ USUAL_NAMES = {
 
 # Looked for only beside a position. The first that exists is taken.
 _PAGE_NAMES = "page_id decision_id slate_id list_id request_id impression_id id"
+# What `manyarm export` says of each decision. A table that has the first five is taken for its file.
+_SERVICE_COLUMNS = "version learned state group pool_probabilities shadow_arm shadow_propensity missing"
 
 _USUAL = {role: set(map(plain, names.split())) for role, names in USUAL_NAMES.items()}
 # As in the Open Bandit Dataset.
@@ -155,6 +157,9 @@ def find_roles(
             )
     if roles.get("position"):
         _find_pages(table, roles, taken)
+    names = _SERVICE_COLUMNS.split()
+    if all(name in table.columns for name in names[:5]):
+        roles.columns["service"] = [name for name in names if name in table.columns and name not in taken]
     return roles
 
 

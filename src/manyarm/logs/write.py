@@ -46,13 +46,17 @@ def write_log(log: Log, path: PathLike, items: PathLike | Literal[False] | None)
     # Neither file is replaced until both are written.
     with ExitStack() as files:
         for target, columns in tables:
-            _write(Path(target), pl.DataFrame(columns), files.enter_context(replacing(target)))
+            write_table(Path(target), pl.DataFrame(columns), files.enter_context(replacing(target)))
 
 
-def _write(path: Path, frame: pl.DataFrame, stream: IO[bytes]) -> None:
-    name = path.name.lower()
-    if not name.endswith(_ENDINGS):
+def check_table_name(path: Path) -> None:
+    if not path.name.lower().endswith(_ENDINGS):
         raise InputError(f"Cannot write {path}: end its name with one of {', '.join(_ENDINGS)}.")
+
+
+def write_table(path: Path, frame: pl.DataFrame, stream: IO[bytes]) -> None:
+    check_table_name(path)
+    name = path.name.lower()
     # Categories are read back as text, whatever they look like.
     frame = frame.cast({pl.String: pl.Categorical})
     if ".csv" not in name[-7:]:
@@ -94,7 +98,7 @@ def _rows(log: Log) -> Columns:
     marginal = rows.pages is not None and not log.conditional
     propensity = ESTIMATED_PREFIX * log.estimated + (MARGINAL_PROPENSITY if marginal else "propensity")
     columns: dict[str, Any] = {
-        "time": None if rows.times is None else _datetimes(rows.times),
+        "time": None if rows.times is None else datetimes(rows.times),
         USER_NUMBER: rows.users,
         "page_id": rows.pages,
         "position": rows.positions,
@@ -145,7 +149,7 @@ def _arm_ids(log: Log) -> pl.Series:
     return pl.Series(list(map(str, log.arm_ids)), dtype=pl.Categorical)
 
 
-def _datetimes(times: Floats) -> pl.Series:
+def datetimes(times: Floats) -> pl.Series:
     for row in np.flatnonzero((times < _YEARS[0]) | (times >= _YEARS[1]))[:1]:
         raise InputError(f"times[{row}] is {times[row]:g}, which is no date: give seconds since 1970.")
     return pl.Series(np.rint(times * 1e6).astype(np.int64)).cast(pl.Datetime("us", "UTC"))

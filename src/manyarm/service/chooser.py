@@ -1,0 +1,147 @@
+"""Decisions from one version of one bandit, with true propensities in shadow mode and the hold-out too."""
+
+import functools
+import time
+from contextlib import suppress
+from random import Random
+from typing import Any
+
+import numpy as np
+
+from manyarm.arms import ArmId
+from manyarm.bandit import Bandit, bandit_with
+from manyarm.decision import Decision
+from manyarm.errors import LARGEST_VALUE, InputError
+from manyarm.numerics.arrays import Floats
+from manyarm.policies.policy import Policy
+from manyarm.service.messages import Choose
+from manyarm.service.records import UNNAMED, Record, Terms, as_features, as_json
+from manyarm.service.settings import Settings
+from manyarm.service.store.journal import Decided
+from manyarm.service.versions import Snapshot, Version
+
+_warm: set[object] = set()
+
+
+class Chooser:
+    def __init__(self, version: Version, packed: bytes, random: Random) -> None:
+        memory = Snapshot.read(packed).memory()
+        # Each copy has its own stream, in every worker, of every version, and after every restart.
+        memory.seed = random.getrandbits(63)
+        warm_up(memory.policy)
+        self.version, self._bandit, self._random = version, bandit_with(memory), random
+        self._terms = terms_of(memory.policy, version.settings, version.trial)
+        self._pool: tuple[object, bytes] = None, b""
+        self._items: tuple[object, bytes | None] = None, None
+
+    def holds_out(self) -> bool:
+        return self._random.random() < self._terms.holdout
+
+    def decide(self, id_: str, request: Choose, held: bool) -> Decided:
+        bandit, settings, now = self._bandit, self.version.settings, time.time()
+        context, arms, exclude = as_features(request.context), request.arms, request.exclude or None
+        if type(arms) is tuple:
+            arms = _the_same(arms)
+        try:
+            decision = bandit.choose(
+                context, arms, k=request.k, time=now, pin=request.pin or None, exclude=exclude
+            )
+        except InputError as error:
+            raise _with_field(error) from None
+        if decision.pool is not self._pool[0]:
+            self._pool = decision.pool, as_json(decision.pool)
+        if decision.items is not self._items[0]:
+            self._items = decision.items, as_json(decision.items) if decision.items else None
+        record = Record(
+            *(now, self.version.number, self._terms, "bandit", decision.arms, decision.propensities),
+            *(decision.pinned, decision.excluded, as_json(request.context), self._pool[1], self._items[1]),
+            *(decision.offered, decision.why, None),
+            deferred=request.defer,
+        )
+        if settings.shadow:
+            record.group, record.shadow = "shadow", (decision.arms, decision.propensities)
+            self._serve_baseline(record, decision, False)
+        elif held:
+            record.group = "holdout"
+            self._serve_baseline(record, decision, settings.baseline == "uniform")
+        elif not decision.pinned:
+            shares = self._top_shares(decision, arms)
+            usual = shares[shares.argmin()]
+            (places,) = (shares != usual).nonzero()
+            record.chances = float(usual), places.tolist(), shares[places].tolist()
+        return Decided(id_, record, settings.wait, self.version.position)
+
+    def _top_shares(self, decision: Decision, arms: Any) -> Floats:
+        """The distribution of the top slot, over the arms that were not excluded."""
+        if len(decision.arms) == 1:
+            # The draw has just left it there. Asking for it again would score the pool twice.
+            eligible = len(decision.pool) - len(decision.excluded)
+            return self._bandit._counter.bench.agent.desk.shares[:eligible]
+        chances = self._bandit.probabilities(
+            decision.context, arms, time=decision.time, exclude=decision.excluded
+        )
+        for arm in decision.excluded:
+            del chances[arm]
+        return np.fromiter(chances.values(), np.float64)
+
+    def _serve_baseline(self, record: Record, decision: Decision, uniform: bool) -> None:
+        """The caller's pins and exclusions hold here too."""
+        pins = {slot: decision.arms[slot] for slot in decision.pinned}
+        barred = {*decision.excluded, *pins.values()}
+        free, count = [arm for arm in decision.pool if arm not in barred], len(decision.arms) - len(pins)
+        arms = self._random.sample(free, count) if uniform else free[:count]
+        propensities = [1 / (len(free) - slot) if uniform else 1.0 for slot in range(count)]
+        for slot, arm in pins.items():
+            arms.insert(slot, arm)
+            propensities.insert(slot, 1.0)
+        record.arms, record.propensities = tuple(arms), tuple(propensities)
+        if not uniform:
+            # No other policy could have filled these slots, and `compare` must know that.
+            record.pinned = tuple(range(len(arms)))
+        if not pins:
+            record.chances = (propensities[0], [], []) if uniform else (0.0, [0], [1.0])
+
+
+def terms_of(policy: Policy, settings: Settings, trial: int) -> Terms:
+    low, high = policy.model.reward_range or (-LARGEST_VALUE, LARGEST_VALUE)
+    return Terms(
+        objectives=tuple(policy.rewarded or [UNNAMED]),
+        default=settings.default_reward,
+        sums=settings.repeats == "sum",
+        may_lack=policy.balance is not None,
+        low=low,
+        high=high,
+        learn=settings.learn,
+        holdout=settings.holdout,
+        trial=trial,
+    )
+
+
+def warm_up(policy: Policy) -> None:
+    """Compile all that choosing needs, on a bandit that is then thrown away."""
+    kind = type(policy.model), type(policy.rule), policy.guard is None, policy.balance is None
+    if kind in _warm:
+        return
+    names = [*policy.balance.known, policy.balance.diversity] if policy.balance else []
+    arms = {arm: {name or "size": 1.0 for name in (*names, None)} for arm in "abc"}
+    contexts: list[Any] = [{policy.model.only_key or "age": 1.0}, np.ones(2)]
+    for context in contexts:
+        # Few policies take both kinds of context, and the kernels are the same for either.
+        with suppress(InputError):
+            bandit = Bandit(policy, arms, seed=0)
+            bandit.choose(context)
+            bandit.choose(context, k=2, exclude=["a"])
+            bandit.probabilities(context)
+    _warm.add(kind)
+
+
+@functools.lru_cache(16)
+def _the_same(ids: tuple[ArmId, ...]) -> tuple[ArmId, ...]:
+    """The engine knows its last pool by identity. Ids from JSON are never 1.0 or True."""
+    return ids
+
+
+def _with_field(error: InputError) -> InputError:
+    """The engine speaks of the pool and of item features, which a request has in `arms`."""
+    named = str(error).startswith(("context", "pin", "exclude", "arms"))
+    return error if named else InputError(f"{'context' if 'context' in str(error) else 'arms'}: {error}")

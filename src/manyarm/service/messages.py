@@ -1,0 +1,84 @@
+"""The bodies of requests and answers, with their limits. The OpenAPI document is made from these."""
+
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta, Struct
+
+LARGEST_BODY = 2**20
+LARGEST_POOL = 10_000
+LONGEST_LIST = 100
+LONGEST_ID = 200
+_LARGEST = 1e30
+
+# PostgreSQL's text cannot hold NUL, and a table's reader would trim or refuse the other control characters.
+type Id = Annotated[str, Meta(min_length=1, max_length=LONGEST_ID, pattern=r"^[^\x00-\x1f\x7f]*(?!\n)$")]
+# With a pattern, checking the ids of a pool would take longer than scoring them.
+type Arm = Annotated[str, Meta(min_length=1, max_length=2000)] | Annotated[int, Meta(ge=-(2**53), le=2**53)]
+type Number = Annotated[float, Meta(ge=-_LARGEST, le=_LARGEST)]
+type Slot = Annotated[int, Meta(ge=0, lt=LONGEST_LIST)]
+type Features = dict[str, Any] | Annotated[list[float], Meta(max_length=1024)] | None
+type Ids = Annotated[tuple[Arm, ...], Meta(max_length=LARGEST_POOL)]
+type Items = Annotated[
+    dict[Annotated[str, Meta(min_length=1, max_length=2000)], Features], Meta(max_length=LARGEST_POOL)
+]
+type Objectives = Annotated[dict[str, Number], Meta(min_length=1, max_length=16)]
+type Earned = Number | bool | Objectives
+type Fate = Literal["counted", "repeated", "late", "orphan"]
+
+
+class Choose(Struct, forbid_unknown_fields=True):
+    context: Annotated[Features, Meta(description="Names and values, or an array of numbers.")] = None
+    arms: Annotated[
+        Ids | Items | None,
+        Meta(description="The pool: ids, or id to item features. By default, the bandit's own."),
+    ] = None
+    k: Annotated[int, Meta(ge=1, le=LONGEST_LIST, description="The length of the list.")] = 1
+    id: Annotated[Id | None, Meta(description="A repeated id gets the same decision again.")] = None
+    pin: Annotated[dict[Slot, Arm] | None, Meta(description="Slots, from 0, and the arms to put there.")] = (
+        None
+    )
+    exclude: Annotated[Ids | None, Meta(description="Arms that are not eligible.")] = None
+    defer: Annotated[bool, Meta(description="Learn from it only if it is activated within the wait.")] = False
+
+
+class Chosen(Struct):
+    id: str
+    arms: tuple[str | int, ...]
+    propensities: tuple[float, ...]
+    version: int
+    group: str
+
+
+class Reward(Struct, forbid_unknown_fields=True):
+    id: Annotated[Id, Meta(description="The decision's.")]
+    reward: Annotated[
+        Earned | Annotated[list[Earned | None], Meta(min_length=1, max_length=LONGEST_LIST)],
+        Meta(description="A number, objective to number, or a list with one of those or null for each slot."),
+    ]
+    slot: Annotated[Slot | None, Meta(description="Which slot of a list earned it, from 0.")] = None
+    reward_id: Annotated[Id | None, Meta(description="Tells a second reward from a retry.")] = None
+
+
+class Activate(Struct, forbid_unknown_fields=True):
+    id: Annotated[Id, Meta(description="That of a deferred decision, which has now been shown.")]
+
+
+class Acknowledged(Struct):
+    status: Fate
+
+
+class Rollback(Struct, forbid_unknown_fields=True):
+    version: Annotated[int, Meta(ge=1, le=2**53, description="The version whose model to serve again.")]
+
+
+class Health(Struct):
+    status: Literal["ready"]
+
+
+class Fault(Struct):
+    code: str
+    message: str
+
+
+class Failure(Struct):
+    error: Fault

@@ -1,0 +1,1 @@
+"""All that the service must not lose, in SQLite or PostgreSQL."""
