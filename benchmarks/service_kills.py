@@ -1,0 +1,58 @@
+"""SIGKILL at random moments under load, with a database crash and a full disk among the faults.
+
+Then tests/killing.py checks that nothing acknowledged was lost, that nothing was learned twice, and that the
+model equals one refitted from the export. It needs Linux.
+
+    python benchmarks/service_kills.py sqlite --disk /mnt/small
+
+`--disk` is a small file system of its own, of about 200 MB, which this fills to the last byte.
+"""
+
+import argparse
+import random
+import shutil
+import sys
+import tempfile
+from collections import Counter
+from contextlib import ExitStack
+from pathlib import Path
+
+sys.path.append(str(Path(__file__).resolve().parent.parent / "tests"))
+
+from killing import Ordeal
+from servers import Postgres
+
+LARGEST_DISK = 2**30
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("store", choices=["sqlite", "postgres"])
+    parser.add_argument("--disk", type=Path, required=True)
+    parser.add_argument("--kills", type=int, default=100)
+    parser.add_argument("--seed", type=int, default=0)
+    options = parser.parse_args()
+    if shutil.disk_usage(options.disk).total > LARGEST_DISK:
+        parser.error("--disk will be filled, so it must be a file system of under 1 GiB")
+
+    kinds = ["kill_server", "kill_parent", "kill_learners", "kill_learners", "kill_child"]
+    if options.store == "postgres":
+        kinds = ["lose_machine", "kill_parent", "kill_learners", "kill_child", "kill_database"]
+    draws = random.Random(options.seed)
+    faults = ["fill_disk", "kill_on_full_disk", *draws.choices(kinds, k=options.kills - 1)]
+    draws.shuffle(faults)
+    with ExitStack() as cleanup:
+        folder = Path(cleanup.enter_context(tempfile.TemporaryDirectory()))
+        if options.store == "postgres":
+            database = Postgres(options.disk)
+            cleanup.callback(database.close)
+            store, layout = database.new_store(), {"machines": 2, "database": database}
+        else:
+            store = Path(cleanup.enter_context(tempfile.TemporaryDirectory(dir=options.disk)), "store.db")
+            layout = {"workers": 2}
+        counted = Ordeal(store, folder, seed=options.seed, disk=options.disk, **layout).run(faults)
+    print("Passed.", counted, dict(Counter(faults)))
+
+
+if __name__ == "__main__":
+    main()
