@@ -272,6 +272,8 @@ def test_mo_ogde_finds_one_mixture_for_all():
         ({"scales": [1, 0]}, ["scales"]),
         ({"minimise": ["second"]}, ["'second'", "seconds"]),
         ({"known": NAMES}, ["at least one"]),
+        ({"minimise": np.array(NAMES)}, ["minimise", "list"]),
+        ({"known": ["diversity"], "diversity": "genre"}, ["known", "rename"]),
     ],
 )
 def test_bad_options_are_refused_by_name(options, words):

@@ -29,6 +29,30 @@ def test_every_way_to_name_a_preset_gives_the_same_policy(name):
         assert (again, type(again.rule), again.spec) == (policy, type(policy.rule), policy.spec)
 
 
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"objectives": ["time on page", "a,b", "c++", 'x="1"', " é\n\\"], "minimise": ["c++", "a,b"]},
+        {"objectives": "a+b", "scales": [1e20, 1e-20], "horizon": 1e16, "minimise": []},
+        {"known": ["is, new"], "diversity": "genre, main"},
+        {"per_round": True, "diversity": None, "objectives": None},
+        {"model": "linucb:alpha=0.5,ridge=2"},
+        {"model": ma.policies.segment_ucb(by="a,b", floor=0.1)},
+        {"model": ma.policies.kalman_ts},
+    ],
+)
+def test_a_spec_makes_its_policy_again(options):
+    policy = ma.policies.gini(**options)
+    assert (as_policy(policy.spec), as_policy(policy.spec).spec) == (policy, policy.spec)
+
+
+def test_specs_take_quotes_and_exponents():
+    policy = as_policy('gini:objectives=time spent + "a+b", scales=1e+3+2')
+    assert (policy.objectives, policy.balance.scales) == (("time spent", "a+b"), (1000, 2))
+    with refused("objectives", "quotes"):
+        as_policy('gini:objectives="a')
+
+
 def test_policies_with_different_rules_differ():
     assert ma.Policy(models.Linear(), rules.UCB(1.0)) != ma.Policy(models.Linear(), rules.Thompson(1.0))
     assert ma.policies.uniform() != ma.policies.ucb()
@@ -72,8 +96,8 @@ def test_text_specs(spec, policy):
         ("thompson:a=0", ["a is 0"]),
         ("squarecb:gamma=-1", ["gamma", "-1"]),
         ("segment-ucb:segments=2.5", ["segments", "2.5"]),
-        ("auto:objectives=a+a", ["objectives", "a+a"]),
-        ("auto:objectives=", ["objectives", "''"]),
+        ("auto:objectives=a+a", ["objectives", "['a', 'a']"]),
+        ("auto:objectives=", ["objectives", "[]"]),
         (None, ["policy", "None"]),
         (dict, ["policy"]),
     ],

@@ -37,9 +37,9 @@ class Balance:
             if (given := getattr(self, field)) is not None:
                 object.__setattr__(self, field, tuple(np.atleast_1d(floats(field, given, 0, 1)).tolist()))
         for field in ("minimise", "known"):
-            object.__setattr__(
-                self, field, names_of(field, getattr(self, field)) if getattr(self, field) else ()
-            )
+            given = getattr(self, field)
+            empty = given is None or (isinstance(given, Sequence) and not given)
+            object.__setattr__(self, field, () if empty else names_of(field, given))
         object.__setattr__(self, "horizon", within("horizon", self.horizon, 10.0))
         if self.weights is not None:
             gini_weights(self.weights, len(self.weights) or 1)
@@ -51,6 +51,10 @@ class Balance:
             )
         if not isinstance(self.diversity, str | None):
             raise InputError(f"diversity is {shown(self.diversity)}: name one item feature, such as 'genre'.")
+        if self.diversity and DIVERSITY in self.known:
+            raise InputError(
+                f"known has {DIVERSITY!r}, which the option of that name adds: rename the feature."
+            )
 
     @property
     def reads_items(self) -> bool:

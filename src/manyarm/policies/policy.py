@@ -12,6 +12,7 @@ from manyarm.numerics.arrays import floats
 from manyarm.policies.balancing import Balance, names_of
 from manyarm.policies.custom import CustomModel
 from manyarm.policies.guard import Guard
+from manyarm.policies.wording import written
 from manyarm.rules import Rule, Thompson
 from manyarm.rules.gini import PerRound
 from manyarm.situations import Situations
@@ -116,8 +117,7 @@ class Policy:
     def spec(self) -> str:
         """For a preset, the text that makes this policy again."""
         options = ",".join(
-            f"{name}={'+'.join(map(str, value)) if isinstance(value, list | tuple) else value}"
-            for name, value in self.options.items()
+            f"{name}={written(name, value)}" for name, value in self.options.items() if value is not None
         )
         return f"{self.name}:{options}" if options else self.name
 

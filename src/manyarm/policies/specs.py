@@ -5,6 +5,7 @@ import functools
 import inspect
 import os
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -13,11 +14,10 @@ from manyarm.policies import guard as guards
 from manyarm.policies.custom import AsGiven, CustomModel, CustomPolicy
 from manyarm.policies.guard import Guard
 from manyarm.policies.policy import Policy
+from manyarm.policies.wording import NUMBER_LISTS, divided, read
 
 type PolicyLike = str | Policy | CustomPolicy | Callable[[], Any]
 _SHARED_OPTIONS = ("floor", "objectives", "visibility", *guards.OPTIONS)
-_TEXT_OPTIONS = ("by", "objectives", "ontologies", "critical", "minimise", "known", "diversity", "model")
-_LIST_OPTIONS = ("visibility", "signals", "weights", "scales", "priorities")
 # Given as objects, these have no text. The policy itself keeps them.
 _OBJECTS = ("ontologies", "critical", "model")
 
@@ -58,12 +58,23 @@ def preset[**P](*also: str, **grids: Sequence[float]) -> Callable[[Callable[P, P
 
 
 def _printable(options: dict[str, Any]) -> dict[str, Any]:
+    if "model" in options:
+        options = options | {"model": _as_text(options["model"])}
     return {
         name: _plain(value)
         for name, value in options.items()
-        if value is not None or name not in _LIST_OPTIONS
+        if value is not None or name not in NUMBER_LISTS
         if name not in _OBJECTS or isinstance(value, str | os.PathLike)
     }
+
+
+def _as_text(model: Any) -> Any:
+    """A policy that lends its model, as its spec if that makes it again."""
+    policy = model() if any(model is known.make for known in PRESETS.values()) else model
+    with suppress(InputError):
+        if isinstance(policy, Policy) and _parsed(policy.spec) == policy:
+            return policy.spec
+    return model
 
 
 def _plain(value: Any) -> Any:
@@ -113,7 +124,7 @@ def _parsed(spec: str) -> Policy:
     if name not in PRESETS:
         raise unknown_name("policy", name, PRESETS)
     options: dict[str, Any] = {}
-    for setting in filter(str.strip, settings.split(",")):
+    for setting in divided(settings, ","):
         option, equals, value = map(str.strip, setting.partition("="))
         option = option.replace("-", "_")
         # Python keeps the word for itself.
@@ -122,18 +133,5 @@ def _parsed(spec: str) -> Policy:
             raise InputError(
                 f"In policy {shown(spec)}, write each option once, as name=value: {shown(setting)}."
             )
-        if option in _LIST_OPTIONS:
-            options[option] = list(map(_number, value.split("+")))
-        else:
-            options[option] = value if option in _TEXT_OPTIONS else _number(value)
+        options[option] = read(option, value)
     return PRESETS[name].make(**options)
-
-
-def _number(text: str) -> int | float | str:
-    for kind in (int, float):
-        try:
-            return kind(text)
-        except ValueError:
-            continue
-    # The option's own check names it and refuses it.
-    return text

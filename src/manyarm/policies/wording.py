@@ -1,0 +1,59 @@
+"""A preset's options as text, and back. A value that holds a separator stands in JSON's double quotes."""
+
+import json
+import re
+from typing import Any
+
+from manyarm.errors import InputError, shown
+
+NAME_LISTS = ("objectives", "minimise", "known")
+NUMBER_LISTS = ("visibility", "signals", "weights", "scales", "priorities")
+_TEXTS = ("by", "ontologies", "critical", "diversity", "model")
+
+
+def written(option: str, value: Any) -> str:
+    if option in NAME_LISTS:
+        return "+".join(_quoted(it, ',+"') for it in (value.split("+") if isinstance(value, str) else value))
+    if isinstance(value, list | tuple):
+        return "+".join(written(option, it) for it in value)
+    if isinstance(value, str):
+        return _quoted(value, ',"')
+    return str(int(value) if isinstance(value, bool) else value).replace("e+", "e")
+
+
+def read(option: str, text: str) -> Any:
+    if option in NAME_LISTS:
+        return [_unquoted(option, it) for it in divided(text, "+")]
+    if option in NUMBER_LISTS:
+        return list(map(_number, re.split(r"(?<![eE])\+", text)))
+    return _unquoted(option, text) if option in _TEXTS else _number(text)
+
+
+def divided(text: str, separator: str) -> list[str]:
+    """The parts between separators that are outside quotes."""
+    parts = re.findall(rf'(?:"(?:\\.|[^"\\])*"|[^{separator}])+', text)
+    return list(filter(None, map(str.strip, parts)))
+
+
+def _quoted(text: str, marks: str) -> str:
+    plain = text.isprintable() and text == text.strip() and not set(marks) & set(text)
+    return text if plain else json.dumps(text, ensure_ascii=not text.isprintable())
+
+
+def _unquoted(option: str, text: str) -> Any:
+    try:
+        return json.loads(text) if text.startswith('"') else text
+    except ValueError:
+        raise InputError(
+            f'{option} has {shown(text)}: put the whole value in quotes, as in "a, b".'
+        ) from None
+
+
+def _number(text: str) -> int | float | str:
+    for kind in (int, float):
+        try:
+            return kind(text)
+        except ValueError:
+            continue
+    # The option's own check names it and refuses it.
+    return text
