@@ -1,6 +1,7 @@
 """`compare` and `train` with several rewards."""
 
 import json
+import shlex
 
 import numpy as np
 import polars as pl
@@ -11,6 +12,7 @@ from typer.testing import CliRunner
 import manyarm as ma
 from manyarm.balance import gini_index
 from manyarm.cli.commands import app
+from manyarm.report.comparison import brief
 
 # Arms x (click, seconds), for each of two kinds of reader. Bait wins clicks and loses reading time.
 ARMS = ["bait", "news", "essay"]
@@ -89,6 +91,31 @@ def test_a_rise_harms_an_objective_that_is_minimised():
     cheap, dear = result.policies[2:]
     assert cheap.low > 1.4 > 1 > dear.high
     assert [it.objectives["seconds"].harmed for it in (cheap, dear)] == [False, True]
+
+
+def test_what_one_candidate_minimises_is_a_cost_to_all():
+    result = ma.compare(log_of(table(1500)), ["weighted-sum", "gini:minimise=seconds"])
+    assert result.yardstick.minimise == ("seconds",)
+    assert [it.objectives["seconds"].lift.high < 0 for it in result.policies[2:]] == [True, True]
+
+
+def test_a_constant_objective_does_not_hide_a_gain_and_many_objectives_fit_the_terminal():
+    flat = {f"flat {number}": float(number) for number in range(5)}
+    log = ma.read_log(table(1000).drop("seconds").with_columns(**flat), reward=["click", *flat])
+    result = ma.compare(log, "gini:weights=1+0+0+0+0+0")
+    assert (result.yardstick.objectives, result.verdict.decision) == (("click",), "ship")
+    heads = [it.heads[1:] for it in brief(result) if getattr(it, "heads", [0])[0] == "aim"]
+    assert heads == [log.objectives[:5], log.objectives[5:]]
+
+
+def test_each_printed_point_can_be_pasted_into_a_shell():
+    names = ["it's a $click", "seconds, read+skimmed"]
+    log = ma.read_log(table(300).rename(dict(zip(["click", "seconds"], names, strict=True))), reward=names)
+    lines = [it.text for it in brief(ma.compare(log, "gini")) if getattr(it, "tone", None) == "code"]
+    assert len(lines) == 7
+    for line in lines:
+        (spec,) = shlex.split(line.partition(": --policy ")[2])
+        assert ma.Bandit(spec).policy.objectives == tuple(names)
 
 
 def test_nothing_is_shipped_where_no_arm_is_better():

@@ -1,5 +1,6 @@
 """`compare` on several objectives: its candidates, their Gini values, and the trade-off curve."""
 
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -17,7 +18,7 @@ from manyarm.evaluation.yardstick import Yardstick, weights_to_try
 from manyarm.logs.log import Log
 from manyarm.numerics.arrays import Floats
 from manyarm.policies import Balance, Policy, gini, weighted_sum
-from manyarm.policies.specs import with_options
+from manyarm.policies.specs import PRESETS, with_options
 
 USUAL_POLICIES = "auto", "weighted-sum", "gini"
 # A favoured objective has so many times the priority of all the others together.
@@ -36,19 +37,24 @@ class TradeOff:
 
 
 class Objectives:
-    """The first candidate with a balance says what counts: which objectives, how much, and which way."""
+    """The first candidate with a balance says what counts: which objectives, and how much."""
 
     def __init__(self, candidates: dict[str, Policy], log: Log) -> None:
-        self.candidates = {name: _aimed(policy, log) for name, policy in candidates.items()}
+        costs = [name for it in candidates.values() if it.balance for name in it.balance.minimise]
+        self.candidates = {name: _minding(_aimed(policy, log), costs) for name, policy in candidates.items()}
         first = next((it for it in self.candidates.values() if it.balance), gini(log.objectives))
         assert first.balance is not None
         assert first.objectives is not None
-        self._balance, self._names = first.balance, tuple(first.objectives)
+        self._balance, names = first.balance, tuple(first.objectives)
         log = with_known(Memory.new(first, 0, declared=True), log)
+        # As in the policy, a constant objective is left out, or it would hold a weight that none can earn.
+        self._names = tuple(name for name in names if _varies(only(log, [name]))) or names
+        self._weights = gini_weights(self._balance.weights, len(names))[: len(self._names)]
+        self._scales = self._balance.scales and [self._balance.scales[names.index(it)] for it in self._names]
         self.log = only(log, list(dict.fromkeys([*self._names, *log.objectives])))
         # Without personalising, the best that can be done is one mixture for all.
         options: dict[str, Any] = {**_stated(self._balance), "floor": self.candidates[BEST_FIXED].floor}
-        self.candidates[BEST_FIXED] = gini(self._names, model=BEST_FIXED, per_round=True, **options)
+        self.candidates[BEST_FIXED] = gini(names, model=BEST_FIXED, per_round=True, **options)
         self._sizes = np.abs(self.log.rewards.reshape(len(log), -1)).mean(axis=0)
         self._sizes[self._sizes == 0.0] = 1.0
 
@@ -61,11 +67,9 @@ class Objectives:
 
     def yardstick(self, logged: Floats) -> Yardstick:
         """Unless scales are given, the logging policy has 1 on every objective, and so a Gini value of 1."""
-        count, balance = len(self._names), self._balance
-        weights = gini_weights(balance.weights, count)
-        scales, centres = (balance.scales or it[:count].tolist() for it in (self._sizes, logged))
-        shares = tuple((weights / weights.sum()).tolist())
-        return Yardstick(self._names, shares, tuple(scales), tuple(centres), tuple(balance.minimise))
+        scales, centres = (self._scales or it[: len(self._names)].tolist() for it in (self._sizes, logged))
+        shares = tuple((self._weights / self._weights.sum()).tolist())
+        return Yardstick(self._names, shares, tuple(scales), tuple(centres), tuple(self._balance.minimise))
 
     def combined(self, parts: Sequence[Judgement], logged: Floats) -> Judgement:
         """One policy's judgement by the Gini value, from those by each objective."""
@@ -111,6 +115,20 @@ def _aimed(policy: Policy, log: Log) -> Policy:
     if policy.balance and len(policy.objectives or ()) < 2:
         raise InputError(f"{policy.name} has only one objective to balance: give several rewards.")
     return policy
+
+
+def _varies(log: Log) -> bool:
+    return not math.isclose((rewards := log.rewards).min(), rewards.max(), rel_tol=1e-6)
+
+
+def _minding(policy: Policy, costs: Sequence[str]) -> Policy:
+    """What one candidate minimises is a cost to all, or another would be rewarded for raising it."""
+    own = [name for name in policy.objectives or () if name in costs]
+    if policy.balance is None or set(own) == set(policy.balance.minimise):
+        return policy
+    if policy.preset in PRESETS:
+        return with_options(policy, minimise=own)
+    return replace(policy, balance=replace(policy.balance, minimise=own))
 
 
 def _index(yardstick: Yardstick, lifts: Iterable[Interval], start: Floats) -> Interval:

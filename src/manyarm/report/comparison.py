@@ -11,7 +11,7 @@ from manyarm.report import checks
 from manyarm.report.figures import ANYTIME, Style
 from manyarm.report.parts import Brief, Say, Table, Tone
 from manyarm.report.rendering import shortened
-from manyarm.report.tradeoff import Line, lifts_table, specs, weighting
+from manyarm.report.tradeoff import Line, lifts_tables, specs, weighting
 
 TONES: dict[str, Tone] = {"ship": "good", "keep": "bad", "inconclusive": "unsure"}
 LIFTS = Say("Each objective's lift over the logging policy, with a 95% interval:")
@@ -22,9 +22,9 @@ def brief(result: Comparison) -> Brief:
     parts: Brief = [checks.tally(result.checks), *checks.warnings(result.checks, result.verdict.reason)]
     parts += [*summary(result), *values(result)]
     if result.yardstick:
-        parts += [LIFTS, lifts_table("policy", policy_lines(result))]
+        parts += [LIFTS, *lifts_tables("policy", policy_lines(result))]
     if curve := curve_lines(result):
-        parts += [TRADE_OFF, lifts_table("aim", curve), *specs(curve)]
+        parts += [TRADE_OFF, *lifts_tables("aim", curve), *specs(curve)]
     verdict = result.verdict
     decision = Say(f"Verdict: {verdict.decision} {verdict.policy or ''}".rstrip(), TONES[verdict.decision])
     return [*parts, *notes(result), decision, Say(verdict.reason)]

@@ -11,7 +11,7 @@ from manyarm.evaluation.simulate import Simulation, Simulations
 from manyarm.report.charts import COLOURS, Axis, Plot, Series
 from manyarm.report.frames import Row, Tables, flat
 from manyarm.report.parts import Brief, Page, Say, Section, Table
-from manyarm.report.tradeoff import GINI, Line, curve_parts, lift_charts, lifts_table, specs, weighting
+from manyarm.report.tradeoff import GINI, Line, curve_parts, lift_charts, lifts_tables, specs, weighting
 
 _LIFTS = Say("Each objective's lift over uniform choice, with a 95% interval:")
 _TRADE_OFF = Say("For each aim, the lifts that a policy would reach if it knew the truth:")
@@ -46,14 +46,14 @@ def brief(result: Simulation | Simulations) -> Brief:
     parts: Brief = [
         Say(played.summary),
         _LIFTS,
-        lifts_table("policy", played.lines),
+        *lifts_tables("policy", played.lines),
         _means(played),
         *_ginis(played),
     ]
     # A single run has not traced its curve, which is slow.
     if isinstance(result, Simulations):
         curve = _lines(result.trade_off)
-        parts += [_TRADE_OFF, lifts_table("aim", curve), *specs(curve)]
+        parts += [_TRADE_OFF, *lifts_tables("aim", curve), *specs(curve)]
     return parts
 
 
@@ -83,7 +83,9 @@ def page(result: Simulation | Simulations) -> Page:
         curve = curve_parts(_lines(_trade_off(result)), played.lines, "uniform choice")
         charts = lift_charts(played.lines, played.yardstick.minimise)
         sections = [
-            Section("Each objective", [_LIFTS, *charts, lifts_table("policy", played.lines), _means(played)]),
+            Section(
+                "Each objective", [_LIFTS, *charts, *lifts_tables("policy", played.lines), _means(played)]
+            ),
             Section("All objectives together", [*_ginis(played), GINI]),
             Section("The trade-off", [_TRADE_OFF, *curve]),
         ]

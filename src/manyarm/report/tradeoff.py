@@ -1,7 +1,8 @@
 """Several objectives, on a log or in a world: each one's lifts, and the trade-off between them."""
 
+import shlex
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from itertools import cycle
+from itertools import batched, cycle
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +13,7 @@ from manyarm.report.charts import COLOURS, INK, SOFT, Axis, Intervals, Plot, Ser
 from manyarm.report.figures import PERCENT
 from manyarm.report.parts import Part, Say, Table
 
-_MOST_PLOTS, _NEAR = 5, 0.04
+_MOST_PLOTS, _MOST_COLUMNS, _NEAR = 5, 5, 0.04
 
 
 class Line(NamedTuple):
@@ -31,18 +32,21 @@ GINI = Say(
 )
 
 
-def lifts_table(heading: str, lines: Sequence[Line]) -> Table:
-    """An exact lift is given no interval."""
-    rows = [
-        (
-            line.name,
-            *(PERCENT(it.value) if it.low == it.high else PERCENT.whole(it) for it in line.lifts.values()),
-        )
-        for line in lines
-    ]
-    heads = heading, *lines[0].lifts
-    harms = {(row, heads.index(name, 1)) for row, line in enumerate(lines) for name in line.harmed}
-    return Table(heads, rows, harms)
+def lifts_tables(heading: str, lines: Sequence[Line]) -> Iterator[Table]:
+    """A few objectives to a table, so that no figure is folded. An exact lift is given no interval."""
+    for names in batched(lines[0].lifts, _MOST_COLUMNS, strict=False):
+        lifts = [[line.lifts[name] for name in names] for line in lines]
+        rows = [
+            (line.name, *(PERCENT(it.value) if it.low == it.high else PERCENT.whole(it) for it in own))
+            for line, own in zip(lines, lifts, strict=True)
+        ]
+        harms = {
+            (row, column)
+            for row, line in enumerate(lines)
+            for column, name in enumerate(names, 1)
+            if name in line.harmed
+        }
+        yield Table((heading, *names), rows, harms)
 
 
 def weighting(yardstick: Yardstick) -> str:
@@ -55,7 +59,7 @@ def weighting(yardstick: Yardstick) -> str:
 
 
 def specs(curve: Sequence[Line]) -> list[Say]:
-    return [Say(f"{point.name}: --policy {point.spec}", "code") for point in curve]
+    return [Say(f"{point.name}: --policy {shlex.quote(point.spec)}", "code") for point in curve]
 
 
 def lift_charts(lines: Sequence[Line], minimised: Sequence[str]) -> Iterator[Intervals]:
@@ -101,5 +105,5 @@ def curve_parts(curve: Sequence[Line], policies: Sequence[Line], baseline: str) 
         x = Axis.over((it for one in series for it in one.xs), f"lift in {first}", lifts=True, shares=True)
         y = Axis.over((it for one in series for it in one.ys), f"lift in {other}", lifts=True, shares=True)
         yield Plot(x, y, series)
-    yield lifts_table("aim", numbered)
+    yield from lifts_tables("aim", numbered)
     yield from specs(numbered)

@@ -13,7 +13,7 @@ from manyarm.report.figures import PERCENT
 from manyarm.report.frames import Row, Tables, flat
 from manyarm.report.parts import Page, Part, Say, Section, Tile
 from manyarm.report.rendering import shortened
-from manyarm.report.tradeoff import GINI, curve_parts, lift_charts, lifts_table, tone
+from manyarm.report.tradeoff import GINI, curve_parts, lift_charts, lifts_tables, tone
 
 __all__ = ["brief", "page", "tables"]
 
@@ -165,7 +165,7 @@ def _objectives(result: Comparison) -> Iterator[Part]:
         lines = comparison.policy_lines(result)
         yield comparison.LIFTS
         yield from lift_charts(lines, result.yardstick.minimise)
-        yield lifts_table("policy", lines)
+        yield from lifts_tables("policy", lines)
 
 
 def _trade_off(result: Comparison) -> Iterator[Part]:
