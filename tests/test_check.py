@@ -172,6 +172,15 @@ def test_logs_of_only_the_clicks_fail(table):
     assert problems(checked(table.with_columns(click=pl.col("click") + pl.col("age")))) == {}
 
 
+def test_every_objective_needs_rewards(table):
+    rare = table.with_columns(sale=pl.int_range(pl.len()) % 1000 == 0)
+    assert "20 rows have a reward 'sale'" in checked(rare, reward="click,sale")["rewards"].message
+    pages = sites.site(20_000, "lists").with_columns(sale=0)
+    assert checked(pages, reward="click,sale")["rewards"].status == "warn"
+    clicked = pages.filter(pl.max("click").over("page_id") == 1)
+    assert checked(clicked, reward="click,sale")["rewards"].status == "fail"
+
+
 @pytest.mark.parametrize(("share", "status"), [(0.01, "warn"), (0.2, "fail"), (1.0, "fail")])
 def test_copies_are_counted_and_cause_no_other_alarm(table, share, status):
     checks = checked(sites.with_copies(table, share))

@@ -138,3 +138,17 @@ def test_the_command_line(tmp_path, monkeypatch):
     assert "this command reads that file" in str(
         CliRunner().invoke(app, [*command.split(), "clicks.parquet"]).exception
     )
+
+
+@pytest.mark.parametrize("cells", [[None, None, None], ["", "NA", ""], [None, None, 1]])
+@pytest.mark.parametrize("reward", ["spend", "click,spend"])
+def test_an_empty_column_of_rewards_is_refused(cells, reward):
+    rewards = pl.DataFrame({"event_id": list("abz"), "click": 1, "spend": cells})
+    with pytest.raises(InputError, match="column 'spend' is empty"):
+        read_log(DECISIONS, rewards=rewards, reward=reward)
+
+
+def test_rows_of_rewards_with_no_value_are_counted():
+    log = read_log(DECISIONS, rewards=table("event_id reward", ("a", 2), ("b", None)))
+    assert log.rewards.tolist() == [2, 0, 0, 0, 0, 0]
+    assert "Took 1 row with no value as no reward." in " ".join(log.notes)

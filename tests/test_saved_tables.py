@@ -3,6 +3,7 @@
 import datetime
 import gzip
 import io
+import re
 import zipfile
 
 import openpyxl
@@ -177,6 +178,30 @@ def test_a_workbook(write):
     assert (log.arms.tolist(), log.rewards.tolist()) == (["007", "12"], [1, 0])
     assert (log.times.tolist(), log.propensities.tolist()) == ([1704209400, 1706659200], [1e-12, 0.25])
     assert log.contexts.rows() == [(1.234, 1.5), (None, 2.5)]
+
+
+def with_formulas(saved):
+    """A workbook whose last column is of formulas, with this XML in place of each one's empty value."""
+    rows = [["=TODAY()"], ["arm", "reward", "prob", "age"], ["a", 1, 0.5, "=1+1"], ["b", 0, 0.5, "=1+1"]]
+    with (
+        zipfile.ZipFile(io.BytesIO(workbook(Data=rows))) as old,
+        zipfile.ZipFile(out := io.BytesIO(), "w") as new,
+    ):
+        for name in old.namelist():
+            new.writestr(name, re.sub(rb"><f>1\+1</f><v ?(/>|></v>)", saved, old.read(name)))
+    return out.getvalue()
+
+
+def test_a_formula_needs_a_saved_value(write):
+    def read(saved):
+        return read_log(write(with_formulas(saved), "log.xlsx"))
+
+    with pytest.raises(InputError, match="row 3, column D is a formula with no saved value"):
+        read(b"><f>1+1</f><v/>")
+    sound, zero = read(b"><f>1+1</f><v>2</v>"), read(b"><f>1+1</f><v>0</v>")
+    assert sound.contexts["age"].to_list() == [2, 2]
+    assert ["column D was saved as 0" in " ".join(log.notes) for log in (sound, zero)] == [False, True]
+    assert len(read(b' t="str"><f>""</f><v></v>')) == 2
 
 
 def test_a_workbook_is_refused_by_sheet_row_and_column(write):

@@ -9,6 +9,8 @@ lazy from rich.text import Text
 import manyarm as ma
 from manyarm.cli.options import Json, LogOptions, LogPath, with_log_options
 from manyarm.cli.reporting import Report, check_report, finish
+lazy from manyarm.report.checks import sampling, standing
+lazy from manyarm.report.parts import Say, legible
 
 _UNFIT = 1
 _COLOURS = {"pass": "green", "warn": "bold yellow", "fail": "bold red", "skipped": "dim"}
@@ -27,20 +29,17 @@ def check(
     check_report(report, source, reading.items, reading.rewards)
     log = reading.read(source)
     checks = ma.check(log)
-    size = f"{len(log):,} rows, {len(log.arm_ids):,} arms."
-    if checks.tested_rows < len(log):
-        size += f" Tests of frequency used {checks.tested_rows:,} of the rows."
+    size = f"{len(log):,} rows, {len(log.arm_ids):,} arms.{sampling(checks)}"
     rows = Table.grid(padding=(0, 2))
     for overflow in ("ignore", "ignore", "fold"):
         rows.add_column(overflow=overflow, no_wrap=overflow == "ignore")
     for one in checks.findings:
         text = "\n".join(filter(None, [one.message, one.remedy]))
-        rows.add_row(Text(one.status, _COLOURS[one.status]), Text(one.name), Text(text))
-    if checks.ok:
-        ending = Text(f"Fit to learn from{', with warnings' * bool(checks.problems)}.", "bold green")
-    else:
-        ending = Text(f"Not fit as it is: {checks.doubt}.", "bold red")
-    notes = [f"Note: {note}" for note in log.notes if not any(note in one.message for one in checks.findings)]
+        rows.add_row(Text(one.status, _COLOURS[one.status]), Text(one.name), Text(legible(text)))
+    ending = Say(standing(checks), "good" if checks.ok else "bad")
+    notes = [
+        Say(note, "note") for note in log.notes if not any(note in one.message for one in checks.findings)
+    ]
     document = checks.to_dict() | {"arms": len(log.arm_ids), "notes": log.notes}
     finish(context, checks, report, as_json, document, [size, *notes, "", rows, "", ending])
     if not checks.ok or (strict and checks.problems):

@@ -3,14 +3,17 @@
 import re
 import warnings
 import zipfile
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import closing
-from itertools import islice, zip_longest
+from itertools import chain, islice, zip_longest
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import openpyxl
 import polars as pl
+from openpyxl.cell.read_only import ReadOnlyCell
+from openpyxl.utils import get_column_letter
 
 from manyarm.errors import InputError, shown, unknown_name
 from manyarm.logs.grid import HEAD_LINES, grid_table, header_row, title_note
@@ -20,6 +23,7 @@ from manyarm.logs.style import Style
 from manyarm.logs.table import Table, option
 
 _LAST_ROW = 1_048_576
+_RECALCULATE = "Open the workbook in a spreadsheet, recalculate it and save it."
 _EITHER_WAY = re.compile(EITHER_WAY)
 
 
@@ -27,13 +31,15 @@ def read_excel(path: Path, style: Style) -> Table:
     size = path.stat().st_size
     try:
         with path.open("rb") as stream, warnings.catch_warnings(action="ignore", category=UserWarning):
-            check_unpacked(
-                str(path), sum(part.file_size for part in zipfile.ZipFile(stream).infolist()), size
-            )
+            archive = zipfile.ZipFile(stream)
+            check_unpacked(str(path), sum(part.file_size for part in archive.infolist()), size)
             with closing(openpyxl.load_workbook(stream, read_only=True, data_only=True)) as book:
                 sheet, several = _sheet(path, book.worksheets, style.sheet), len(book.worksheets) > 1
                 source = f"{path}, sheet {shown(sheet.title)}"
                 rows = list(_rows(source, sheet, size))
+                start = header_row(rows[:HEAD_LINES]) if style.header_line is None else style.header_line - 1
+                formulas = _formulas(stream, sheet.title, start) if _has_formulas(archive) else {}
+                _check_saved(source, sheet, rows, formulas)
     except InputError, MemoryError, PermissionError:
         raise
     except Exception as error:  # openpyxl has no error class of its own for a damaged file
@@ -41,7 +47,6 @@ def read_excel(path: Path, style: Style) -> Table:
             f"{path} is cut short, damaged, locked with a password or not a workbook ({shown(str(error))}). "
             "Save it again, as .xlsx or CSV."
         ) from None
-    start = header_row(rows[:HEAD_LINES]) if style.header_line is None else style.header_line - 1
     if not any(map(any, rows[start : start + 1])):
         raise InputError(f"{source} is empty{f' at row {start + 1}' if any(map(any, rows)) else ''}.")
     columns = zip_longest(*rows[start:], fillvalue="")
@@ -51,7 +56,46 @@ def read_excel(path: Path, style: Style) -> Table:
         table.notes.append(f"Read the sheet {shown(sheet.title)}. Name another with {option('sheet')}.")
     if style.header_line is None and any(map(any, rows[:start])):
         table.notes.append(title_note(f"row {start + 1}"))
+    for column, places in formulas.items():
+        # Some programs that write workbooks save 0 for a formula, and leave the sum to the spreadsheet.
+        if len(places) > 1 and all(rows[row][column] == "0" for row in places):
+            table.notes.append(
+                f"Every formula in column {get_column_letter(column + 1)} was saved as 0. "
+                f"If that is wrong: {_RECALCULATE}"
+            )
     return table
+
+
+def _has_formulas(archive: zipfile.ZipFile) -> bool:
+    """Finding them takes a second reading of the sheet, which this spares most logs."""
+    sheets = (name for name in archive.namelist() if "worksheets/" in name)
+    return any(b"</f>" in (text := archive.read(name)) or b":f>" in text for name in sheets)
+
+
+def _formulas(stream: IO[bytes], title: str, start: int) -> dict[int, list[int]]:
+    """For each column that has any, its rows with a formula, from the header down."""
+    found = defaultdict(list)
+    with closing(openpyxl.load_workbook(stream, read_only=True)) as book:
+        (sheet := book[title]).reset_dimensions()
+        for cell in chain.from_iterable(sheet.iter_rows(min_row=start + 1)):
+            if cell.data_type == "f":
+                found[cell.column - 1].append(cell.row - 1)
+    return found
+
+
+def _check_saved(source: str, sheet: Any, rows: list[list[str]], formulas: dict[int, list[int]]) -> None:
+    blanks = {(row, column) for column, places in formulas.items() for row in places if not rows[row][column]}
+    for cell in chain.from_iterable(sheet.iter_rows()) if blanks else ():
+        # A formula that gave empty text has the type of text.
+        if (
+            isinstance(cell, ReadOnlyCell)
+            and cell.data_type == "n"
+            and (cell.row - 1, cell.column - 1) in blanks
+        ):
+            raise InputError(
+                f"{source}, row {cell.row}, column {cell.column_letter} is a formula with no saved value. "
+                f"{_RECALCULATE}"
+            )
 
 
 def _sheet(path: Path, sheets: list[Any], name: str | None) -> Any:

@@ -110,6 +110,13 @@ class Join:
                 f"{cause}, in {decisions.source} and {self.rewards.source}. Check {option('wait')}, "
                 f"{option('until')}, and that both tables are in one time zone."
             )
+        for name, values in zip(names, came.values.T, strict=False):
+            if np.isnan(values[timely]).all():
+                raise InputError(
+                    f"{self.rewards.source}: column {shown(name)} is empty in every row that came in time. "
+                    f"Fill it, or name another with {option('reward')}. If each row is a reward "
+                    f"of 1, name the column in {option('ignore')} instead."
+                )
         values, repeated, answered = self._combined(came, timely & finished[came.rows], decisions.height)
         counts = {
             "late": late.sum(),
@@ -207,6 +214,8 @@ class Join:
         if not names:
             table.notes.append("Took each row as a reward of 1.")
         values = np.column_stack(columns or [np.ones(table.height)])
+        if empty := int(np.isnan(values).all(axis=1).sum()):
+            table.notes.append(f"Took {counted(empty, 'row')} with no value as no reward.")
         # Another delivery of one reward is no second reward.
         for name in table.matches("reward_id")[:1]:
             firsts = theirs.with_columns(reward=ids(table, name, "a reward")).to_struct().is_first_distinct()

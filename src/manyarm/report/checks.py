@@ -13,14 +13,14 @@ _OUTCOMES: dict[Status, str] = {"fail": "failed", "warn": "warned", "pass": "pas
 
 def brief(result: Checks) -> Brief:
     rows = [(one.name, one.status, str(one)) for one in result.findings]
-    return [Say(_standing(result), "lead"), Table(("check", "status", "finding"), rows), *_estimated(result)]
+    return [Say(standing(result), "lead"), Table(("check", "status", "finding"), rows), *_estimated(result)]
 
 
 def page(result: Checks) -> Page:
     status = result.problems[0].status if result.problems else "pass"
     return Page(
         f"A log of {result.rows:,} rows",
-        _standing(result),
+        standing(result),
         [Section("The checks", [tally(result), findings(result)])],
         _TONES[status],
         status,
@@ -35,8 +35,12 @@ def tables(result: Checks) -> Tables:
 def tally(result: Checks) -> Say:
     counts = Counter(one.status for one in result.findings)
     told = ", ".join(f"{counts[status]} {word}" for status, word in _OUTCOMES.items() if status in counts)
-    sample = f" Tests of frequency used {result.tested_rows:,} rows." * (result.tested_rows < result.rows)
-    return Say(f"Checks of the log: {told}.{sample}")
+    return Say(f"Checks of the log: {told}.{sampling(result)}")
+
+
+def sampling(result: Checks) -> str:
+    """A sentence to follow another, if the log was too long to test whole."""
+    return f" Tests of frequency used {result.tested_rows:,} rows." * (result.tested_rows < result.rows)
 
 
 def warnings(result: Checks, said: str = "") -> list[Say]:
@@ -58,7 +62,7 @@ def findings(result: Checks) -> Findings:
     )
 
 
-def _standing(result: Checks) -> str:
+def standing(result: Checks) -> str:
     if result.doubt:
         return f"Not fit as it is: {result.doubt}."
     return f"Fit to learn from{', with warnings' * bool(result.problems)}."

@@ -15,6 +15,7 @@ from manyarm.numerics.arrays import Array
 from manyarm.training.support import FEWEST_REWARDS
 
 _ALL_SHOWN = "Log every decision, or give all decisions as the log and the clicks as --rewards."
+_ALL_JOINED = "Check --reward, and that the rewards were joined to their decisions."
 # So many pages with no reward were due, had their slots been independent.
 _DUE = 12
 # The log's end is tested in stretches of one part in so many.
@@ -36,14 +37,16 @@ def rewards(log: Log) -> Finding:
         if batch.pages is not None:
             earned = np.logical_or.reduceat(batch.rewards[:, 0] != 0, page_starts(batch.pages))
             pages, empty_pages = pages + len(earned), empty_pages + int((~earned).sum())
-    for index in np.flatnonzero(lows == highs)[:1]:
-        which = "reward" if objectives == 1 else f"reward {shown(log.objectives[index])}"
-        message = f"Every {which} is {lows[index]:g}, so no arm can be told from another."
-        # Policies are judged on the first objective.
-        if lows[index] == 0 or index:
-            remedy = "Check --reward, and that the rewards were joined to their decisions."
-            return Finding(name, "warn" if index else "fail", message, remedy)
-        return Finding(name, "fail", f"{message} The log seems to hold only the clicks.", _ALL_SHOWN)
+    which = ["reward"] if objectives == 1 else [f"reward {shown(it)}" for it in log.objectives]
+    flat = [
+        f"Every {which[index]} is {lows[index]:g}, so no arm can be told from another."
+        for index in np.flatnonzero(lows == highs)
+    ]
+    # A log is filtered, if at all, by its first objective.
+    if lows[0] == highs[0] == 0:
+        return Finding(name, "fail", flat[0], _ALL_JOINED)
+    if lows[0] == highs[0]:
+        return Finding(name, "fail", f"{flat[0]} The log seems to hold only the clicks.", _ALL_SHOWN)
     if pages and not empty_pages and len(log) / pages < log.pools.sizes.min():
         due = pages * (1 - nonzero[0] / len(log)) ** (len(log) / pages)
         if due > _DUE:
@@ -52,8 +55,13 @@ def rewards(log: Log) -> Finding:
                 "The log seems to hold only the pages that were clicked."
             )
             return Finding(name, "fail", message, _ALL_SHOWN)
-    if nonzero[0] < min(FEWEST_REWARDS, len(log) / 2):
-        message = f"Only {nonzero[0]:,.0f} rows have a reward, which is too few to tell most policies apart."
+    if flat:
+        return Finding(name, "warn", flat[0], _ALL_JOINED)
+    if nonzero.min() < min(FEWEST_REWARDS, len(log) / 2):
+        message = (
+            f"Only {nonzero.min():,.0f} rows have a {which[nonzero.argmin()]}, "
+            "which is too few to tell most policies apart."
+        )
         return Finding(name, "warn", message, "Log for longer, or use a reward that comes more often.")
     if nonzero[0] == len(log):
         return Finding(
