@@ -154,3 +154,10 @@ def test_the_commands_take_several_rewards(tmp_path):
     assert document["scales"] == pytest.approx(table(2000)["click", "seconds"].mean().row(0, named=True))
     assert gini_index(true_means(ma.load(tmp_path / "model")) / TRUTH.mean(axis=(0, 1))) > 1.3
     assert "pursues only 'click'" in run("train", path, "-o", tmp_path / "model", "--policy", "auto")
+
+
+def test_a_reward_may_have_a_comma_in_its_name(tmp_path):
+    table(300).rename({"seconds": "time, s"}).write_csv(path := tmp_path / "log.csv")
+    words = ["train", str(path), "--reward", "click", "--reward", "time, s", "-o", str(tmp_path / "model")]
+    assert CliRunner().invoke(app, words).exit_code == 0
+    assert ma.load(tmp_path / "model").policy.objectives == ("click", "time, s")

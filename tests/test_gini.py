@@ -166,6 +166,8 @@ def test_a_known_objective_is_read_from_item_features():
     assert np.mean(shown[3000:]) == pytest.approx(4 / 7, abs=0.05)
     with refused("promoted", "'old'", leaving=bandit):
         bandit.choose(arms={"hit": {"promoted": 0.0}, "old": {}})
+    with refused("promoted", "'old'", leaving=bandit):
+        bandit.add_arms(["old"])
 
 
 GENRES = {f"{genre}{number}": {"genre": genre} for genre in ("pop", "jazz", "folk") for number in range(3)}

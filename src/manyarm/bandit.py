@@ -309,11 +309,12 @@ class Bandit:
 
     def add_arms(self, arms: Arms) -> None:
         """Add to the default pool, or give its arms new item features."""
-        added = dict(Pool.of(arms).arms())
+        added = dict((pool := Pool.of(arms)).arms())
         with self._lock:
             for text, arm in added.items():
                 if not self._memory.untaught and (arm.features is not None or text not in self._memory.arms):
                     self._memory.items.vector(arm.features)
+            pool.traits(self._memory)
             for text, arm in added.items():
                 if arm.features is not None or text not in self._memory.arms:
                     self._memory.arms[text] = arm

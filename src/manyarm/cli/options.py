@@ -82,10 +82,7 @@ class LogOptions:
     ] = False
 
     def read(self, source: str) -> Log:
-        given: dict[str, Any] = {
-            name: ",".join(value) if isinstance(value, list) else value for name, value in vars(self).items()
-        }
-        return read_log(source, **given)
+        return read_log(source, **vars(self))
 
 
 def with_log_options(command: Callable[..., None]) -> Callable[..., None]:

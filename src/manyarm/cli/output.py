@@ -28,7 +28,10 @@ def emit(as_json: bool, document: Any, renderables: Iterable[RenderableType]) ->
         markup=False, highlight=False, emoji=False, width=None if sys.stdout.isatty() else _PIPED_WIDTH
     )
     for renderable in renderables:
-        console.print(renderable, soft_wrap=isinstance(renderable, str | Say) and not console.is_terminal)
+        # What is to be pasted must stay on one line.
+        pasted = isinstance(renderable, Say) and renderable.tone == "code"
+        piped = isinstance(renderable, str | Say) and not console.is_terminal
+        console.print(renderable, soft_wrap=pasted or piped)
 
 
 @contextmanager
