@@ -109,17 +109,21 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--logs", type=int, default=200)
     parser.add_argument("--rows", type=int, default=10_000)
+    parser.add_argument("--seed", type=int, default=1)
     parser.add_argument(
         "--seconds", type=float, default=np.inf, help="start no round of logs after this long"
     )
     parser.add_argument("--cache", type=Path, default=HERE / ".regret-cache" / "calibration")
     options, start, results = parser.parse_args(), time.monotonic(), {name: [] for name in DESIGNS}
     options.cache.mkdir(parents=True, exist_ok=True)
-    for seed in range(options.logs):
-        if not (path := options.cache / f"{options.rows}-{seed}.json").exists():
+    for turn in range(options.logs):
+        if not (path := options.cache / f"{options.seed}-{options.rows}-{turn}.json").exists():
             if time.monotonic() - start > options.seconds:
                 break
-            logs = (drawn(it, options.rows, [seed, number]) for number, it in enumerate(DESIGNS.values()))
+            logs = (
+                drawn(it, options.rows, [options.seed, turn, number])
+                for number, it in enumerate(DESIGNS.values())
+            )
             path.write_text(json.dumps(list(map(outcome, logs))))
         for own, result in zip(results.values(), json.loads(path.read_text()), strict=True):
             own.append(result)
