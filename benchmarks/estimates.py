@@ -5,6 +5,7 @@ Runs are cached in blocks, so the study can be stopped and taken up again. Clear
 
 import argparse
 import json
+import os
 import subprocess
 import time
 from pathlib import Path
@@ -117,8 +118,10 @@ def rival(cell: Cell, options: argparse.Namespace, obp: subprocess.Popen) -> dic
 def fill_cache(options: argparse.Namespace) -> None:
     deadline = time.monotonic() + options.seconds
     if options.obp:
-        command = [python_of("obp"), HERE / "estimates_obp.py"]
-        with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as obp:
+        command, pipe = [python_of("obp"), HERE / "estimates_obp.py"], subprocess.PIPE
+        # On fits this small, boosting's threads only wait for each other.
+        environment = os.environ | {"OMP_NUM_THREADS": "1"}
+        with subprocess.Popen(command, stdin=pipe, stdout=pipe, text=True, env=environment) as obp:
             for cell in cells():
                 # The exact variance takes rows as independent, which users' are not.
                 wanted = cell.rows in RIVAL_LOGS and cell.problem != "users"
