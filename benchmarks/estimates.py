@@ -36,6 +36,7 @@ BLOCKS = 10
 # A normal interval is the yardstick only where the evidence holds so many rewards, and as many misses.
 NORMAL_FROM = 10
 RIVAL_ROWS, RIVAL_LOGS = 1000, {1_000: 3, 10_000: 1}
+RIVAL_MODELS = {"logistic": ("logistic",), "best model": ("logistic", "boosted", "forest")}
 
 
 class Cell(NamedTuple):
@@ -153,9 +154,11 @@ class Result:
         self.rivals = json.loads(path.read_text()) if path.exists() else None
 
     def ratio(self, over: str, method: str = DEFAULT_METHOD) -> float:
-        if over == "obp":
-            return self.ratio("ips", method) / min(it for name, it in self.rivals.items() if name != "ips")
         return self.errors[method].mean() / self.errors[over].mean()
+
+    def against_obp(self, models: tuple[str, ...]) -> float:
+        """The default's error over that of obp's DR, with whichever of these models suits this cell."""
+        return self.ratio("ips") / min(self.rivals[model] for model in models)
 
     def clearly_behind(self, over: str) -> bool:
         gaps = self.errors[DEFAULT_METHOD] - self.errors[over]
@@ -189,7 +192,7 @@ def report(cache: Path, every_cell: bool) -> None:
             "Sparse cells' width",
             "MSE / IPS",
             "/ DR",
-            "/ obp's DR",
+            *(f"/ obp's DR, {name}" for name in RIVAL_MODELS),
         ],
         [
             [
@@ -198,7 +201,7 @@ def report(cache: Path, every_cell: bool) -> None:
                 coverage([it.covered.mean() for it in own]),
                 *(spread([it.width for it in own if it.normal == normal]) for normal in (True, False)),
                 *(spread([it.ratio(over) for it in own]) for over in ("ips", "dr")),
-                spread([it.ratio("obp") for it in own if it.rivals]),
+                *(spread([it.against_obp(m) for it in own if it.rivals]) for m in RIVAL_MODELS.values()),
             ]
             for name, own in groups.items()
         ],

@@ -23,6 +23,7 @@ CELLS = [
     ("satimage", "skewed"),
 ]
 ROWS, LOOKS, CHOOSING_ROWS, MODEL_ROWS = 30_000, 30, 3_000, 3_000
+NO_CAP = 1e9
 
 
 def predictions_for(people: Population, seed: int) -> np.ndarray:
@@ -73,7 +74,7 @@ def choosing(people: Population, logger: str, predictions: np.ndarray, seeds: ra
     truths, regrets = np.array([(it * people.means).sum(axis=1).mean() for it in targets]), []
     for seed in seeds:
         made = drawn(people, logger, CHOOSING_ROWS, seed)
-        tally, smoothing, plain = Tally(made.log, CHOOSING_ROWS, np.inf), Estimator.on(made.log, "ls"), []
+        tally, smoothing, plain = Tally(made.log, CHOOSING_ROWS, NO_CAP), Estimator.on(made.log, "ls"), []
         for index, target in enumerate(targets):
             tally.add(index, terms := terms_of(target, predictions, made))
             plain.append(smoothing.value(smoothing.evidence(terms)))
@@ -88,7 +89,7 @@ def main() -> None:
     parser.add_argument("--data", type=Path, default=DATA, help="the folder of public data sets")
     options, looks, choices = parser.parse_args(), [], []
     for name, logger in CELLS:
-        people = population(name, options.data, 1)
+        people = population(name, options.data, 2)
         question = people, logger, predictions_for(people, options.runs), range(options.runs)
         looks.append([f"{name}, {logger}", *looking(*question)])
         choices.append([f"{name}, {logger}", *choosing(*question)])
