@@ -9,10 +9,12 @@ model equals one refitted from the export. It needs Linux.
 """
 
 import argparse
+import math
 import random
 import shutil
 import sys
 import tempfile
+import time
 from collections import Counter
 from contextlib import ExitStack
 from pathlib import Path
@@ -31,6 +33,7 @@ def main() -> None:
     parser.add_argument("--disk", type=Path, required=True)
     parser.add_argument("--kills", type=int, default=100)
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--seconds", type=float, default=math.inf, help="start no fault after so long")
     options = parser.parse_args()
     if shutil.disk_usage(options.disk).total > LARGEST_DISK:
         parser.error("--disk will be filled, so it must be a file system of under 1 GiB")
@@ -39,8 +42,16 @@ def main() -> None:
     if options.store == "postgres":
         kinds = ["lose_machine", "kill_parent", "kill_learners", "kill_child", "kill_database"]
     draws = random.Random(options.seed)
-    faults = ["fill_disk", "kill_on_full_disk", *draws.choices(kinds, k=options.kills - 1)]
-    draws.shuffle(faults)
+    faults = draws.choices(kinds, k=options.kills - 1)
+    faults[2:2] = ["fill_disk", "kill_on_full_disk"]
+    done, end = Counter(), time.monotonic() + options.seconds
+
+    def in_time():
+        for fault in faults:
+            if time.monotonic() < end:
+                done[fault] += 1
+                yield fault
+
     with ExitStack() as cleanup:
         folder = Path(cleanup.enter_context(tempfile.TemporaryDirectory()))
         if options.store == "postgres":
@@ -50,8 +61,8 @@ def main() -> None:
         else:
             store = Path(cleanup.enter_context(tempfile.TemporaryDirectory(dir=options.disk)), "store.db")
             layout = {"workers": 2}
-        counted = Ordeal(store, folder, seed=options.seed, disk=options.disk, **layout).run(faults)
-    print("Passed.", counted, dict(Counter(faults)))
+        counted = Ordeal(store, folder, seed=options.seed, disk=options.disk, **layout).run(in_time())
+    print("Passed.", counted, dict(done))
 
 
 if __name__ == "__main__":

@@ -5,6 +5,7 @@ import base64
 import threading
 
 import pytest
+from msgspec import structs
 from serving import ARMS, site  # noqa: F401
 
 import manyarm as ma
@@ -189,3 +190,15 @@ def test_a_store_is_private_and_its_address_is_never_quoted(site, tmp_path):
     with pytest.raises(Unavailable, match="not a database"):
         Store(str(log), create=True)
     assert log.read_text() == text
+
+
+def test_a_multi_slot_reward_with_one_bad_value_keeps_none(site):
+    service = site.start("epsilon-greedy")
+    served = service.worker.choosers["default"]
+    served.terms = structs.replace(served.terms, low=0.0, high=1.0)
+    slots = [{"id": arm, "baselineAction": arm} for arm in ARMS]
+    request = {"eventId": "e", "actions": [{"id": arm} for arm in ARMS], "slots": slots}
+    assert service.http.post("/personalizer/multislot/rank", json=request).status_code == 201
+    values = [{"slotId": "a", "value": 1}, {"slotId": "b", "value": -1}]
+    response = service.http.post("/personalizer/multislot/events/e/reward", json={"reward": values})
+    assert response.status_code == 400 and service.counts("decisions rewards") == [3, 0]

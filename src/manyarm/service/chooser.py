@@ -30,12 +30,12 @@ class Chooser:
         memory.seed = random.getrandbits(63)
         warm_up(memory.policy)
         self.version, self._bandit, self._random = version, bandit_with(memory), random
-        self._terms = terms_of(memory.policy, version.settings, version.trial)
+        self.terms = terms_of(memory.policy, version.settings, version.trial)
         self._pool: tuple[object, bytes] = None, b""
         self._items: tuple[object, bytes | None] = None, None
 
     def holds_out(self) -> bool:
-        return self._random.random() < self._terms.holdout
+        return self._random.random() < self.terms.holdout
 
     def decide(self, id_: str, request: Choose, held: bool) -> Decided:
         bandit, settings, now = self._bandit, self.version.settings, time.time()
@@ -53,7 +53,7 @@ class Chooser:
         if decision.items is not self._items[0]:
             self._items = decision.items, as_json(decision.items) if decision.items else None
         record = Record(
-            *(now, self.version.number, self._terms, "bandit", decision.arms, decision.propensities),
+            *(now, self.version.number, self.terms, "bandit", decision.arms, decision.propensities),
             *(decision.pinned, decision.excluded, as_json(request.context), self._pool[1], self._items[1]),
             *(decision.offered, decision.why, None),
             deferred=request.defer,

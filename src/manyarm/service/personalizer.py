@@ -10,6 +10,7 @@ from msgspec import Meta, Struct
 from manyarm.arms import id_texts
 from manyarm.errors import InputError, shown
 from manyarm.service.config import DEFAULT
+from manyarm.service.join import named
 from manyarm.service.messages import LARGEST_POOL, LONGEST_LIST, Choose, Id, Number
 from manyarm.service.operation import Call, Operation
 from manyarm.service.records import Receipt
@@ -122,6 +123,9 @@ async def reward_event(call: Call) -> None:
 
 async def reward_slots(call: Call) -> None:
     """Personalizer's multi-slot Reward."""
+    # Each is an event of its own, so one that the store refused would leave the others kept.
+    for slot in call.body.reward:
+        named("value", slot.value, call.worker.choosers[call.bandit].terms)
     events = [
         Rewarded(f"{_event_id(call)}/{it.slot_id}", _receipt(call, it.value)) for it in call.body.reward
     ]
