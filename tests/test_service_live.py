@@ -25,6 +25,10 @@ from manyarm.service.store.store import Store
 
 KEY, ADMIN = "caller-key-0123456789", "admin-key-0123456789"
 ACTIONS = [{"id": name, "features": [{"length": len(name)}, {"_note": name}]} for name in ("a", "bb", "ccc")]
+# On a busy machine the learner may take longer than the tutorial allows, so the test waits for it.
+AWAIT_LEARNING = (
+    "while httpx2.get('http://127.0.0.1:8000/v1/bandits/default').json()['waiting']: time.sleep(0.3)"
+)
 CONFIG = """
 [bandits.default]
 policy = "epsilon-greedy"
@@ -53,17 +57,13 @@ def test_the_tutorial(tmp_path, monkeypatch):
 
     server = Server("manyarm.db", *serve[1:-2])
     for name, script in scripts.items():
+        script = script.replace("time.sleep(3)", AWAIT_LEARNING).replace("import time", "import httpx2, time")
         Path(name).write_text(script.replace("http://127.0.0.1:8000", server.url))
     python(make)
     yesterday = manyarm(pick)
     assert yesterday["verdict"]["decision"] == "ship" and round(yesterday["logged_value"], 1) == 0.2
     with server:
         (learner,) = server.children()
-        # On a busy machine the learner may take longer than the page allows, so here it is waited for.
-        waiting = f"while __import__('httpx2').get('{server.url}/v1/bandits/default').json()['waiting']: "
-        Path("today.py").write_text(
-            Path("today.py").read_text().replace("time.sleep(3)", waiting + "time.sleep(0.3)")
-        )
         rates = [float(rate) for rate in re.findall(r"CTR (\S+)", python(visit))]
     assert server.status == 0 and has_ended(learner)
     assert rates[0] == pytest.approx(0.35, abs=0.1) and rates[2] == pytest.approx(0.55, abs=0.1)
