@@ -70,9 +70,11 @@ def test_the_tutorial(tmp_path, monkeypatch):
     assert manyarm(export)["rows"] == 1500
     today = manyarm(judge)
     assert today["logged_value"] == pytest.approx(np.mean(rates))
-    (refitted,) = (it for it in today["policies"] if it["policy"] == "linucb")
-    assert refitted["low"] - 0.1 < np.mean(rates[1:]) < refitted["high"] + 0.1
-    assert ma.read_log("today.parquet").contexts.columns == ["device"]
+    log = ma.read_log("today.parquet")
+    assert log.contexts.columns == ["device"]
+    assert ma.estimate(ma.load("live.model"), log[1000:], method="snips").value == pytest.approx(
+        rates[2], abs=0.06
+    )
 
 
 def test_a_server_with_keys_and_two_workers(tmp_path, subtests):
