@@ -1,6 +1,8 @@
 """The model file: safetensors, with a JSON header and no pickle. docs/model-file.md describes it."""
 
 import hashlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -69,6 +71,12 @@ class _Header(msgspec.Struct):
 
 
 def save(memory: Memory, path: PathLike) -> None:
+    content = packed(memory)
+    with replacing(path) as stream:
+        stream.write(content)
+
+
+def packed(memory: Memory) -> bytes:
     policy = memory.policy
     if not policy.compiled:
         raise InputError(
@@ -109,31 +117,47 @@ def save(memory: Memory, path: PathLike) -> None:
             arrays[name] = maker.scaling.stats
     text = msgspec.json.encode(header, enc_hook=lambda value: value.tolist()).decode()
     metadata = {"manyarm": str(FORMAT_VERSION), "header": text, "sha256": _digest(text, arrays)}
-    with replacing(path) as stream:
-        stream.write(safetensors.numpy.save(arrays, metadata))
+    return safetensors.numpy.save(arrays, metadata)
 
 
 def load(path: PathLike) -> Memory:
     if not Path(path).is_file():
         raise InputError(f"There is no model file {path}.")
-    try:
-        with safetensors.safe_open(path, "numpy") as stream:
-            metadata = stream.metadata() or {}
-            if "manyarm" not in metadata:
-                raise InputError(f"{path} is not a manyarm model file.")
-            if int(metadata["manyarm"]) > FORMAT_VERSION:
-                raise InputError(
-                    f"{path} has format {metadata['manyarm']}, and this manyarm reads up to "
-                    f"{FORMAT_VERSION}. Upgrade manyarm."
-                )
-            arrays = {name: stream.get_tensor(name) for name in stream.keys()}  # noqa: SIM118
+    # Only the header is read here, so a large file of another kind is refused at once.
+    with _named(path), safetensors.safe_open(path, "numpy") as stream:
+        _check_format(stream.metadata() or {}, path)
+    return unpacked(Path(path).read_bytes(), path)
+
+
+def unpacked(content: bytes, source: PathLike) -> Memory:
+    with _named(source):
+        arrays = safetensors.numpy.load(content)
+        # The library gives the metadata only of a file.
+        metadata = msgspec.json.decode(content[8 : 8 + int.from_bytes(content[:8], "little")])["__metadata__"]
+        _check_format(metadata, source)
         if metadata["sha256"] != _digest(metadata["header"], arrays):
             raise ValueError("its checksum does not match")
         return _restored(msgspec.json.decode(metadata["header"], type=_Header), arrays)
+
+
+def _check_format(metadata: dict[str, str], source: PathLike) -> None:
+    if "manyarm" not in metadata:
+        raise InputError(f"{source} is not a manyarm model file.")
+    if int(metadata["manyarm"]) > FORMAT_VERSION:
+        raise InputError(
+            f"{source} has format {metadata['manyarm']}, and this manyarm reads up to {FORMAT_VERSION}. "
+            "Upgrade manyarm."
+        )
+
+
+@contextmanager
+def _named(source: PathLike) -> Iterator[None]:
+    try:
+        yield
     except InputError:
         raise
     except (safetensors.SafetensorError, ValueError, LookupError, TypeError, AttributeError) as error:
-        raise InputError(f"{path} is truncated, damaged or not a model file ({error}).") from None
+        raise InputError(f"{source} is truncated, damaged or not a model file ({error}).") from None
 
 
 def _restored(header: _Header, arrays: dict[str, Array]) -> Memory:

@@ -1,7 +1,5 @@
 """A model version: what is served, how, and how far it has read the journal."""
 
-import tempfile
-from pathlib import Path
 from typing import Any, Literal, Self
 
 import msgspec
@@ -45,15 +43,11 @@ class Snapshot(Struct):
 
     @classmethod
     def of(cls, memory: Memory, offered: dict[str, int]) -> Self:
-        with tempfile.TemporaryDirectory(prefix="manyarm-") as folder:
-            storage.save(memory, path := Path(folder, "model"))
-            return cls(path.read_bytes(), offered)
+        return cls(storage.packed(memory), offered)
 
     @classmethod
     def read(cls, packed: bytes) -> Self:
         return msgspec.msgpack.decode(packed, type=cls)
 
     def memory(self) -> Memory:
-        with tempfile.TemporaryDirectory(prefix="manyarm-") as folder:
-            (path := Path(folder, "model")).write_bytes(self.model)
-            return storage.load(path)
+        return storage.unpacked(self.model, "The store's model")
