@@ -41,9 +41,10 @@ DIVERSE = 0
 
 # A log sets the scales once it has so many rows.
 _FEWEST_LOGGED = 100.0
-# Without one, half of all choices are uniform after so many rows for each unit of the noisiest objective's
-# variance over its squared size, which counts up to the second.
-_MEASURING_ROWS, _NOISIEST = 200.0, 10.0
+# Without one, half of all choices are uniform after so many rows, times the noisiest objective's deviation
+# over the spread between arms, and at most the second. Where arms differ little, a uniform choice costs
+# little, and a small error in a scale decides much.
+_MEASURING_ROWS, _LONGEST_MEASURING = 250.0, 2000.0
 # Steady prices start as if they had been equal for so many rows.
 _EARLY_ROWS = 200.0
 _PRICE_STEP = 0.5
@@ -206,15 +207,15 @@ def _rescale(ledger: Ledger) -> int:
             # Missing rewards add no variance, and leave fewer to measure by.
             share = (own[CAME] + counts[LOGGED]) / counts[ROWS] if counts[PATCHY] else 1.0
             if learned and not share:
-                noisiest = _NOISIEST
+                noisiest = math.inf
             elif learned and own[SIZE] > 0.0:
-                noisiest = max(noisiest, min(own[VARIANCE] / (share * own[SIZE]) ** 2, _NOISIEST))
+                noisiest = max(noisiest, math.sqrt(own[VARIANCE]) / (share * own[SIZE]))
         own[SCALE], own[GAIN], own[OFFSET], own[PRICE], own[LEAD] = size, 0.0, 1.0, 0.0, 0.0
         if size > 0.0:
             own[OFFSET] = 1.0 - terms[SIGN, objective] * usual / size
             if own[HIGHEST] - own[LOWEST] > _ROUNDING * size:
                 own[GAIN], ledger.active[count], count = terms[SIGN, objective] / size, objective, count + 1
-    rows = _MEASURING_ROWS * noisiest
+    rows = min(_MEASURING_ROWS * noisiest / max(counts[SPREAD], _ROUNDING), _LONGEST_MEASURING)
     counts[BLIND] = 1.0 / (1.0 + (counts[ROWS] / rows) ** 2) if rows > 0.0 else 0.0
     return count
 
