@@ -9,13 +9,8 @@ import manyarm as ma
 from manyarm.cli.options import Json, LogOptions, LogPath, Seed, check_destination, with_log_options
 lazy from manyarm.cli.deciding import unknown_notes
 lazy from manyarm.cli.output import emit, progress_bars
-lazy from manyarm.numerics.sparse_rows import is_wide
+lazy from manyarm.evaluation.compare import usual_policy
 lazy from manyarm.policies.specs import as_policy, for_objectives
-
-
-def _usual_policy(log: ma.Log) -> str:
-    model = "log-dual-bandit" if is_wide(log.chunks[0].contexts) else "auto"
-    return model if len(log.objectives) == 1 else "gini" if model == "auto" else f"gini:model={model}"
 
 
 @with_log_options
@@ -35,7 +30,7 @@ def train(
     asked = None if policy is None else as_policy(policy)
     log, checks = ma.screened(reading.read(source))
     several = len(log.objectives) > 1
-    chosen = for_objectives(asked or as_policy(_usual_policy(log)), log.objectives)
+    chosen = for_objectives(asked or as_policy(usual_policy(log)), log.objectives)
     with progress_bars():
         bandit = ma.Bandit(chosen, seed=seed).fit(log.in_time_order())
         bandit.save(output)

@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from manyarm.estimators.sums import Sums, around
-from manyarm.evaluation.reach import Point, Reach, Yardstick
+from manyarm.evaluation.reach import Point, Reach
+from manyarm.evaluation.yardstick import Yardstick
 from manyarm.numerics.arrays import Floats
 
 WINDOWS = 20

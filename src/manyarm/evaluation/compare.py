@@ -162,9 +162,17 @@ def compare(
     )
 
 
+def usual_policy(log: Log) -> str:
+    """The one to fit when none is named."""
+    several = len(log.objectives) > 1
+    if is_wide(log.chunks[0].contexts):
+        return f"gini:model={_TRAINED}" if several else _TRAINED
+    return "gini" if several else "auto"
+
+
 def _usual_policies(log: Log) -> list[str]:
     if is_wide(log.chunks[0].contexts):
-        return [_TRAINED if len(log.objectives) == 1 else f"gini:model={_TRAINED}"]
+        return [usual_policy(log)]
     if len(log.objectives) > 1:
         return list(USUAL_POLICIES)
     has_items = log.items is not None or log.chunks[0].affinities

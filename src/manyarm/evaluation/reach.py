@@ -16,8 +16,6 @@ from manyarm.policies.specs import for_objectives
 from manyarm.progress import reporter, tracked
 from manyarm.worlds import World
 
-__all__ = ["Point", "Reach", "Yardstick"]
-
 # The most expected rewards that one optimum is sought over, and that the curve is drawn from.
 _STRETCH_CELLS, _SAMPLE_CELLS = 2**23, 2**19
 # A favoured objective is asked for so much more than it has at the optimum, and the others for what they

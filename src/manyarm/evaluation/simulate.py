@@ -12,7 +12,8 @@ from manyarm.engine.loops import play_rows
 from manyarm.engine.memory import Memory
 from manyarm.errors import whole
 from manyarm.evaluation.balanced import Balanced, Ledger
-from manyarm.evaluation.reach import Point, Reach, Yardstick
+from manyarm.evaluation.reach import Point, Reach
+from manyarm.evaluation.yardstick import Yardstick
 from manyarm.numerics.arrays import Floats, Ints
 from manyarm.policies.specs import PolicyLike, as_policy, for_objectives
 from manyarm.progress import reporter

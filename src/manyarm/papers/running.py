@@ -10,6 +10,7 @@ from pathlib import Path
 from manyarm import progress
 from manyarm.errors import InputError
 from manyarm.evaluation.replay import acceptance_rates
+from manyarm.evaluation.trial import only
 from manyarm.files import PathLike, check_output
 from manyarm.logs.log import Log
 from manyarm.worlds.writing import output_folder
@@ -41,9 +42,8 @@ def figure_paths(folder: PathLike | None, names: Sequence[str]) -> tuple[Path, .
 
 def clicks_in_order(log: Log) -> Log:
     if len(log.objectives) > 1:
-        chunks = [replace(chunk, rewards=chunk.rewards[:, :1]) for chunk in log.chunks]
         note = f"Only the first reward is used: {log.objectives[0]!r}."
-        log = replace(log, chunks=chunks, objectives=log.objectives[:1], notes=(*log.notes, note))
+        log = replace(only(log, log.objectives[:1]), notes=(*log.notes, note))
     if (least := log.rewards.min(initial=0.0)) < 0:
         raise InputError(
             f"The log has a reward of {least:g}. The experiment reports ratios of mean rewards, "

@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 from manyarm.estimators.sums import Interval
 from manyarm.evaluation.balanced import Balanced
-from manyarm.evaluation.reach import Point, Yardstick
+from manyarm.evaluation.reach import Point
 from manyarm.evaluation.simulate import Simulation, Simulations
+from manyarm.evaluation.yardstick import Yardstick
 from manyarm.report.charts import COLOURS, Axis, Plot, Series
 from manyarm.report.frames import Row, Tables, flat
 from manyarm.report.parts import Brief, Page, Say, Section, Table
