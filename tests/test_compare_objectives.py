@@ -153,6 +153,13 @@ def test_the_commands_take_several_rewards(tmp_path):
     document = json.loads(run("train", path, "-o", tmp_path / "model", "--json"))
     assert document["scales"] == pytest.approx(table(2000)["click", "seconds"].mean().row(0, named=True))
     assert gini_index(true_means(ma.load(tmp_path / "model")) / TRUTH.mean(axis=(0, 1))) > 1.3
+    judged = document["comparison"]["policies"][-1]
+    assert "floor=0.001" in judged["spec"]
+    assert judged["low"] > 1
+    assert judged["objectives"]["seconds"]["lift"]["low"] > 0
+    assert "favouring seconds: --policy" in run("train", path, "-o", tmp_path / "model")
+    table(2000)[:9].write_csv(short := tmp_path / "short.csv")
+    assert "saved, but not judged" in run("train", short, "-o", tmp_path / "small")
     assert "pursues only 'click'" in run("train", path, "-o", tmp_path / "model", "--policy", "auto")
 
 

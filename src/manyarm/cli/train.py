@@ -7,10 +7,12 @@ import typer
 
 import manyarm as ma
 from manyarm.cli.options import Json, LogOptions, LogPath, Seed, check_destination, with_log_options
+from manyarm.errors import InputError
 lazy from manyarm.cli.deciding import unknown_notes
 lazy from manyarm.cli.output import emit, progress_bars
 lazy from manyarm.evaluation.compare import usual_policy
-lazy from manyarm.policies.specs import as_policy, for_objectives
+lazy from manyarm.policies.specs import as_policy, for_objectives, with_options
+lazy from manyarm.report.comparison import findings
 
 
 @with_log_options
@@ -38,6 +40,14 @@ def train(
     notes = [*log.notes, *(training.notes if training else ()), *unknown_notes(bandit)]
     if several and chosen.balance is None and chosen.objectives:
         notes.append(f"{chosen.name} pursues only {chosen.objectives[0]!r}. To balance them all, use gini.")
+    judged = None
+    if chosen.balance:
+        try:
+            with progress_bars():
+                # Stating the floor keeps `compare` from raising it.
+                judged = ma.compare(log, with_options(chosen, floor=chosen.floor), seed=seed)
+        except InputError as error:
+            notes.append(f"The policy was saved, but not judged. {error}")
     scales = {name: standing.scale for name, standing in bandit.balance.items()}
     document = {
         "model": output,
@@ -46,6 +56,7 @@ def train(
         "arms": len(log.arm_ids),
         "training": training,
         "scales": scales,
+        "comparison": judged and judged.to_dict(),
         "checks": checks.to_dict(),
         "notes": notes,
     }
@@ -59,4 +70,4 @@ def train(
         summary += f" Do not rely on it: {checks.doubt}."
     warnings = [f"Warning: {one}" for one in checks.problems]
     unsaid = [f"Note: {note}" for note in notes if not any(note in warning for warning in warnings)]
-    emit(as_json, document, [*unsaid, *warnings, summary])
+    emit(as_json, document, [*(findings(judged) if judged else ()), *unsaid, *warnings, summary])

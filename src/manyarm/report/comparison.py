@@ -20,14 +20,18 @@ TRADE_OFF = Say("What other balances of the objectives would earn. To judge and 
 
 def brief(result: Comparison) -> Brief:
     parts: Brief = [checks.tally(result.checks), *checks.warnings(result.checks, result.verdict.reason)]
-    parts += [*summary(result), *values(result)]
+    verdict = result.verdict
+    decision = Say(f"Verdict: {verdict.decision} {verdict.policy or ''}".rstrip(), TONES[verdict.decision])
+    return [*parts, *findings(result), *notes(result), decision, Say(verdict.reason)]
+
+
+def findings(result: Comparison) -> Brief:
+    parts: Brief = [*summary(result), *values(result)]
     if result.yardstick:
         parts += [LIFTS, *lifts_tables("policy", policy_lines(result))]
     if curve := curve_lines(result):
         parts += [TRADE_OFF, *lifts_tables("aim", curve), *specs(curve)]
-    verdict = result.verdict
-    decision = Say(f"Verdict: {verdict.decision} {verdict.policy or ''}".rstrip(), TONES[verdict.decision])
-    return [*parts, *notes(result), decision, Say(verdict.reason)]
+    return parts
 
 
 def style_of(result: Comparison) -> Style:
