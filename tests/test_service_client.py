@@ -7,7 +7,7 @@ import httpx2
 import pytest
 
 import manyarm as ma
-from manyarm.service import Client, ServiceError
+from manyarm.service.client import Client, ServiceError
 
 CHOSEN = {"id": "x", "arms": ["b"], "propensities": [0.5], "version": 3, "group": "bandit"}
 

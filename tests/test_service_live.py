@@ -19,7 +19,7 @@ from typer.testing import CliRunner
 
 import manyarm as ma
 from manyarm.cli.commands import app
-from manyarm.service import Client, ServiceError
+from manyarm.service.client import Client, ServiceError
 from manyarm.service.export import Export
 from manyarm.service.store.store import Store
 

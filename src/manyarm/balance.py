@@ -3,7 +3,6 @@
 from typing import Any
 
 import numpy as np
-lazy from scipy.optimize import linprog
 
 from manyarm.errors import InputError, shown, unknown_name, within
 from manyarm.numerics.arrays import Floats, floats
@@ -91,6 +90,8 @@ def _by_simplex(means: Floats, weights: Floats) -> tuple[Floats, Floats]:
 
 
 def _by_highs(means: Floats, weights: Floats) -> Floats:
+    from scipy.optimize import linprog
+
     (arms, count), steps = means.shape, -np.diff(weights, append=0.0)
     # The shares; a threshold for each level; and each objective's shortfall from each threshold.
     gains = np.r_[np.zeros(arms), steps * np.arange(1, count + 1), -np.repeat(steps, count)]

@@ -31,7 +31,6 @@ from manyarm.policies.specs import PolicyLike, as_policy
 from manyarm.rules.base import COUNT, CRITICAL
 from manyarm.training.report import NOTES_LOGGER, Training
 from manyarm.weights import WeightHistory, present_weights, weight_history
-lazy from manyarm import storage
 
 _LONGEST = 2**30 - 1
 
@@ -334,6 +333,8 @@ class Bandit:
 
     def save(self, path: PathLike) -> None:
         """Write one versioned file, atomically. `manyarm.load` reads it."""
+        from manyarm import storage
+
         with self._lock:
             storage.save(self._memory, path)
 
@@ -360,6 +361,8 @@ def load(path: PathLike, *, seed: int | None = None) -> Bandit:
 
     Copies that serve side by side each need a `seed` of their own, or they will make the same draws.
     """
+    from manyarm import storage
+
     memory = storage.load(path)
     if seed is not None:
         memory.seed = checked_seed(seed)

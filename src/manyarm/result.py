@@ -1,9 +1,11 @@
 """What every result can do: show itself in a notebook, become a frame, and write a page."""
 
-lazy import polars as pl
+from typing import TYPE_CHECKING
 
 from manyarm.files import PathLike
-lazy from manyarm.report import results
+
+if TYPE_CHECKING:
+    import polars as pl
 
 
 class Result:
@@ -11,11 +13,17 @@ class Result:
 
     def to_frame(self, table: str | None = None) -> pl.DataFrame:
         """The main table as a Polars frame, or another `table` by name. Add `.to_pandas()` for pandas."""
+        from manyarm.report import results
+
         return results.frame(self, table)
 
     def report(self, path: PathLike) -> None:
         """Write one HTML file that needs no network and no scripts."""
+        from manyarm.report import results
+
         results.write(self, path)
 
     def _repr_html_(self) -> str:
+        from manyarm.report import results
+
         return results.for_notebook(self)

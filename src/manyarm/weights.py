@@ -3,9 +3,9 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
-lazy import polars as pl
 
 from manyarm.arms import ArmId, Arms, id_texts, listed_ids
 from manyarm.decision import Score
@@ -18,7 +18,9 @@ from manyarm.files import PathLike
 from manyarm.models.trail import ROUND, TIME, WIDTH, has_trail, snapshots_of
 from manyarm.numerics.arrays import Floats
 from manyarm.numerics.events import BLANK
-lazy from manyarm.weight_plot import draw
+
+if TYPE_CHECKING:
+    import polars as pl
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,8 @@ class WeightHistory:
 
     def plot(self, path: PathLike, features: Sequence[str] | None = None) -> None:
         """Draw a panel for each feature and a line for each arm. The suffix of `path` sets the format."""
+        from manyarm.weight_plot import draw
+
         draw(self.frame, path, features)
 
 
@@ -51,6 +55,8 @@ def present_weights(
 
 
 def weight_history(memory: Memory, arms: Arms | None, objective: str | None) -> WeightHistory:
+    import polars as pl
+
     if not has_trail(memory.learned):
         raise InputError(
             f"{memory.policy.name} keeps no history of its weights. "

@@ -3,14 +3,10 @@
 from typing import Annotated
 
 import typer
-lazy from rich.table import Table
-lazy from rich.text import Text
 
 import manyarm as ma
 from manyarm.cli.options import Json, LogOptions, LogPath, with_log_options
 from manyarm.cli.reporting import Report, check_report, finish
-lazy from manyarm.report.checks import sampling, standing
-lazy from manyarm.report.parts import Say, legible
 
 _UNFIT = 1
 _COLOURS = {"pass": "green", "warn": "bold yellow", "fail": "bold red", "skipped": "dim"}
@@ -26,6 +22,12 @@ def check(
     as_json: Json = False,
 ) -> None:
     """Is this log fit to learn from, and if not, why? Exits with 1 if it is not."""
+    from rich.table import Table
+    from rich.text import Text
+
+    from manyarm.report.checks import sampling, standing
+    from manyarm.report.parts import Say, legible
+
     check_report(report, source, reading.items, reading.rewards)
     log = reading.read(source)
     checks = ma.check(log)

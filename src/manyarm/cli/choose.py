@@ -10,9 +10,6 @@ import manyarm as ma
 from manyarm.cli.options import Json, check_destination
 from manyarm.errors import InputError
 from manyarm.files import replacing
-lazy from manyarm.arms import ids_from_text
-lazy from manyarm.cli.deciding import as_csv, decide, unknown_notes
-lazy from manyarm.cli.output import emit
 
 
 def choose(
@@ -31,6 +28,9 @@ def choose(
     as_json: Json = False,
 ) -> None:
     """Decide for a file of contexts. Prints CSV."""
+    from manyarm.arms import ids_from_text
+    from manyarm.cli.deciding import as_csv, decide, unknown_notes
+
     check_destination(output, model, contexts, items)
     ids = None if arms is None else ids_from_text([arm.strip() for arm in arms.split(",") if arm.strip()])
     if ids == []:
@@ -42,6 +42,8 @@ def choose(
         with replacing(output) as stream:
             stream.write(as_csv(decisions).encode())
     if as_json:
+        from manyarm.cli.output import emit
+
         emit(True, {name: column.tolist() for name, column in decisions._asdict().items()}, [])
     elif output is None:
         sys.stdout.write(as_csv(decisions))

@@ -10,7 +10,6 @@ import manyarm as ma
 from manyarm.cli.options import Json, LogOptions, LogPath, Policies, Seed, check_destination, with_log_options
 from manyarm.cli.reporting import Report, check_report
 from manyarm.errors import InputError
-lazy from manyarm.cli.comparison import run_comparison
 
 
 def demo(
@@ -23,6 +22,8 @@ def demo(
     as_json: Json = False,
 ) -> None:
     """Write a simulated news log, run compare on it, and write the report."""
+    from manyarm.cli.comparison import run_comparison
+
     folder.mkdir(parents=True, exist_ok=True)
     check_report(report := folder / "report.html")
     log_path, items_path = ma.worlds.NewsWorld().write_log(folder, rows, seed)
@@ -56,6 +57,8 @@ def compare(
     as_json: Json = False,
 ) -> None:
     """Which policy should I ship, and how sure is that?"""
+    from manyarm.cli.comparison import run_comparison
+
     check_destination(save, source, reading.items, reading.rewards)
     check_report(report, source, reading.items, reading.rewards)
     if report and save and report.resolve() == save.resolve():

@@ -22,7 +22,6 @@ from manyarm.logs.read import read_contexts, read_items, read_times
 from manyarm.logs.roles import AFFINITY
 from manyarm.situations import Ontology
 from manyarm.situations.calendars import Calendar
-lazy from manyarm.logs.examples.read import read_unlabelled
 
 # What a spreadsheet would run as a formula. A plain negative number is not one.
 _FORMULA = re.compile(r"[=+@\t\r]|-(?![0-9.]+$)")
@@ -34,6 +33,8 @@ def decide(
     """The decisions, and notes on what the file had that got none."""
     memory = copied_memory(bandit)
     if files := example_files(source):
+        from manyarm.logs.examples.read import read_unlabelled
+
         if pool is not None:
             raise InputError(f"--pool names a column, and {source} is {files.format}: leave it out.")
         log = read_unlabelled(files, memory.column_names, arms, bandit.arms, items)

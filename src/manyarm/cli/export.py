@@ -12,11 +12,6 @@ from manyarm.cli.options import Json, check_destination
 from manyarm.cli.serve import STORE, StoreOption, check_extra
 from manyarm.errors import InputError, shown
 from manyarm.files import replacing
-lazy from manyarm.cli.output import emit
-lazy from manyarm.logs.write import check_table_name, write_table
-lazy from manyarm.service.export import Export, is_csv
-lazy from manyarm.service.store.store import Store
-lazy from manyarm.service.versions import Snapshot
 
 
 def _file(description: str, *names: str) -> Any:
@@ -37,6 +32,12 @@ def export(
     as_json: Json = False,
 ) -> None:
     """Write the decision service's log as a file that compare reads."""
+    from manyarm.cli.output import emit
+    from manyarm.logs.write import write_table
+    from manyarm.service.export import Export, is_csv
+    from manyarm.service.store.store import Store
+    from manyarm.service.versions import Snapshot
+
     if "://" in store:
         check_extra()
     paths = {"log": output, "items": items, "rewards": rewards, "model": model}
@@ -66,6 +67,8 @@ def export(
 
 
 def _check_files(paths: dict[str, Path | None], store: str) -> None:
+    from manyarm.logs.write import check_table_name
+
     given = [path for path in paths.values() if path is not None]
     if not given or (paths["items"] and not paths["log"]):
         raise InputError("Name the file to write, as in -o log.parquet.")

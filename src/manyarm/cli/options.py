@@ -5,14 +5,15 @@ import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from manyarm.errors import InputError
 from manyarm.files import check_output
-lazy from manyarm.logs.log import Log
-lazy from manyarm.logs.read import read_log
+
+if TYPE_CHECKING:
+    from manyarm.logs.log import Log
 
 LogPath = Annotated[
     str,
@@ -82,6 +83,8 @@ class LogOptions:
     ] = False
 
     def read(self, source: str) -> Log:
+        from manyarm.logs.read import read_log
+
         return read_log(source, **vars(self))
 
 

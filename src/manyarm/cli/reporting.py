@@ -3,16 +3,14 @@
 import shlex
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
-lazy from rich.console import RenderableType
 
 from manyarm.cli.options import check_destination
-lazy from manyarm.cli.output import emit
-lazy from manyarm.report.parts import Say
-lazy from manyarm.report.private import check_page_name, without_home, without_secrets
-lazy from manyarm.report.results import write
+
+if TYPE_CHECKING:
+    from rich.console import RenderableType
 
 Report = Annotated[
     Path | None, typer.Option(metavar="FILE.html", help="Also write a page that can be passed around.")
@@ -21,6 +19,8 @@ Report = Annotated[
 
 def check_report(report: Path | None, *inputs: str | Path | None) -> None:
     if report is not None:
+        from manyarm.report.private import check_page_name
+
         check_destination(report, *(it for it in inputs if it and not Path(it).is_dir()))
         check_page_name(report)
 
@@ -35,7 +35,12 @@ def finish(
     preface: Sequence[str] = (),
 ) -> None:
     """Write the page if there is to be one, and print the result."""
+    from manyarm.cli.output import emit
+
     if report is not None:
+        from manyarm.report.parts import Say
+        from manyarm.report.results import write
+
         write(result, report, command=typed(context), preface=preface)
         document, shown = document | {"report": report}, [*shown, Say(f"Wrote the report to {report}.")]
     emit(as_json, document, shown)
@@ -43,6 +48,8 @@ def finish(
 
 def typed(context: typer.Context) -> str:
     """From the options that were given, as the process's own arguments may be another program's."""
+
+    from manyarm.report.private import without_home, without_secrets
 
     def quoted(value: object) -> str:
         word = without_home(without_secrets(str(value)))

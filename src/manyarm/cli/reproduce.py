@@ -9,9 +9,6 @@ import typer
 from manyarm.cli.options import Json, LogOptions, Seed, with_log_options
 from manyarm.cli.reporting import Report, check_report, finish
 from manyarm.errors import InputError, unknown_name
-lazy from manyarm.cli.output import progress_bars
-lazy from manyarm.papers import PAPERS
-lazy from manyarm.worlds.writing import output_folder
 
 
 @with_log_options
@@ -33,12 +30,17 @@ def reproduce(
     as_json: Json = False,
 ) -> None:
     """A paper's experiment, as a table and figures."""
+    from manyarm.cli.output import progress_bars
+    from manyarm.papers import PAPERS
+
     if paper not in PAPERS:
         raise unknown_name("paper", paper, PAPERS)
     if log is None and reading != LogOptions():
         raise InputError("The options for reading a log need one: give --log FILE.")
     folder = folder or Path(f"manyarm-{paper}")
     if report is not None and report.resolve().parent == folder.resolve():
+        from manyarm.worlds.writing import output_folder
+
         output_folder(folder)
     check_report(report, log, reading.items, reading.rewards)
     real = None if log is None else reading.read(log)

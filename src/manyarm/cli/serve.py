@@ -9,9 +9,6 @@ import typer
 
 from manyarm.cli.options import Json
 from manyarm.errors import InputError
-lazy from manyarm.cli.output import emit
-lazy from manyarm.service import processes
-lazy from manyarm.service.config import DEFAULT, declaration, read_config
 
 STORE = "manyarm.db"
 StoreOption = Annotated[
@@ -48,6 +45,10 @@ def serve(
     as_json: Json = False,
 ) -> None:
     """Choose, take rewards and learn over HTTP."""
+    from manyarm.cli.output import emit
+    from manyarm.service import processes
+    from manyarm.service.config import DEFAULT, declaration, read_config
+
     check_extra()
     given = {"wait": wait, "retention": retention, "shadow": shadow or None, "holdout": holdout}
     options = {

@@ -9,10 +9,6 @@ import manyarm as ma
 from manyarm.cli.options import Json, Policies, Seed
 from manyarm.cli.reporting import Report, check_report, finish
 from manyarm.errors import InputError
-lazy from manyarm.cli.output import progress_bars
-lazy from manyarm.evaluation.simulate import simulate_each
-lazy from manyarm.policies.specs import as_policy
-lazy from manyarm.report.simulation import brief
 
 _ROUNDS = 50_000
 
@@ -42,6 +38,11 @@ def simulate(
     as_json: Json = False,
 ) -> None:
     """Regret in a built-in world, or on a labelled table."""
+    from manyarm.cli.output import progress_bars
+    from manyarm.evaluation.simulate import simulate_each
+    from manyarm.policies.specs import as_policy
+    from manyarm.report.simulation import brief
+
     check_report(report, world)
     candidates = list(map(as_policy, policies or ()))
     place: ma.worlds.World

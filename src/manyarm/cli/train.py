@@ -8,11 +8,6 @@ import typer
 import manyarm as ma
 from manyarm.cli.options import Json, LogOptions, LogPath, Seed, check_destination, with_log_options
 from manyarm.errors import InputError
-lazy from manyarm.cli.deciding import unknown_notes
-lazy from manyarm.cli.output import emit, progress_bars
-lazy from manyarm.evaluation.compare import usual_policy
-lazy from manyarm.policies.specs import as_policy, for_objectives, with_options
-lazy from manyarm.report.comparison import findings
 
 
 @with_log_options
@@ -28,6 +23,12 @@ def train(
     as_json: Json = False,
 ) -> None:
     """Fit a policy to a log, less the columns that came after the decision, and save it."""
+    from manyarm.cli.deciding import unknown_notes
+    from manyarm.cli.output import emit, progress_bars
+    from manyarm.evaluation.compare import usual_policy
+    from manyarm.policies.specs import as_policy, for_objectives
+    from manyarm.report.comparison import findings
+
     check_destination(output, source, reading.items, reading.rewards)
     asked = None if policy is None else as_policy(policy)
     log, checks = ma.screened(reading.read(source))
@@ -42,6 +43,8 @@ def train(
         notes.append(f"{chosen.name} pursues only {chosen.objectives[0]!r}. To balance them all, use gini.")
     judged = None
     if chosen.balance:
+        from manyarm.policies.specs import with_options
+
         try:
             with progress_bars():
                 # Stating the floor keeps `compare` from raising it.

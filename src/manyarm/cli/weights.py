@@ -4,11 +4,9 @@ from pathlib import Path
 from typing import Annotated
 
 import typer
-lazy from rich.text import Text
 
 import manyarm as ma
 from manyarm.cli.options import Json, check_destination
-lazy from manyarm.cli.output import emit, table
 
 
 def weights(
@@ -21,6 +19,10 @@ def weights(
     as_json: Json = False,
 ) -> None:
     """Each arm's weight on each feature, in the features' own units."""
+    from rich.text import Text
+
+    from manyarm.cli.output import emit, table
+
     check_destination(plot, model)
     bandit, chosen = ma.load(model), None if arms is None else [arm.strip() for arm in arms.split(",")]
     found = [

@@ -19,7 +19,6 @@ from manyarm.numerics.arrays import Array, Floats, Ints
 from manyarm.numerics.random import SEEN, derive
 from manyarm.rules.base import COUNT
 from manyarm.rules.guarded import grow_rows
-lazy from manyarm.engine.training import train
 
 # As multiples of a uniform logger's propensity.
 _RAREST, _FAVOURED = 0.01, 1.01
@@ -49,6 +48,8 @@ def _fit(memory: Memory, log: Log) -> list[str]:
     if memory.policy.balance:
         note_rewards(feed)
     if trains and memory.untaught:
+        from manyarm.engine.training import train
+
         # NumPy and SciPy each have a pool of threads, which fight over products too small to share.
         with threadpool_limits(1, "blas"):
             memory.training = train(feed)

@@ -7,7 +7,6 @@ from statistics import NormalDist
 from typing import NamedTuple, Self
 
 import numpy as np
-lazy from scipy.special import stdtrit
 
 from manyarm.numerics.arrays import Floats, Ints, padded
 
@@ -96,6 +95,8 @@ class Sums:
         error = self.error(coefficients, jump)
         if math.isinf(self._freedom) or math.isinf(error):
             return critical(comparisons) * error
+        from scipy.special import stdtrit
+
         return -float(stdtrit(self._freedom, _tail(comparisons))) * error
 
     def interval(self, coefficients: Floats, jump: float = 0.0, comparisons: float = 1) -> Interval:

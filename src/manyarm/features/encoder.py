@@ -25,7 +25,6 @@ from manyarm.numerics.arrays import Floats, floats, padded
 from manyarm.numerics.jit import entry_point
 from manyarm.numerics.magnitude import magnitude
 from manyarm.numerics.sparse_rows import SparseRows
-lazy from manyarm.features.frames import novel_rows, write_frame
 
 _LOWEST = -LARGEST_VALUE
 
@@ -89,6 +88,8 @@ class Encoder(Features):
         elif isinstance(table, np.ndarray | SparseRows):
             self._write_columns(np.asarray(table), raw)
         elif table is not None:
+            from manyarm.features.frames import write_frame
+
             self._check_named()
             write_frame(self.field, self.columns, self._restricted(table), raw)
         return raw
@@ -101,6 +102,8 @@ class Encoder(Features):
         elif table is None or isinstance(table, Sequence):
             novel = [None] if table is None else table
         else:
+            from manyarm.features.frames import novel_rows
+
             self._check_named()
             novel = novel_rows(self.field, columns, self._restricted(table))
         for value in novel if rows else ():

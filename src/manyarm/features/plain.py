@@ -1,18 +1,20 @@
 """What all feature makers provide, and the two that do no encoding."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
-lazy import polars as pl
 
 from manyarm.contexts import flattened
 from manyarm.errors import LARGEST_VALUE, InputError
 from manyarm.numerics.arrays import Floats, first_beyond, floats, writable
 from manyarm.numerics.sparse_rows import SparseRows, dense_row
 
+if TYPE_CHECKING:
+    import polars as pl
+
 # Many contexts: an array, sparse rows, a frame, a list of single ones, or None for as many empty ones.
-type Table = "Floats | SparseRows | pl.DataFrame | Sequence[Any] | None"
+type Table = Floats | SparseRows | pl.DataFrame | Sequence[Any] | None
 
 
 def is_vector(value: Any) -> bool:

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 import numpy as np
-lazy import polars as pl
 
 from manyarm.errors import shown
 from manyarm.logs.samples import Column
@@ -46,6 +45,8 @@ class Bins:
 
     def codes(self, column: Column) -> Ints:
         if not isinstance(column, np.ndarray):
+            import polars as pl
+
             found = column.cast(pl.Enum(self.levels), strict=False).to_physical().fill_null(len(self.levels))
             return np.where(column.is_null().to_numpy(), 0, found.to_numpy().astype(np.int64) + 1)
         assert self.edges is not None

@@ -2,13 +2,15 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-lazy import polars as pl
 
 from manyarm.numerics.arrays import Array, Floats, Ints
 from manyarm.numerics.sparse_rows import SparseRows
+
+if TYPE_CHECKING:
+    import polars as pl
 
 # A dataclass evaluates its annotations, but not an alias, so Polars stays unloaded.
 type Contexts = Floats | SparseRows | pl.DataFrame | None
@@ -53,6 +55,8 @@ class Chunk:
                 return np.concatenate(columns)
             if isinstance(first, SparseRows):
                 return SparseRows.joined(columns)
+            import polars as pl
+
             return pl.concat(columns) if first.width else pl.DataFrame(height=sum(map(len, chunks)))
 
         return cls(**{name: join([getattr(chunk, name) for chunk in chunks]) for name in vars(chunks[0])})

@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 import polars as pl
-lazy import narwhals as nw
 
 from manyarm.contexts import flattened
 from manyarm.errors import LARGEST_VALUE, InputError, bad_number, shown
@@ -52,6 +51,8 @@ def frame_columns(field: str, frame: Any) -> tuple[Columns, int]:
         frame = frame.collect()
     if isinstance(frame, pl.DataFrame):
         return {column.name: column for column in frame}, frame.height
+    import narwhals as nw
+
     if nw.dependencies.is_pandas_dataframe(frame):
         return named(field, ((str(name), _from_pandas(column)) for name, column in frame.items())), len(frame)
     try:

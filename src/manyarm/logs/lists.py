@@ -2,13 +2,16 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from manyarm.errors import InputError, unknown_name
 from manyarm.logs.pages import first_rows, page_totals, sums_above
 from manyarm.numerics.arrays import Array, Ints
-lazy from manyarm.logs.log import Chunk, Log
+
+if TYPE_CHECKING:
+    from manyarm.logs.log import Chunk, Log
 
 CONDITIONAL, MARGINAL = "conditional", "marginal"
 MEANINGS = {

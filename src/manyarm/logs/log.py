@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
 
@@ -24,12 +24,10 @@ from manyarm.logs.pages import first_rows, page_break
 from manyarm.logs.stored import StoredChunks
 from manyarm.numerics.arrays import Array, Floats, Ints, floats
 from manyarm.numerics.sparse_rows import SparseRows, checked_rows, is_sparse
-lazy from manyarm.decision import Decision
-lazy from manyarm.files import PathLike
-lazy from manyarm.logs.decisions import decision_log
-lazy from manyarm.logs.frames import context_frame
-lazy from manyarm.logs.samples import named_columns
-lazy from manyarm.logs.write import write_log
+
+if TYPE_CHECKING:
+    from manyarm.decision import Decision
+    from manyarm.files import PathLike
 
 __all__ = ["ESTIMATED", "Chunk", "Log", "Pools", "context_table"]
 
@@ -184,6 +182,8 @@ class Log:
     @classmethod
     def from_decisions(cls, decisions: Iterable[Decision], rewards: Iterable[Any]) -> Log:
         """A row for each slot of what `choose` returned. Each decision has a reward, or one for each slot."""
+        from manyarm.logs.decisions import decision_log
+
         return decision_log(decisions, rewards)
 
     def _refusal(self, rows: Ints, role: str, remedy: str) -> InputError:
@@ -206,10 +206,14 @@ class Log:
 
     def keeping(self, *features: str | int) -> Log:
         """This log, with features that no check may leave out. Those of an array go by their numbers."""
+        from manyarm.logs.samples import named_columns
+
         return replace(self, kept=(*self.kept, *named_columns(self.chunks[0].contexts, features)))
 
     def write(self, path: PathLike, *, items: PathLike | Literal[False] | None = None) -> None:
         """Save as Parquet or CSV, by the name. Item features go to the file `items`, unless it is False."""
+        from manyarm.logs.write import write_log
+
         write_log(self, path, items)
 
     def __len__(self) -> int:
@@ -350,4 +354,6 @@ def context_table(contexts: Any) -> Contexts:
     listed = isinstance(contexts, list | tuple)
     if isinstance(contexts, np.ndarray) or (listed and not (contexts and isinstance(contexts[0], Mapping))):
         return floats("contexts", contexts, 2)
+    from manyarm.logs.frames import context_frame
+
     return context_frame(contexts)

@@ -33,8 +33,6 @@ from manyarm.logs.style import Style
 from manyarm.logs.table import Table, option, plain
 from manyarm.logs.times import seconds
 from manyarm.numerics.arrays import Floats
-lazy from manyarm.logs.examples.read import read_examples
-lazy from manyarm.logs.logger import with_estimated_propensities
 
 
 def read_log(
@@ -86,6 +84,8 @@ def read_log(
     """
     options = {name: it for name, it in locals().items() if name != "keep"}
     if files := example_files(source):
+        from manyarm.logs.examples.read import read_examples
+
         return _keeping(read_examples(files, options), keep)
     style = Style(sheet, header_line, decimal, dates, encoding, skip_bad_rows)
     # Other tables are likely to be from the same place, but not laid out alike.
@@ -123,6 +123,8 @@ def read_log(
             notes.append(f"No item features for {len(bare):,} of the arms, such as {shown(bare[0])}.")
     log = _keeping(replace(log, notes=tuple(dict.fromkeys(notes))), keep)
     if propensity == ESTIMATE:
+        from manyarm.logs.logger import with_estimated_propensities
+
         return with_estimated_propensities(log)
     return log
 

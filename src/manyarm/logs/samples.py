@@ -3,10 +3,9 @@
 import math
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-lazy import polars as pl
 
 from manyarm.errors import unknown_name
 from manyarm.logs.log import Chunk, Log
@@ -14,8 +13,11 @@ from manyarm.logs.pages import page_starts
 from manyarm.numerics.arrays import Array, Floats, Ints, joined_ranges, spread_over
 from manyarm.numerics.sparse_rows import SparseRows
 
+if TYPE_CHECKING:
+    import polars as pl
+
 # Numbers, with NaN for a missing one, or text.
-type Column = "Floats | pl.Series"
+type Column = Floats | pl.Series
 
 BATCH_ROWS = 2**18
 # Of sparse contexts, only the columns that are most often set are looked at.

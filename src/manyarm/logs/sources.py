@@ -21,7 +21,6 @@ from manyarm.logs.jsonl import read_jsonl
 from manyarm.logs.limits import text_blocks
 from manyarm.logs.style import Style
 from manyarm.logs.table import Table
-lazy from manyarm.logs.excel import read_excel
 
 _EXCEL = {".xlsx", ".xlsm"}
 _JSON_LINES = {".jsonl", ".ndjson", ".json"}
@@ -112,6 +111,8 @@ def _table(path: Path, style: Style, keep_empty_rows: bool, rows: range | None) 
     if suffix in parquet.SUFFIXES:
         return parquet.read_parquet(path, rows)
     if suffix in _EXCEL:
+        from manyarm.logs.excel import read_excel
+
         return read_excel(path, style)
     data = b"".join(text_blocks(path, style.codec))
     if not data or data.isspace():

@@ -11,10 +11,9 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import threadpoolctl
-lazy import uvicorn
 
 from manyarm.errors import InputError
 from manyarm.service import faults
@@ -23,7 +22,9 @@ from manyarm.service.changes import Declaration, declare
 from manyarm.service.learner import Learner
 from manyarm.service.store.store import Store
 from manyarm.service.worker import Worker
-lazy from manyarm.service.app import application
+
+if TYPE_CHECKING:
+    import uvicorn
 
 MOST_CONNECTIONS = 4096
 _IDLE_SECONDS, _RESTART_SECONDS, _GRACE_SECONDS = 0.1, 1.0, 5
@@ -58,6 +59,8 @@ def serve(
 
 
 def server_config(app: Any) -> uvicorn.Config:
+    import uvicorn
+
     return uvicorn.Config(
         app,
         # Paths hold ids, and proxies' headers are of no use without them.
@@ -73,6 +76,10 @@ def server_config(app: Any) -> uvicorn.Config:
 
 
 def _server(worker: Worker, keys: Keys, number: int) -> uvicorn.Server:
+    import uvicorn
+
+    from manyarm.service.app import application
+
     server = uvicorn.Server(server_config(application(worker, keys, str(number))))
     # Otherwise a full collection would walk all of Numba's objects while requests wait.
     gc.freeze()

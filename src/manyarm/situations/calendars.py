@@ -6,15 +6,17 @@ import math
 import zoneinfo
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-lazy import polars as pl
 
 from manyarm.errors import InputError, shown, unknown_name, whole
 from manyarm.numerics.arrays import Floats, Ints
 from manyarm.situations.ontology import Ontology, arranged, concept_name, links
 from manyarm.situations.values import checked_key, column_at, mapped, number_of, value_at
+
+if TYPE_CHECKING:
+    import polars as pl
 
 _DAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
 _PARTS = {"night": 0, "morning": 6, "afternoon": 12, "evening": 18}

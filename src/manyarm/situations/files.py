@@ -9,9 +9,6 @@ from typing import Any
 
 from manyarm.errors import InputError, shown
 from manyarm.files import PathLike
-lazy from manyarm.logs.frames import first
-lazy from manyarm.logs.sources import load
-lazy from manyarm.logs.table import plain
 
 TREE_SUFFIXES = (".toml", ".json")
 LARGEST_FILE = 64 * 2**20
@@ -69,6 +66,10 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 def read_pairs(path: PathLike) -> list[tuple[Any, Any]]:
     """The rows of a table with the columns child and parent. An empty parent marks a top."""
+    from manyarm.logs.frames import first
+    from manyarm.logs.sources import load
+    from manyarm.logs.table import plain
+
     if suffix_of(path) in _UNREAD:
         raise InputError(f"{os.fspath(path)} is in a format that is not read: give TOML, JSON or CSV.")
     _check_size(os.fspath(path))

@@ -4,16 +4,18 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-lazy import polars as pl
 
 from manyarm.errors import InputError, shown
 from manyarm.numerics.arrays import Floats, Ints
 from manyarm.situations.ontology import Ontology, arranged, concept_name, links
 from manyarm.situations.shapes import Shape, checked_shape, locate, locate_rows, packed, surface
 from manyarm.situations.values import checked_key, column_at, mapped, number_of, value_at
+
+if TYPE_CHECKING:
+    import polars as pl
 
 ROOT, OUTSIDE = "anywhere", "elsewhere"
 MOST_AREAS = 10_000

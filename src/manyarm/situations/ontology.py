@@ -6,18 +6,18 @@ import unicodedata
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, fields
 from functools import cached_property
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
-lazy import polars as pl
 
 from manyarm.errors import InputError, check_text, shown, unknown_name
 from manyarm.features.columns import level_text
 from manyarm.numerics.arrays import Floats, Ints
 from manyarm.situations.files import TREE_SUFFIXES, read_pairs, read_tree, suffix_of
 from manyarm.situations.values import column_at, mapped, number_of, text_of, value_at
-lazy from manyarm.situations.calendars import calendar
-lazy from manyarm.situations.geography import places
+
+if TYPE_CHECKING:
+    import polars as pl
 
 MOST_CONCEPTS = 200_000
 DEEPEST = 64
@@ -110,6 +110,9 @@ class Ontology:
 
 
 def _from_mapping(source: Mapping[Any, Any]) -> Ontology:
+    from manyarm.situations.calendars import calendar
+    from manyarm.situations.geography import places
+
     # A parent is never a mapping, so these cannot be mistaken for concepts of the same names.
     built_in: dict[str, Any] = {"calendar": calendar, "places": places}
     for kind, make in built_in.items():

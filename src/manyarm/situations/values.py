@@ -2,15 +2,17 @@
 
 import math
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-lazy import polars as pl
 
 from manyarm.contexts import flattened
 from manyarm.errors import LARGEST_VALUE, InputError, check_text, shown
 from manyarm.features.columns import level_text
 from manyarm.numerics.arrays import Array
+
+if TYPE_CHECKING:
+    import polars as pl
 
 
 def value_at(context: Any, key: str) -> Any:

@@ -5,7 +5,6 @@ from dataclasses import KW_ONLY, dataclass
 from typing import NamedTuple
 
 import numpy as np
-lazy import polars as pl
 
 from manyarm.errors import whole, within
 from manyarm.logs.log import Log, Pools
@@ -107,6 +106,8 @@ class DiaryWorld(World):
         return Diary(situations, activities, critical, np.concatenate(shares), rates, pools)
 
     def blocks(self, rounds: int, seed: int) -> Iterator[Rounds]:
+        import polars as pl
+
         # The first two are the diary's.
         diary, (*_, visits, luck, logger) = self.diary(seed), streams(seed, 5)
         contexts = pl.DataFrame(diary.situations)

@@ -5,10 +5,9 @@ Click rates are logistic and the other user metrics are products, so no linear m
 
 from collections.abc import Iterator
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-lazy import polars as pl
 
 from manyarm.errors import whole, within
 from manyarm.logs.log import Log, Pools
@@ -23,6 +22,9 @@ from manyarm.worlds.base import (
     spans,
     streams,
 )
+
+if TYPE_CHECKING:
+    import polars as pl
 
 USER_METRICS = CLICK, SECONDS, SONGS = "click", "seconds", "songs"
 # Shares of a playlist's songs, which count when it is shown. Each is also an item feature.
@@ -67,6 +69,8 @@ class _Listeners(NamedTuple):
         return cls(genres, devices, dayparts, ages, random.standard_normal(rows))
 
     def frame(self) -> pl.DataFrame:
+        import polars as pl
+
         return pl.DataFrame(
             {
                 "favourite_genre": pl.Series(_GENRES).gather(self.genres),

@@ -1,12 +1,14 @@
 """The news world's audience: five hidden clusters, seen through what a site knows of a visitor."""
 
 import functools
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
-lazy import polars as pl
 
 from manyarm.numerics.arrays import Floats, Ints
+
+if TYPE_CHECKING:
+    import polars as pl
 
 CLUSTERS = 5
 _DEVICES = ("phone", "desktop", "tablet")
@@ -73,6 +75,8 @@ class Readers(NamedTuple):
 
     def frame(self) -> pl.DataFrame:
         """The visitors as a site would log them."""
+        import polars as pl
+
         known = _profiles()
         return pl.DataFrame(
             {

@@ -6,10 +6,9 @@ from collections.abc import Iterator, Mapping
 from dataclasses import KW_ONLY, dataclass, replace
 from functools import cached_property
 from statistics import NormalDist
-from typing import Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 import numpy as np
-lazy import polars as pl
 
 from manyarm.errors import InputError, shown, unknown_name, whole
 from manyarm.logs.log import Chunk, Log, Pools
@@ -19,6 +18,9 @@ from manyarm.worlds import visits
 from manyarm.worlds.base import Rounds, World, check_flag, spans, streams
 from manyarm.worlds.catalogue import FACTORS, Catalogue, click_rate
 from manyarm.worlds.visits import Crowd, Tape, advance
+
+if TYPE_CHECKING:
+    import polars as pl
 
 LOGGERS = {
     "uniform": visits.UNIFORM,
@@ -78,6 +80,8 @@ class RecoWorld(World):
 
     def events(self, users: int, logger: str = "uniform", seed: int = 0) -> pl.DataFrame:
         """Every organic and bandit event, by user and time. A time counts the user's earlier events."""
+        import polars as pl
+
         frames = []
         for span, crowd, tape in self._recorded(users, logger, seed):
             starts = np.cumsum(crowd.clocks) - crowd.clocks

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 from dataclasses import KW_ONLY, dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
-lazy import polars as pl
 
 from manyarm.errors import whole, within
 from manyarm.logs.log import Log, Pools
@@ -19,6 +19,9 @@ from manyarm.worlds.base import (
     streams,
 )
 from manyarm.worlds.readers import Readers
+
+if TYPE_CHECKING:
+    import polars as pl
 
 # Deviations of the parts of a click's log-odds.
 _QUALITY = 0.3  # the arm's own, for everyone
@@ -62,6 +65,8 @@ class SegmentWorld(World):
 
 def _tree(random: np.random.Generator, sample: pl.DataFrame, depth: int) -> pl.Expr:
     """A reader's segment, from 0 to 2^depth - 1. No path asks about a column twice."""
+    import polars as pl
+
     if not depth:
         return pl.lit(0)
     column = sample.to_series(int(random.integers(sample.width)))

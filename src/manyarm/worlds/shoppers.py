@@ -3,12 +3,14 @@
 import itertools
 import math
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
-lazy import polars as pl
 
 from manyarm.numerics.arrays import Array, Floats
+
+if TYPE_CHECKING:
+    import polars as pl
 
 
 class _Column(NamedTuple):
@@ -45,6 +47,8 @@ class Shoppers:
         return np.column_stack([(values - column.mean) / column.deviation for column, values in pairs])
 
     def frame(self) -> pl.DataFrame:
+        import polars as pl
+
         series = {}
         for place, (column, values) in enumerate(zip(self._columns, self._values, strict=True)):
             repeat = place // len(_COLUMNS)

@@ -9,11 +9,6 @@ from manyarm.arms import ids_from_text, sorted_ids
 from manyarm.errors import InputError, shown
 from manyarm.logs.log import Log, Pools
 from manyarm.worlds.base import Rounds, World, check_flag, check_supply, played_uniformly, spans, streams
-lazy from manyarm.logs.features import feature_frame
-lazy from manyarm.logs.pools import indices
-lazy from manyarm.logs.roles import resolved
-lazy from manyarm.logs.sources import load
-lazy from manyarm.logs.values import ids
 
 # Beyond this many classes, a column in which most values occur once is a measurement or an id.
 _FEW_CLASSES = 100
@@ -28,6 +23,12 @@ class TableWorld(World):
     def __init__(
         self, source: Any, label: str, *, ignore: str | Iterable[str] | None = None, shuffle: bool = True
     ) -> None:
+        from manyarm.logs.features import feature_frame
+        from manyarm.logs.pools import indices
+        from manyarm.logs.roles import resolved
+        from manyarm.logs.sources import load
+        from manyarm.logs.values import ids
+
         check_flag("shuffle", shuffle)
         self._shuffle = shuffle
         table = load(source)

@@ -2,8 +2,6 @@
 
 from pathlib import Path
 
-lazy import polars as pl
-
 from manyarm.errors import InputError
 from manyarm.files import PathLike, replacing
 from manyarm.logs.log import Log
@@ -20,6 +18,8 @@ def output_folder(folder: PathLike) -> Path:
 
 def write_csv(log: Log, log_path: Path, items_path: Path) -> None:
     """For a log with times in whole seconds, a frame of contexts, and items that are mappings."""
+    import polars as pl
+
     ids = pl.Series(list(map(str, log.arm_ids)))
     pools = pl.Series(["|".join(ids.gather(log.pools[pool])) for pool in range(len(log.pools))])
     # Neither file is replaced until both are written.

@@ -17,7 +17,6 @@ from manyarm.papers.drift.notes import claims, notes, statement
 from manyarm.papers.drift.tables import tables
 from manyarm.papers.running import figure_paths
 from manyarm.papers.showing import Run, page
-lazy from manyarm.papers.drift.figures import draw
 
 __all__ = ["Reproduction", "reproduce"]
 
@@ -51,5 +50,7 @@ def reproduce(
     paths = figure_paths(folder, [f"drift-{name}.png" for name in _FIGURES])
     findings = experiment.on_worlds(plan, seed) if log is None else experiment.on_log(plan, log, seed)
     if paths:
+        from manyarm.papers.drift.figures import draw
+
         paths = draw(findings, *paths)
     return Reproduction(findings, bool(quick), seed, paths)

@@ -18,7 +18,6 @@ from manyarm.papers.dual_bandit.plan import FULL, QUICK, Plan
 from manyarm.papers.dual_bandit.tables import tables
 from manyarm.papers.running import figure_paths
 from manyarm.papers.showing import Run, page, plain
-lazy from manyarm.papers.dual_bandit.figures import draw
 
 __all__ = ["Plan", "Reproduction", "reproduce"]
 
@@ -65,5 +64,7 @@ def reproduce(
     seed, paths = whole("seed", seed, 0), figure_paths(folder, ["dual-bandit-ctr.png"])
     findings = experiment.run(plan, seed)
     if paths:
+        from manyarm.papers.dual_bandit.figures import draw
+
         draw(findings, *paths)
     return Reproduction(findings, bool(quick), seed, paths)

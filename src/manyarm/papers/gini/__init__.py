@@ -16,7 +16,6 @@ from manyarm.papers.gini.findings import Findings
 from manyarm.papers.gini.tables import STATEMENT, notes, tables
 from manyarm.papers.running import figure_paths
 from manyarm.papers.showing import Run, page
-lazy from manyarm.papers.gini.figures import draw
 
 __all__ = ["Reproduction", "reproduce"]
 
@@ -45,5 +44,7 @@ def reproduce(
     paths = figure_paths(folder, ["gini-lifts.png", "gini-correlations.png"])
     findings = experiment.run(experiment.QUICK if quick else experiment.FULL, seed)
     if paths:
+        from manyarm.papers.gini.figures import draw
+
         draw(findings, *paths)
     return Reproduction(findings, bool(quick), seed, paths)

@@ -22,7 +22,6 @@ from manyarm.papers.running import figure_paths
 from manyarm.papers.showing import page, plain
 from manyarm.result import Result
 from manyarm.worlds import NewsWorld
-lazy from manyarm.papers.linucb.figures import draw
 
 __all__ = ["Reproduction", "reproduce"]
 
@@ -75,5 +74,7 @@ def reproduce(
     sizes, grid_points = (published.SIZES, 4) if quick else (published.ALL_SIZES, 5)
     findings = run(log, sizes, grid_points, seed)
     if paths:
+        from manyarm.papers.linucb.figures import draw
+
         draw(findings, simulated, *paths)
     return Reproduction(findings, simulated, bool(quick), seed, paths)

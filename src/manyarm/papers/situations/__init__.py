@@ -17,7 +17,6 @@ from manyarm.papers.situations.claims import claims
 from manyarm.papers.situations.findings import Findings
 from manyarm.papers.situations.notes import STATEMENT, notes
 from manyarm.papers.situations.tables import tables
-lazy from manyarm.papers.situations.figures import draw
 
 __all__ = ["Reproduction", "reproduce"]
 
@@ -48,5 +47,7 @@ def reproduce(
     paths = figure_paths(folder, ["situations-ctr.png", "situations-threshold.png"])
     findings = experiment.run(experiment.QUICK if quick else experiment.FULL, seed)
     if paths:
+        from manyarm.papers.situations.figures import draw
+
         draw(findings, *paths)
     return Reproduction(findings, bool(quick), seed, paths)

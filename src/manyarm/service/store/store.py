@@ -9,7 +9,6 @@ from manyarm.service.store.database import Database
 from manyarm.service.store.journal import Counts, Event, Journal, Result
 from manyarm.service.store.shelf import Shelf
 from manyarm.service.store.sqlite import SQLite
-lazy from manyarm.service.store.postgres import Postgres
 
 SCHEMA_VERSION = 1
 _COUNTS = ", ".join(f"{name} BIGINT NOT NULL DEFAULT 0" for name in Counts.__struct_fields__)
@@ -106,6 +105,8 @@ class Store:
 
 def _database(address: str, create: bool) -> Database:
     if address.startswith(("postgresql://", "postgres://")):
+        from manyarm.service.store.postgres import Postgres
+
         return Postgres(address)
     if "://" in address or "password=" in address:
         raise InputError("--store takes the path of an SQLite file, or an address that starts postgresql://.")
