@@ -23,19 +23,21 @@ from manyarm.evaluation.outcome_model import cross_fitted
 from offline_logs import TABLES
 from peers import python_of
 
-# For each kind of problem and length of log, the runs in a cell. They are made in tenths.
+# For each kind of problem and length of log, the runs in a cell. They are made in blocks.
 RUNS = {
     ("tables", 1_000): 1000,
-    ("tables", 10_000): 100,
+    ("tables", 10_000): 200,
+    ("tables", 100_000): 10,
+    ("tables", 1_000_000): 1,
     ("clicks", 1_000): 1000,
-    ("clicks", 10_000): 1000,
-    ("clicks", 100_000): 100,
-    ("clicks", 1_000_000): 10,
+    ("clicks", 10_000): 500,
+    ("clicks", 100_000): 50,
+    ("clicks", 1_000_000): 5,
 }
 BLOCKS = 10
 # A normal interval is the yardstick only where the evidence holds so many rewards, and as many misses.
 NORMAL_FROM = 10
-RIVAL_ROWS, RIVAL_LOGS = 1000, {1_000: 3, 10_000: 1}
+RIVAL_ROWS, RIVAL_LOGS = 1000, {1_000: 5, 10_000: 3}
 RIVAL_MODELS = {"logistic": ("logistic",), "best model": ("logistic", "boosted", "forest")}
 
 
@@ -79,16 +81,15 @@ def one_run(target: np.ndarray, made: Drawn, checked: bool) -> dict[str, float]:
 
 
 def block(cell: Cell, number: int, options: argparse.Namespace) -> dict:
-    people, size = population(cell.problem, options.data, options.seed), RUNS[cell[:2]] // BLOCKS
-    runs = []
-    for run in range(number * size, (number + 1) * size):
+    people, runs = population(cell.problem, options.data, options.seed), []
+    for run in range(number, RUNS[cell[:2]], BLOCKS):
         made = drawn(people, cell.logger, cell.rows, options.seed * 10_000 + run)
         runs.append(one_run(people.target[made.rows], made, checked=run == 0 and cell.rows <= 100_000))
     return {"truth": people.value} | {name: [run[name] for run in runs] for name in runs[0]}
 
 
 def rival(cell: Cell, options: argparse.Namespace, obp: subprocess.Popen) -> dict:
-    """For each of obp's reward models, the variance of its DR as a share of its IPS's."""
+    """For each of obp's reward models, the variance of its DR as a share of DR's with our model."""
     people, answers = population(cell.problem, options.data, options.seed), []
     for run in range(RIVAL_LOGS[cell.rows]):
         log, rows, shares = drawn(people, cell.logger, cell.rows, options.seed * 10_000 + run)
@@ -112,7 +113,7 @@ def rival(cell: Cell, options: argparse.Namespace, obp: subprocess.Popen) -> dic
             ours = ma.estimate(arrays["target"], log, method, predictions=arrays["predictions"])
             np.testing.assert_allclose(ours.value, theirs, 1e-9, 1e-12)
     return {
-        model: sum(it[model] for it in answers) / sum(it["ips"] for it in answers) for model in answers[0]
+        model: sum(it[model] for it in answers) / sum(it["ours"] for it in answers) for model in answers[0]
     }
 
 
@@ -134,7 +135,7 @@ def fill_cache(options: argparse.Namespace) -> None:
                     path.write_text(json.dumps(rival(cell, options, obp)))
         return
     for number in range(options.blocks):
-        for cell in (it for it in cells() if it.rows <= options.longest):
+        for cell in (it for it in cells() if it.rows <= options.longest and number < RUNS[it[:2]]):
             if not (path := options.cache / f"{cell}-{number}.json").exists() and time.monotonic() < deadline:
                 path.write_text(json.dumps(block(cell, number, options)))
 
@@ -158,7 +159,7 @@ class Result:
 
     def against_obp(self, models: tuple[str, ...]) -> float:
         """The default's error over that of obp's DR, with whichever of these models suits this cell."""
-        return self.ratio("ips") / min(self.rivals[model] for model in models)
+        return self.ratio("dr") / min(self.rivals[model] for model in models)
 
     def clearly_behind(self, over: str) -> bool:
         gaps = self.errors[DEFAULT_METHOD] - self.errors[over]
@@ -232,7 +233,7 @@ def main() -> None:
     add("--seconds", type=float, default=np.inf, help="start no block after this long")
     add("--obp", action="store_true", help="instead, fit obp's models and check against obp")
     add("--cells", action="store_true", help="print every cell")
-    add("--seed", type=int, default=2, help="the methods were developed on 0, 1 and 100")
+    add("--seed", type=int, default=3, help="the methods were developed on 0, 1, 2 and 100")
     add("--data", type=Path, default=DATA, help="the folder of public data sets")
     add("--cache", type=Path, default=HERE / ".regret-cache" / "estimates")
     options = parser.parse_args()

@@ -28,7 +28,7 @@ def variance(target, means, shares, predictions) -> float:
 def answer(contexts, arms, rewards, shares, target, means, taught, held, predictions) -> dict:
     contexts = (contexts - contexts.mean(axis=0)) / (contexts.std(axis=0) + 1e-12)
     truth = target[held], means[held], shares[held]
-    result = {"ips": variance(*truth, 0.0)}
+    result = {"ours": variance(*truth, predictions[held])}
     for name, base in MODELS.items():
         fitted = 0.0
         # A classifier cannot be fitted to a log with no click.

@@ -7,6 +7,7 @@ import planted
 import pytest
 
 import manyarm as ma
+from manyarm.estimators.forest import Forest
 from manyarm.estimators.methods import METHODS, Estimator, Terms
 from manyarm.estimators.sums import Sums, at_any_time, critical
 from manyarm.estimators.values import RewardScale
@@ -83,6 +84,27 @@ def test_the_reward_model_can_bend():
     means = np.eye(2)[(x[:, 0] * x[:, 1] > 0).astype(int)]
     log = ma.Log.from_arrays(x, arms, means[range(4000), arms], 0.5)
     assert ((cross_fitted(log)(log.chunks[0], 0) - means) ** 2).mean() < 0.08
+
+
+def test_the_reward_model_finds_a_narrow_rule_among_useless_features():
+    rng = np.random.default_rng(0)
+    x, arms = rng.lognormal(size=(4000, 6)), rng.integers(2, size=4000)
+    means = np.eye(2)[((x[:, 3] > 0.8) & (x[:, 3] < 1.2)).astype(int)]
+    log = ma.Log.from_arrays(x, arms, means[range(4000), arms], 0.5)
+    assert ((cross_fitted(log)(log.chunks[0], 0) - means) ** 2).mean() < 0.1 * means[:, 0].var()
+
+
+def test_trees_do_not_learn_a_row_by_heart_or_pass_noise_on():
+    rng = np.random.default_rng(0)
+    x, arms, clicks = rng.normal(size=(4000, 3)), rng.integers(2, size=4000), rng.random(4000) < 0.3
+    log = ma.Log.from_arrays(x, arms, clicks, 0.5)
+    assert np.abs(cross_fitted(log)(log.chunks[0], 0) - 0.3).mean() < 0.02
+
+
+def test_a_forest_averages_rows_that_it_cannot_tell_apart():
+    x, rewards = np.array([[0.0], [0.0], [1.0], [np.nextafter(1, 2)]]), np.array([1.0, 3.0, 5.0, 7.0])
+    means = Forest(x, np.zeros(4, int), rewards, 2).means(x)
+    np.testing.assert_allclose(means, [[2, 0], [2, 0], [5, 0], [7, 0]])
 
 
 @pytest.mark.parametrize("items", [None, {0: {"price": 1}, 1: {"price": 2}}])

@@ -9,14 +9,16 @@ import numpy as np
 from manyarm.engine.feed import Feed
 from manyarm.engine.fitting import fit
 from manyarm.engine.memory import CONTEXT_FIELD, Memory
+from manyarm.estimators.forest import Forest, folded_forests
 from manyarm.estimators.ridges import Basis, Batch, folded_weights
 from manyarm.evaluation.folds import Folds
 from manyarm.evaluation.targets import ByPlace, by_place
 from manyarm.features.columns import CONTEXT_LIMITS, Columns
 from manyarm.features.encoder import Encoder
 from manyarm.logs.log import Chunk, Log, Pools
+from manyarm.logs.samples import sampled
 from manyarm.models import Counts, Hybrid
-from manyarm.numerics.arrays import Floats, Ints, spread_over
+from manyarm.numerics.arrays import Floats, Ints
 from manyarm.policies.policy import Policy
 from manyarm.rules import EpsilonGreedy
 from manyarm.training.support import unusual
@@ -29,6 +31,8 @@ _SLOT_SWEEPS = 20
 _FOLDS, _BATCH_ROWS, _SAMPLE_ROWS = 4, 8192, 2000
 _COMMON_REWARDS = 0.125
 _MOST_LANDMARKS, _LANDMARK_CELLS, _MOST_PRODUCTS = 96, 2**25, 2**23
+# Trees learn from a sample of a long log, and are not asked about more rows x arms than this.
+_TREE_ROWS, _TREE_CELLS, _TREE_ANSWERS = 2**16, 2**23, 2**25
 
 
 class _SlotFactors:
@@ -97,7 +101,7 @@ def cross_fitted(log: Log) -> ByPlace:
 
 
 class _Curved:
-    """Kernel ridges, which can bend as far as the log's rewards bear out, but know nothing of items."""
+    """Kernel ridges and trees, which bend as far as the log's rewards bear out, but know nothing of items."""
 
     def __init__(self, log: Log, encoder: Encoder) -> None:
         self._pools, self._encoder = log.pools, encoder
@@ -111,20 +115,27 @@ class _Curved:
         count = min(useful, informative // arms, _LANDMARK_CELLS // len(log), room)
         if self._slots:
             log = replace(log, chunks=list(map(self._slots.removed, log.chunks)))
-        sample = Chunk.joined(
-            [it[spread_over(len(it), _SAMPLE_ROWS * len(it) // len(log) + 1)] for it in log.chunks]
-        )
+        sample, _ = sampled(log, _SAMPLE_ROWS)
         encoder.observe(raw := encoder.raw(sample.contexts, len(sample)))
         self._basis, rewards = Basis(encoder.scaled(raw), count), log.rewards
         self._mean, self._range = float(rewards.mean()), (float(rewards.min()), float(rewards.max()))
         self._weights = folded_weights(self._basis, arms, teachers, self._batches(log))
+        self._forests: list[Forest] = []
+        if arms <= informative and len(log) * arms <= _TREE_ANSWERS and self._basis.width > 1:
+            sample, taken = sampled(log, min(_TREE_ROWS, _TREE_CELLS // self._basis.width))
+            rows = self._batch(sample, self._folds[taken])
+            smooth = np.einsum("rb,rb->r", self._basis.of(rows.x), self._weights[rows.folds, rows.arms])
+            self._forests, self._share = folded_forests(rows, smooth, teachers, arms)
 
     def _batches(self, log: Log) -> Iterator[Batch]:
         start = 0
         for chunk in log.batches(_BATCH_ROWS):
-            x, folds = self._encoder.matrix(chunk.contexts, len(chunk)), self._folds[start:][: len(chunk)]
-            yield Batch(x, chunk.arms, chunk.rewards[:, 0] - self._mean, folds)
+            yield self._batch(chunk, self._folds[start:][: len(chunk)])
             start += len(chunk)
+
+    def _batch(self, chunk: Chunk, folds: Ints) -> Batch:
+        x = self._encoder.matrix(chunk.contexts, len(chunk))
+        return Batch(x, chunk.arms, chunk.rewards[:, 0] - self._mean, folds)
 
     def predict(self, chunk: Chunk, start: int) -> Floats:
         """For a chunk that begins at row `start` of the log."""
@@ -134,7 +145,10 @@ class _Curved:
             x = self._encoder.matrix(part.contexts, len(part))
             for fold, weights in enumerate(self._weights):
                 rows = np.flatnonzero(folds[low : low + _BATCH_ROWS] == fold)
-                means[low + rows] = self._basis.of(x[rows]) @ weights.T
+                own = self._basis.of(x[rows]) @ weights.T
+                if self._forests:
+                    own += self._share * (self._forests[fold].means(x[rows]) - own)
+                means[low + rows] = own
         means = by_place(self._pools, chunk, np.clip(means + self._mean, *self._range))
         return means if self._slots is None else self._slots.applied(chunk, means)
 
