@@ -7,6 +7,7 @@ import polars as pl
 import pytest
 
 import manyarm as ma
+from manyarm.evaluation.checking.glance import may_leak
 
 
 class Recorder:
@@ -107,3 +108,29 @@ def test_no_match_gives_no_value():
     result = ma.replay(Recorder, log)
     assert result.matched == 0
     assert math.isnan(result.value)
+
+
+def leaky_log(leak, as_frame):
+    """Both arms earn 0.3 whatever the context. Its last column is filled in afterwards."""
+    random = np.random.default_rng(0)
+    arms, clicks = random.integers(2, size=6000), random.random(6000) < 0.3
+    after = {"spend": clicks * random.uniform(1, 2, 6000), "price": arms + 1.0, "none": random.random(6000)}
+    contexts = np.column_stack([np.ones(6000), random.normal(size=6000), after[leak]])
+    return ma.Log.from_arrays(
+        pl.DataFrame(contexts, list("012")) if as_frame else contexts, arms, clicks, 0.5
+    )
+
+
+@pytest.mark.parametrize("as_frame", [False, True])
+@pytest.mark.parametrize("leak", ["spend", "price"])
+def test_a_leak_is_left_out_unless_it_is_kept(leak, as_frame, caplog):
+    log = leaky_log(leak, as_frame)
+    result = ma.replay("linucb", log)
+    assert (result.leaks, "Left out '2'" in caplog.text) == (("2",), True)
+    assert result.value == ma.replay("linucb", ma.screened(log)[0]).value == pytest.approx(0.3, abs=0.02)
+    kept = ma.replay("linucb", log.keeping("2"))
+    assert (kept.leaks, kept.matched != result.matched) == ((), True)
+
+
+def test_a_sound_array_is_spared_the_checks():
+    assert not may_leak(leaky_log("none", as_frame=False))

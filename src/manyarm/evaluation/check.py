@@ -11,6 +11,8 @@ which is the same work, and leaves out the features that came after the decision
     Screens only if it will read the features: for a bandit as the target, or a reward model of its own.
     With an array as the target, and "ips", "snips" or `predictions`, nothing can leak and nothing is spent.
     A bandit then finds a leaking feature missing, as it will when it is served. `checks.leaks` names them.
+`replay`
+    Screens if the policy reads contexts and the log has not been screened. An array gets a glance first.
 Estimated propensities
     Every result copies `log.estimated`. If it is true, a verdict's reason ends with `ESTIMATED`, which is
     among `log.notes` too.
@@ -42,7 +44,7 @@ def screened(log: Log) -> tuple[Log, Checks]:
     Features that were named in `keep` stay. In an array the others become 0, so that rows keep their width.
     """
     checks = _checks(log, removed=True)
-    return without_columns(log, checks.leaks), checks
+    return replace(without_columns(log, checks.leaks), screened=True), checks
 
 
 def _checks(log: Log, removed: bool) -> Checks:

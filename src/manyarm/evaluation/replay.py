@@ -12,6 +12,8 @@ from manyarm.engine.loops import replay_rows
 from manyarm.engine.settling import borrow_scales
 from manyarm.errors import within
 from manyarm.estimators.values import Evidence, RewardScale
+from manyarm.evaluation.check import screened
+from manyarm.evaluation.checking.glance import may_leak
 from manyarm.logs.lists import top_slots
 from manyarm.logs.log import Log
 from manyarm.numerics.arrays import Floats, writable
@@ -44,6 +46,7 @@ class Replay(Bucket):
     bandit: Bandit = field(repr=False, compare=False)
     top_slots_only: bool = False  # true for a log of lists
     estimated: bool = False  # whether the log's propensities are
+    leaks: tuple[str, ...] = ()  # the features that were left out, as recorded after the decision
 
 
 def replay(
@@ -53,11 +56,18 @@ def replay(
 
     It learns from a random `learn_fraction` of the rows that match. With `deployment`, a second bucket
     plays the highest mean of the same model, and learns nothing. Of lists, only top slots are replayed.
+    Features that seem to come after the decision are left out, as in `compare`.
     """
     check_log(log)
     learn_fraction = within("learn_fraction", learn_fraction, 0.0, 1.0)
-    memory, log = copied_memory(bandit), log.in_time_order()
-    whole, log = log, top_slots(log)
+    memory, leaks = copied_memory(bandit), []
+    policy = memory.policy
+    if (policy.model.reads_contexts or policy.situations or not policy.compiled) and may_leak(log):
+        log, checks = screened(log)
+        if leaks := checks.leaks:
+            logging.getLogger(NOTES_LOGGER).warning("%s", checks["leaks"])
+    whole = log.in_time_order()
+    log = top_slots(whole)
     if top_slots_only := len(log) < len(whole):
         logging.getLogger(NOTES_LOGGER).warning(TOP_SLOTS_ONLY)
     if (own := as_served(memory, log)) is not log:
@@ -105,6 +115,7 @@ def replay(
         bandit=bandit_with(memory),
         top_slots_only=top_slots_only,
         estimated=whole.estimated,
+        leaks=tuple(leaks),
     )
 
 

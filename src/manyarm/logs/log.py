@@ -107,6 +107,7 @@ class Log:
     counts: Mapping[str, int] = field(default_factory=dict)  # of rows skipped, rewards late, and so on
     estimated: bool = False  # whether the propensities come from a model of the logger
     kept: tuple[str, ...] = ()  # features that the user says were known before the decision
+    screened: bool = False  # whether the features that came after the decision have been left out
 
     @classmethod
     def from_arrays(
