@@ -56,6 +56,8 @@ def ours(path: Path, listed: bool) -> np.ndarray:
     else:
         rows = contexts.iter_rows() if hasattr(contexts, "iter_rows") else contexts.toarray()
         sums = list(map(total, rows))
+    # A user's id is no feature here, and there it is one of value 1.
+    sums = np.add(sums, log.users is not None)
     columns = [log.arms, -log.rewards, log.propensities, sums]
     if listed:
         fixed = np.array([total(item.values()) for item in log.items or [{}] * len(log.arm_ids)])

@@ -9,7 +9,10 @@ import numpy as np
 import pytest
 import wabbit
 
+from manyarm.evaluation.check import screened
 from manyarm.logs import limits
+from manyarm.logs.examples.read import read_unlabelled
+from manyarm.logs.examples.recognise import example_files
 from manyarm.logs.read import read_log
 
 
@@ -60,7 +63,7 @@ def test_slots_are_a_page_with_conditional_propensities(read, spell):
 def test_events_span_blocks_and_tables_grow(read, spell, monkeypatch):
     monkeypatch.setattr(limits, "_BLOCK", 50_000)
     monkeypatch.setattr("manyarm.logs.examples.entries._BATCH_BYTES", 5_000)
-    events = [it._replace(user=it.user | {"id": f"u{n}"}) for n, it in enumerate(wabbit.events(5000))]
+    events = [it._replace(user=it.user | {"visit": f"u{n}"}) for n, it in enumerate(wabbit.events(5000))]
     assert_is(read("".join(map(spell, events))), events)
 
 
@@ -169,12 +172,41 @@ def test_numbers_are_those_that_python_reads(read):
 @pytest.mark.parametrize("value", [1, 0.5])
 def test_a_wide_context_is_hashed(read, value):
     draws = random.Random(0)
-    queries = [[f"w{int(5000 ** draws.random())}" for _ in range(20)] for _ in range(100)]
+    queries = [[f"wé{int(5000 ** draws.random())}" for _ in range(row % 9)] for row in range(300)]
     log = read("".join(f"1:0:0.5 |q {' '.join(f'{it}:{value}' for it in query)}\n" for query in queries))
-    expected = np.zeros((100, 65_536))
+    expected = np.zeros((300, 65_536), np.float32)
     for row, query in enumerate(queries):
         np.add.at(expected[row], [zlib.crc32(f"q.{word}".encode()) % 65_536 for word in query], value)
     assert np.array_equal(log.contexts.toarray(), expected)
+
+
+def test_a_leak_in_a_hashed_context_goes_by_its_name(read):
+    text = "".join(
+        f"{1 + n % 3}:{-(n % 7 == 0)}:0.333 |u w{n} spend:{n * (n % 7 == 0)}\n" for n in range(900)
+    )
+    log, checks = screened(read(text))
+    assert (checks.leaks, set(log.contexts.values)) == (["u.spend"], {1})
+    assert not screened(read(text, keep="u.spend"))[1].leaks
+
+
+@pytest.mark.parametrize("name", ["user.id", "who.visitor_id"])
+def test_a_user_is_found_unasked_as_in_a_table(read, name):
+    space, key = name.split(".")
+    ids = [f"{key}=u{n % 60}" for n in range(120)] + [f"{key}=guest", f"{key}=guest", "", ""]
+    text = "".join(f"1:0:0.5 |{space} age:3 {it}\n" for it in ids)
+    log = read(text)
+    assert (log.users.tolist(), log.contexts.columns) == ([*range(60), *range(64)], [f"{space}.age"])
+    assert read(text, categorical=name).users is None
+
+
+def test_a_later_file_is_read_with_the_options_that_a_model_learned_by(read, tmp_path):
+    text = "".join(
+        f"shared |u w{n} zip:7 at:{1e9 + n}\n0:0:0.5 | id=a k=v{n}\n| id=b\n\n" for n in range(600)
+    )
+    log = read(text, categorical="u.zip", time="u.at", ignore="k")
+    later = read_unlabelled(example_files(tmp_path / "log.txt"), log.column_names, None, (), None)
+    assert later.contexts.columns.tolist() == log.contexts.columns.tolist()
+    assert (later.items, later.chunks[0].affinities) == (None, {})
 
 
 def test_options_name_features_as_they_would_columns(read):
@@ -208,7 +240,7 @@ def test_an_action_feature_that_changes_is_an_affinity(read):
     assert tables == {"s": [[0.1, 0.2], [0, 0.3]], "k=x": [[0, 0], [0, 1]]}
 
 
-def test_among_many_arms_a_rare_change_makes_another_arm_and_constant_change_leaves_places(read, monkeypatch):
+def test_among_many_arms_a_rare_change_makes_another_arm_and_places_are_the_last_resort(read, monkeypatch):
     monkeypatch.setattr("manyarm.logs.examples.actions._FEW_CELLS", 0)
 
     def events(weight):
@@ -217,6 +249,9 @@ def test_among_many_arms_a_rare_change_makes_another_arm_and_constant_change_lea
     log = read(events(lambda n: 3 + (n == 360)))
     assert (log.arms[[0, 360]].tolist(), log.chunks[0].affinities) == (["a0~1", "a0"], {})
     assert [log.items[log.arm_ids.index(arm)] for arm in ("a0~1", "a0")] == [{"w": 3}, {"w": 4}]
+    log = read(events(lambda n: n))
+    assert log.chunks[0].affinities["w"][np.arange(400), log.arm_numbers].tolist() == list(range(400))
+    monkeypatch.setattr("manyarm.logs.examples.actions._MOST_CELLS", 0)
     log = read(events(lambda n: n))
     assert (log.arm_ids, log.chunks[0].affinities["w"][:, 0].tolist()) == ((0, 1), list(range(400)))
 
@@ -261,6 +296,13 @@ def test_yahoo_r6a(read):
     assert log.propensities.tolist() == [1 / len(it.pool) for it in events]
     assert log.contexts.tolist() == [[1, it.user["device"] == "phone", 0.25, 0, 0.125, 0.5] for it in events]
     assert (log.items[0]["2"], set(log.times)) == (0.3, {1241160900})
+
+
+def test_yahoo_r6a_keeps_a_line_whose_article_lacks_the_six_features(read):
+    six = "2:0.3 3:0.1 4:0.1 5:0.2 6:0.3 1:1.000000"
+    log = read(f"1241160900 100002 1 |user {six} |100001 {six} |100002 7:1.000000\n")
+    assert (log.arms.tolist(), log.propensities.tolist(), log.contexts.shape) == ([100002], [0.5], (1, 6))
+    assert list(map(len, log.items)) == [6, 1]
 
 
 def test_yahoo_r6b(read):

@@ -4,12 +4,16 @@ import csv
 
 import numpy as np
 import pytest
+import scipy.sparse
+import wabbit
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from manyarm.errors import InputError
 from manyarm.logs.log import Log
-from manyarm.logs.read import read_log
+from manyarm.logs.read import read_contexts, read_log
+from manyarm.logs.samples import column_names
+from manyarm.numerics.sparse_rows import SparseRows
 
 NAMES = ["log.parquet", "log.csv", "log.csv.gz"]
 LISTS = {"positions": [0, 1, 0], "pages": ["p", "p", "q"]}
@@ -30,6 +34,7 @@ LOGS = {
         **LISTS,
     ),
     "marginal": Log.from_arrays(None, list("aba"), [0, 1, 0], 0.5, propensity_kind="marginal", **LISTS),
+    "sparse": Log.from_arrays(scipy.sparse.eye(2, 30_000, 29_999) / 3, [1, 2], [0, 1], 0.5),
     "unshown": Log.from_arrays(None, [1, 1], [0, 1], 0.5, pools=[[2, 1]] * 2),
 }
 
@@ -37,12 +42,16 @@ LOGS = {
 def contents(log):
     columns = ("arms", "rewards", "propensities", "times", "users", "positions", "pages", "pinned")
     contexts = log.contexts
+    if isinstance(contexts, SparseRows):
+        contexts = type(contexts), column_names(contexts), list(map(contexts.mapping, range(len(log))))
+    elif contexts is not None:
+        contexts = contexts.tolist() if isinstance(contexts, np.ndarray) else contexts.to_dicts()
     return (
         {name: np.asarray(getattr(log, name)).tolist() for name in columns},
-        contexts.tolist() if isinstance(contexts, np.ndarray) else contexts is None or contexts.to_dicts(),
+        contexts,
         [log.pools[pool].tolist() for chunk in log.chunks for pool in chunk.pools],
         (log.arm_ids, log.objectives, log.propensity_kind, log.items),
-        [values.tolist() for chunk in log.chunks for values in chunk.affinities.values()],
+        [(name, values.tolist()) for chunk in log.chunks for name, values in chunk.affinities.items()],
     )
 
 
@@ -71,6 +80,45 @@ def test_any_text_stays_text_and_reads_back(tmp_path_factory, rows, name):
             assert not any(
                 cell.lstrip().startswith(tuple("=+-@")) for row in csv.reader(stream) for cell in row
             )
+
+
+def assert_reads_back(log, folder):
+    for name in NAMES[:2]:
+        items = folder / f"items-{name}" if log.items else None
+        log.write(folder / name, items=items)
+        assert contents(read_log(folder / name, items=items)) == contents(log)
+
+
+def test_vowpal_wabbits_own_files(data, tmp_path):
+    refused = ("LICENSE.txt", "cb_simple_pdrop1.json", "cb_features_w_zero_vals.dsjson")
+    paths = [path for path in (data / "vw").iterdir() if path.name not in refused]
+    assert len(paths) == 18
+    for path in paths:
+        assert_reads_back(read_log(path), tmp_path)
+
+
+def wide_events():
+    for n in range(60):
+        query, title = (" ".join(f"={it}-{word}" for word in range(60)) for it in (n, n % 20))
+        yield f"shared |q {query} x:{n - 1}\n0:0:0.5 | id=a{n % 20} s:{n} {title}\n| id=b k=v{n % 2}\n\n"
+
+
+@pytest.mark.parametrize("lines", [wide_events(), map(wabbit.r6b, wabbit.events(9))], ids=["wide", "yahoo"])
+def test_sparse_contexts_changing_actions_and_wordy_items(tmp_path, lines):
+    (tmp_path / "log.txt").write_text("".join(lines))
+    assert_reads_back(read_log(tmp_path / "log.txt"), tmp_path)
+
+
+def test_a_list_of_affinities_follows_the_pool(tmp_path):
+    rows = ["arm,reward,propensity,pool,pool_affinity.score", 'a,1,0.5,b|a,"[1, 2]"', 'c,0,0.5,a|c,"[3,4]"']
+    (path := tmp_path / "log.csv").write_text("\n".join(rows))
+    assert read_log(path).chunks[0].affinities["score"].tolist() == [[2, 1, 0], [3, 0, 4]]
+    assert read_contexts(path)[2]["score"]["a"].tolist() == [2, 3]
+    assert not read_log(path, ignore="affinity").chunks[0].affinities
+    for cell in ("[3]", "[3,NaN]", "[3,1e99]", ""):
+        path.write_text("\n".join(rows).replace("[3,4]", cell))
+        with pytest.raises(InputError, match=r"line 3, column 'pool_affinity\.score'"):
+            read_log(path)
 
 
 def test_open_bandit_with_its_items(data, tmp_path):

@@ -12,9 +12,11 @@ from manyarm.errors import InputError, shown
 from manyarm.logs.columns import bad_positions
 from manyarm.logs.features import affinity_values, feature_frame
 from manyarm.logs.frames import BadRows
+from manyarm.logs.gaps import MISSING, made_up_for
 from manyarm.logs.grid import TOTAL
 from manyarm.logs.lists import MARGINAL, as_lists, open_arms
 from manyarm.logs.log import ESTIMATED, Chunk, Log, Pools
+from manyarm.logs.packed import POOL_AFFINITY, pool_affinities, sparse_contexts
 from manyarm.logs.pages import page_break
 from manyarm.logs.pools import indices, read_pools
 from manyarm.logs.rewards import Join
@@ -83,7 +85,9 @@ def _log(table: Table, roles: Roles, request: Request) -> Log:
     text, chosen = request.categorical, request.features or []
     affinity_arms = affinity_columns(table)
     arm_ids, arms, pools, pool_rows = _arms(table, roles, affinity_arms.values())
-    rewards = np.column_stack([numbers(table, name, "reward") for name in roles.columns["reward"]])
+    earned = {name: numbers(table, name, "reward") for name in roles.columns["reward"]}
+    if MISSING in roles.columns.get("service", ()):
+        earned = {name: made_up_for(table, name, values, arms) for name, values in earned.items()}
     propensities = 1 / pools.sizes[pool_rows] if roles.uniform else _propensities(table, roles)
     time, position, user = roles.get("time"), roles.get("position"), roles.get("user")
     page, pins = roles.get("page"), roles.get("pinned")
@@ -96,17 +100,18 @@ def _log(table: Table, roles: Roles, request: Request) -> Log:
     used = [name for name in used if name not in request.ignored and name in table.columns]
     for name in usual_columns(table, "reward", table.columns.keys() - used):
         table.notes.append(f"{shown(name)} is a feature. If it is an outcome, name it in {option('ignore')}.")
+    listed = pool_affinities(table, used, pools if roles.get("pool") else None, pool_rows, len(arm_ids))
+    plain_names = [name for name in used if name not in affinity_arms and not name.startswith(POOL_AFFINITY)]
+    sparse = sparse_contexts(table, plain_names)
     whole = Chunk(
-        contexts=_contexts(
-            feature_frame(table, [name for name in used if name not in affinity_arms], text, chosen)
-        ),
+        contexts=_contexts(feature_frame(table, plain_names, text, chosen)) if sparse is None else sparse,
         arms=arms,
-        rewards=rewards,
+        rewards=np.column_stack(list(earned.values())),
         propensities=propensities,
         pools=pool_rows,
         times=None if time is None else seconds(table, time),
         positions=None if position is None else _positions(table, position),
-        affinities=_affinities(table, used, arm_ids),
+        affinities=_affinities(table, used, arm_ids) | listed,
         users=None if user is None else request.number_users(table, user),
         pages=None if page is None else _page_numbers(table, page),
         pinned=None if pins is None else _pins(table, pins),

@@ -54,7 +54,7 @@ class Chunk:
             if isinstance(first, np.ndarray):
                 return np.concatenate(columns)
             if isinstance(first, SparseRows):
-                return SparseRows.joined(columns)
+                return first.joined(columns)
             import polars as pl
 
             return pl.concat(columns) if first.width else pl.DataFrame(height=sum(map(len, chunks)))

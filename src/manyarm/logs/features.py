@@ -8,6 +8,7 @@ from manyarm.arms import ArmId, ids_from_text
 from manyarm.errors import InputError, shown, unknown_name
 from manyarm.logs.frames import Columns, as_text, checked_frame, finite, first, leaves, named
 from manyarm.logs.numerals import parsed_numbers
+from manyarm.logs.packed import ITEM_JSON, item_mappings
 from manyarm.logs.roles import usual_columns
 from manyarm.logs.table import CONTEXT, Table, option, plain
 from manyarm.logs.times import date_like
@@ -103,8 +104,11 @@ def item_features(
     texts = ids(table, name)
     if (row := first(~texts.is_first_distinct())) is not None:
         raise table.refusal(row, name, "an earlier row has the same id. Give each item one row.")
-    frame = frame_of([other for other in table.columns if other != name])
-    rows = [{}] * table.height if frame is None else frame.to_dicts()
+    others = [other for other in table.columns if other != name]
+    if others == [ITEM_JSON]:
+        rows = item_mappings(table)
+    else:
+        rows = [{}] * table.height if (frame := frame_of(others)) is None else frame.to_dicts()
     return {
         arm: {key: value for key, value in row.items() if value is not None}
         for arm, row in zip(ids_from_text(texts.to_list()), rows, strict=True)

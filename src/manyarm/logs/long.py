@@ -26,6 +26,7 @@ from manyarm.logs.style import Style
 from manyarm.logs.table import Table, counted
 from manyarm.logs.users import user_numbers
 from manyarm.numerics.arrays import Ints
+from manyarm.numerics.sparse_rows import SparseRows
 
 LONG_FROM = 2**20
 _STRETCH_ROWS, _STRETCH_CELLS = 2**18, 2**22
@@ -57,7 +58,7 @@ class LongLog:
         return cls(os.fspath(source), stretches, style)
 
     def assembled(self, request: Request) -> Log:
-        """What the whole table would give. Lists, and stretches that differ in kind, do need it whole."""
+        """What the whole table would give. Lists, sparse rows and unlike stretches do need it whole."""
         store, numbered = Store(), replace(request, number_users=_Users().numbers)
         headers, pieces, kinds = [], [], set()
         for path, rows in self._stretches:
@@ -68,7 +69,7 @@ class LongLog:
                     f"{error} (Checked: rows {rows.start:,} to {rows[-1]:,} of that file.)"
                 ) from None
             kinds.add(_kind(log))
-            if len(kinds) > 1 or log.positions is not None:
+            if len(kinds) > 1 or log.positions is not None or isinstance(log.chunks[0].contexts, SparseRows):
                 return assembled(load(self._source, self._style), request)
             headers.append(replace(log, chunks=[]))
             pieces.append(store.put(*log.chunks))

@@ -15,6 +15,7 @@ from manyarm.logs.examples.recognise import example_files
 from manyarm.logs.features import affinity_values, feature_frame, item_features, known_frame, typed
 from manyarm.logs.log import Log
 from manyarm.logs.long import LongLog
+from manyarm.logs.packed import POOL_AFFINITY, pool_affinities
 from manyarm.logs.pools import read_pools
 from manyarm.logs.rewards import Join, Window
 from manyarm.logs.roles import (
@@ -27,7 +28,7 @@ from manyarm.logs.roles import (
     resolved,
     usual_columns,
 )
-from manyarm.logs.samples import column_names
+from manyarm.logs.samples import all_names
 from manyarm.logs.sources import load
 from manyarm.logs.style import Style
 from manyarm.logs.table import Table, option, plain
@@ -133,7 +134,7 @@ def _keeping(log: Log, keep: Names) -> Log:
     """`keep` names features as other options name columns: in any case, or by their struct."""
     if keep is None:
         return log
-    names = dict.fromkeys(column_names(log.chunks[0].contexts), pl.Series())
+    names = dict.fromkeys(all_names(log.chunks[0].contexts), pl.Series())
     return log.keeping(*resolved(Table("The log's features", names, [], str), "keep", keep))
 
 
@@ -188,10 +189,11 @@ def read_contexts(
     elif logged_pool is not None:
         roles["pool"] = table.matches(logged_pool) or roles["pool"]
     affinity_arms = affinity_columns(table)
-    left_out = {*affinity_arms, *(name for names in roles.values() for name in names)}
+    by_pool = [name for name in table.columns if name.startswith(POOL_AFFINITY)]
+    left_out = {*affinity_arms, *by_pool, *(name for names in roles.values() for name in names)}
     frame = known_frame(table, [name for name in table.columns if name not in left_out], text, features)
 
-    pools = None
+    pools, affinities = None, {}
     if len(roles["pool"]) > 1:
         raise InputError(
             f"{table.source}: {shown(roles['pool'])} could each be the pool. Remove all but one."
@@ -201,10 +203,14 @@ def read_contexts(
         members = ids_from_text(column.members.to_list())
         distinct = [tuple(members[start:stop]) for start, stop in pairwise(column.starts)]
         pools = list(map(distinct.__getitem__, column.rows))
-    values = {arm: affinity_values(table, name) for name, arm in affinity_arms.items()}
-    if frame is None and pools is None and not values:
+        arms = column.members.unique(maintain_order=True).to_list()
+        for own, values in pool_affinities(table, by_pool, column.over(arms), column.rows, len(arms)).items():
+            affinities[own] = dict(zip(arms, values.T, strict=True))
+    if affinity_arms:
+        affinities[AFFINITY] = {arm: affinity_values(table, name) for name, arm in affinity_arms.items()}
+    if frame is None and pools is None and not affinities:
         frame = pl.DataFrame(height=table.height)
-    return frame, pools, {AFFINITY: values} if values else {}
+    return frame, pools, affinities
 
 
 def read_times(source: Any) -> Floats | None:

@@ -8,6 +8,7 @@ import polars as pl
 
 from manyarm.errors import InputError, shown
 from manyarm.logs.grid import HEADER_HINT
+from manyarm.logs.packed import POOL_AFFINITY
 from manyarm.logs.table import Table, option, plain
 from manyarm.logs.times import holds_times
 
@@ -69,7 +70,7 @@ def resolved(table: Table, role: str, names: Names) -> list[str]:
     for name in listed(table, role, names):
         found = table.matches(name)
         if not found and plain(name) in (AFFINITY, f"useritem{AFFINITY}"):
-            found = list(affinity_columns(table))
+            found = [*affinity_columns(table), *table.matches(POOL_AFFINITY.rstrip("."))]
         if not found:
             raise table.unknown(name, role)
         columns += found

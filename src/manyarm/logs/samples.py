@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from manyarm.errors import unknown_name
+from manyarm.logs.hashed import HashedRows, hashed_columns
 from manyarm.logs.log import Chunk, Log
 from manyarm.logs.pages import page_starts
 from manyarm.numerics.arrays import Array, Floats, Ints, joined_ranges, spread_over
@@ -49,22 +50,33 @@ def row_width(log: Log) -> int:
 
 
 def column_names(contexts: Any) -> list[str]:
-    """An array's columns are named by their numbers."""
+    """An array's columns are named by their numbers. Of sparse ones, only the commonest are given."""
     if contexts is None:
         return []
     if isinstance(contexts, SparseRows):
         counts = np.bincount(contexts.columns)
         densest = np.argsort(-counts, kind="stable")[: min(_DENSEST, np.count_nonzero(counts))]
-        return list(map(str, np.sort(densest)))
+        densest.sort()
+        return contexts.names_of(densest) if isinstance(contexts, HashedRows) else list(map(str, densest))
     return list(map(str, range(contexts.shape[1]))) if isinstance(contexts, np.ndarray) else contexts.columns
 
 
-def named_columns(contexts: Any, wanted: Iterable[str | int]) -> Iterator[str]:
-    names = (
+def all_names(contexts: Any) -> Sequence[str]:
+    if isinstance(contexts, HashedRows):
+        return contexts.names
+    return (
         list(map(str, range(contexts.shape[1])))
         if isinstance(contexts, SparseRows)
         else column_names(contexts)
     )
+
+
+def _places(contexts: Any, names: Collection[str]) -> list[int]:
+    return hashed_columns(list(names)).tolist() if isinstance(contexts, HashedRows) else list(map(int, names))
+
+
+def named_columns(contexts: Any, wanted: Iterable[str | int]) -> Iterator[str]:
+    names = all_names(contexts)
     for name in map(str, wanted):
         if name not in names:
             raise unknown_name("feature", name, names)
@@ -74,7 +86,7 @@ def named_columns(contexts: Any, wanted: Iterable[str | int]) -> Iterator[str]:
 def columns(contexts: Any, names: Sequence[str]) -> Iterator[Column]:
     if isinstance(contexts, SparseRows):
         places = np.full(contexts.shape[1], -1)
-        places[list(map(int, names))] = np.arange(len(names))
+        places[_places(contexts, names)] = np.arange(len(names))
         entries = np.flatnonzero(places[contexts.columns] >= 0)
         dense = np.zeros((len(names), len(contexts)))
         rows = np.searchsorted(contexts.starts, entries, "right") - 1
@@ -94,9 +106,11 @@ def without_columns(log: Log, names: Collection[str]) -> Log:
 
     def rest(contexts: Any) -> Any:
         if isinstance(contexts, SparseRows):
-            kept = ~np.isin(contexts.columns, list(map(int, names)))
+            kept = ~np.isin(contexts.columns, _places(contexts, names))
             starts = np.r_[0, np.cumsum(kept)][contexts.starts]
-            return SparseRows(starts, contexts.columns[kept], contexts.values[kept], contexts.shape)
+            return replace(
+                contexts, starts=starts, columns=contexts.columns[kept], values=contexts.values[kept]
+            )
         if isinstance(contexts, np.ndarray):
             copy = contexts.copy()
             copy[:, list(map(int, names))] = 0.0

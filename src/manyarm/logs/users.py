@@ -11,29 +11,40 @@ from manyarm.logs.frames import as_text
 from manyarm.logs.pools import indices
 from manyarm.logs.table import Table, counted, option, plain
 from manyarm.logs.values import ids, without_marks
-from manyarm.numerics.arrays import Ints
+from manyarm.numerics.arrays import Array, Ints
 
 # The first that exists is taken.
 _NAMES = "user_id user.id uid visitor_id customer_id member_id user visitor customer"
+_USUAL = list(map(plain, _NAMES.split()))
 # With fewer values, a column is more likely to hold kinds of user, and is a useful feature.
-_FEWEST_USERS = 50
+FEWEST_USERS = 50
 _NOBODY = ["anonymous", "anon", "guest", "unknown", "nan"]
+
+
+def is_user_name(name: str) -> bool:
+    """Whether it is a usual name, or a namespace and one that ends in `id`."""
+    last = plain(name.rpartition(".")[2])
+    return plain(name) in _USUAL or (last in _USUAL and last.endswith("id"))
 
 
 def usual_user(table: Table, taken: Collection[str]) -> list[str]:
     """The column that clearly holds users' ids, if there is one."""
     free = {plain(name): name for name in table.columns if name not in taken}
-    for name in [free[usual] for usual in map(plain, _NAMES.split()) if usual in free]:
+    for name in [free[usual] for usual in _USUAL if usual in free]:
         column = table.columns[name]
         simple = column.dtype.is_numeric() or column.dtype in (pl.String, pl.Categorical, pl.Enum)
-        if not simple or column.n_unique() < _FEWEST_USERS:
+        if not simple or column.n_unique() < FEWEST_USERS:
             continue
         # Fractions are scores, not ids.
         if not (as_text(column.head(1000)).cast(pl.Float64, strict=False).fill_nan(None) % 1 != 0).any():
-            remedy = f"To learn from it instead, name it in {option('categorical')}."
-            table.notes.append(f"Took column {shown(name)} as the user. {remedy}")
+            table.notes.append(user_note(name))
             return [name]
     return []
+
+
+def user_note(name: str) -> str:
+    remedy = f"To learn from it instead, name it in {option('categorical')}."
+    return f"Took column {shown(name)} as the user. {remedy}"
 
 
 def user_numbers(table: Table, name: str) -> Ints:
@@ -44,16 +55,27 @@ def user_numbers(table: Table, name: str) -> Ints:
     known = np.ones(len(column), bool)
     if not (column.dtype.is_nested() or column.dtype == pl.Binary):
         text = as_text(column)
-        named = without_marks(text.unique()).drop_nulls()
-        named = named.filter(~named.str.to_lowercase().is_in(_NOBODY))
-        known = text.is_in(named.implode()).fill_null(False).to_numpy()
-        if gaps := int((~known).sum()):
-            table.notes.append(f"Took {counted(gaps, 'row')} with no id in {shown(name)} as one user each.")
+        distinct = text.unique()
+        known = text.is_in(distinct.filter(is_someone(distinct)).implode()).fill_null(False).to_numpy()
+        if not known.all():
             # Any id will do for them, while the others are checked.
             table = replace(table, columns={name: text.set(pl.Series(~known), "0")})
     texts = ids(table, name, "a user")
-    keys = np.where(known, indices(texts, texts.unique()), -1 - np.arange(len(column)))
-    return _in_order(pl.Series(keys))
+    return numbered_users(indices(texts, texts.unique()), known, name, table.notes)
+
+
+def is_someone(texts: pl.Series) -> pl.Series:
+    return (~without_marks(texts).str.to_lowercase().is_in(_NOBODY)).fill_null(False)
+
+
+def numbered_users(codes: Ints, known: Array, name: str, notes: list[str]) -> Ints:
+    """`user_numbers`, from a small number for each row's id and whether it has one."""
+    if gaps := int((~known).sum()):
+        notes.append(f"Took {counted(gaps, 'row')} with no id in {shown(name)} as one user each.")
+    rows, firsts = np.arange(len(codes)), np.full(codes.max() + 1, len(codes))
+    np.minimum.at(firsts, codes[known], rows[known])
+    firsts = np.where(known, firsts[codes], rows)
+    return (np.cumsum(firsts == rows) - 1).take(firsts)
 
 
 def _in_order(keys: pl.Series) -> Ints:

@@ -13,11 +13,13 @@ import polars as pl
 from manyarm.contexts import flattened
 from manyarm.errors import InputError, shown
 from manyarm.files import PathLike, check_output, replacing
+from manyarm.logs.chunk import Contexts
 from manyarm.logs.frames import Columns, context_frame, first
 from manyarm.logs.grid import TOTAL, in_single_quotes
 from manyarm.logs.limits import check_columns
 from manyarm.logs.log import Chunk, Log
 from manyarm.logs.numerals import looks_numeric
+from manyarm.logs.packed import ITEM_JSON, affinity_lists, as_json, sparse_column
 from manyarm.logs.roles import AFFINITY, ESTIMATED_PREFIX, MARGINAL_PROPENSITY, OBJECTIVE, USER_NUMBER
 from manyarm.logs.table import CONTEXT, CONTEXT_ARRAY
 from manyarm.logs.times import date_like
@@ -28,6 +30,8 @@ from manyarm.numerics.sparse_rows import SparseRows
 _ENDINGS = (".parquet", ".pq", ".csv", ".csv.gz")
 # What a spreadsheet would run or change, or a reader would trim.
 _NOT_PLAIN = rf"^[-=+@'\s]|\s$|\r|^$|^(?i:true|false)$|{TOTAL}"
+# With more features than this, most of a table of items would be empty.
+_WIDEST_ITEMS = 1000
 _YEARS = (-30_610_224_000, 253_402_300_800)  # 1000 and 10000
 
 
@@ -46,6 +50,7 @@ def write_log(log: Log, path: PathLike, items: PathLike | Literal[False] | None)
     # Neither file is replaced until both are written.
     with ExitStack() as files:
         for target, columns in tables:
+            check_columns(str(target), len(columns))
             write_table(Path(target), pl.DataFrame(columns), files.enter_context(replacing(target)))
 
 
@@ -108,38 +113,39 @@ def _rows(log: Log) -> Columns:
     }
     for name, values in zip(log.objectives, rows.rewards.T, strict=True):
         columns["reward" if log.objectives == ("reward",) else OBJECTIVE + name] = values
-    if len(log.pools) > 1 or not np.array_equal(log.pools.members, np.unique(rows.arms)):
+    by_pool = bool(rows.affinities.keys() - {AFFINITY})
+    if by_pool or len(log.pools) > 1 or not np.array_equal(log.pools.members, np.unique(rows.arms)):
         texts = list(map(str, log.arm_ids))
         pools = [[texts[arm] for arm in log.pools[pool]] for pool in range(len(log.pools))]
         listed = [json.dumps(pool, ensure_ascii=False, separators=(",", ":")) for pool in pools]
         columns["pool"] = pl.Series(listed, dtype=pl.Categorical).gather(rows.pools)
-    columns.update(_features(log, rows))
+    columns.update(_contexts(rows.contexts))
+    if by_pool:
+        columns.update(affinity_lists(rows.affinities, log.pools, rows.pools))
+    elif rows.affinities:
+        names = [f"user-item_{AFFINITY}_{arm}" for arm in log.arm_ids]
+        columns.update(zip(names, rows.affinities[AFFINITY].T, strict=True))
     return {name: pl.Series(values) for name, values in columns.items() if values is not None}
 
 
-def _features(log: Log, rows: Chunk) -> Iterator[tuple[str, Any]]:
-    contexts = rows.contexts
+def _contexts(contexts: Contexts) -> Iterator[tuple[str, Any]]:
     if isinstance(contexts, pl.DataFrame):
         yield from ((f"{CONTEXT}.{column.name}", column) for column in contexts)
+    elif isinstance(contexts, SparseRows):
+        yield sparse_column(contexts)
     elif contexts is not None:
-        check_columns("The log", contexts.shape[1])
-        dense = contexts.toarray() if isinstance(contexts, SparseRows) else contexts
-        yield from ((f"{CONTEXT_ARRAY}.{place}", column) for place, column in enumerate(dense.T))
-    for name, values in rows.affinities.items():
-        if name != AFFINITY:
-            raise InputError(f"The log has {shown(name)} for each row and arm, which a table cannot hold.")
-        yield from (
-            (f"user-item_{AFFINITY}_{arm}", values[:, index]) for index, arm in enumerate(log.arm_ids)
-        )
+        yield from ((f"{CONTEXT_ARRAY}.{place}", column) for place, column in enumerate(contexts.T))
 
 
 def _items(log: Log) -> Columns:
-    known = [index for index, features in enumerate(log.items or ()) if features is not None]
-    rows = [features for features in log.items or () if features is not None]
-    frame = context_frame(
-        [flattened("items", it if isinstance(it, Mapping) else dict(enumerate(it))) for it in rows]
-    )
-    return {"arm": _arm_ids(log).gather(known)} | {f"{CONTEXT}.{column.name}": column for column in frame}
+    known = {index: features for index, features in enumerate(log.items or ()) if features is not None}
+    rows = [
+        flattened("items", it if isinstance(it, Mapping) else dict(enumerate(it))) for it in known.values()
+    ]
+    columns = {"arm": _arm_ids(log).gather(list(known))}
+    if len(set().union(*rows)) > _WIDEST_ITEMS:
+        return columns | {ITEM_JSON: as_json(rows)}
+    return columns | {f"{CONTEXT}.{column.name}": column for column in context_frame(rows)}
 
 
 def _arm_ids(log: Log) -> pl.Series:

@@ -108,14 +108,16 @@ class Actions:
         rule, ids, owners = self._asked(asked) if asked else self._found()
         self.entries = self.layout.in_columns(tagged.without(tagged.named([TAG, rule])))
         offered = self.offers.places if rule == PLACE else owners[self.offers.members]
-        varying = self.entries.varying(offered, self.offers.members)
+        # An owner has one id wherever it is offered, but may have any place.
+        pairs = (offered, self.offers.members) if rule == PLACE else (owners, np.arange(len(owners)))
+        varying = self.entries.varying(*pairs)
         may_change = rule != PLACE and not self.layout.settled
         if varying.any() and may_change and self._wasteful(len(ids), _FEW_CELLS):
             versions = _numbered(self._fingerprints(self.entries))
             if len(set_of := distinct(owners << 32 | versions)) <= _VERSIONS * len(ids):
                 ids, offered = self._versioned(ids, np.searchsorted(set_of, owners << 32 | versions), set_of)
                 varying[:] = False
-            elif not asked:
+            elif not asked and self._wasteful(len(ids), _MOST_CELLS // int(varying.sum())):
                 self.reading.notes.append("The actions are too many to give each its changing features.")
                 self.entries = tagged
                 return self.arms(PLACE)
@@ -264,25 +266,27 @@ class Actions:
     def _affinities(self, varying: Array, offered: Ints, arms: int) -> dict[str, Floats]:
         if not varying.any() and not self.layout.varying:
             return {}
-        entries, offers = self.entries.without(~varying), self.offers
-        numbers = entries.having(NUMERIC)
-        entries = entries.split(varying)
+        entries, offers = self.entries, self.offers
+        numbers = entries.having(NUMERIC) & varying
+        if (varying & entries.having(WORDED)).any():
+            entries = entries.without(~varying).split(varying)
+            varying = entries.counts > 0
         if self.layout.settled:
             names = [*self.layout.varying, *(self.entries.names[key] for key in np.flatnonzero(numbers))]
         else:
-            names = self.layout.varying = self._common(entries, arms)
+            names = self.layout.varying = self._common(entries, varying, arms)
         sizes = offers.sizes[offers.rows]
         members = joined_ranges(offers.starts[offers.rows], sizes)
         cells = np.repeat(np.arange(len(sizes)) * arms, sizes) + offered[members]
-        keys, owners = np.flatnonzero(entries.named(names)), offers.members[members]
+        keys, owners = np.flatnonzero(entries.named(names) & varying), offers.members[members]
         tables = {name: np.zeros((len(sizes), arms)) for name in names}
         for key, values in zip(keys.tolist(), entries.table(keys, 0), strict=True):
             tables[entries.names[key]].ravel()[cells] = values[owners]
         return tables
 
-    def _common(self, entries: Entries, arms: int) -> list[str]:
+    def _common(self, entries: Entries, varying: Array, arms: int) -> list[str]:
         counts, notes = entries.counts, self.reading.notes
-        keys = np.flatnonzero(counts)
+        keys = np.flatnonzero(varying)
         if len(keys) > _FEW_AFFINITIES and (rare := counts[keys] < _RARE * entries.count).any():
             notes.append(
                 f"Left out {counted(int(rare.sum()), 'changing feature')} that under {_RARE:.0%} of "

@@ -1,19 +1,17 @@
 """The shared features as a log's contexts: a frame, or sparse rows."""
 
-import zlib
-
 import numpy as np
 import polars as pl
 
 from manyarm.logs.examples.entries import Entries
 from manyarm.logs.examples.layout import Layout
-from manyarm.logs.examples.reading import run_starts
+from manyarm.logs.hashed import HASHED_WIDTH, HashedRows, hashed_columns
 from manyarm.logs.limits import FREE_CELLS
-from manyarm.logs.scanners.entries import NOT_ONE, WORDED
+from manyarm.logs.scanners.entries import WORDED
+from manyarm.logs.scanners.rows import summed_rows
 from manyarm.numerics.arrays import Ints
 from manyarm.numerics.sparse_rows import NARROW, SparseRows
 
-HASHED_WIDTH = 1 << 16
 # A number that is absent would count as missing. A category that is absent counts as 0, as a flag should.
 FLAG = "1"
 
@@ -35,12 +33,15 @@ def contexts_of(
         layout.columns = [entries.names[key] for key in np.flatnonzero(entries.counts).tolist()]
         return frame_of(entries, rows, labelled)
     entries = entries.split(entries.having(WORDED))
-    codes = np.fromiter(map(zlib.crc32, map(str.encode, entries.names)), np.int64, len(entries.names))
+    if layout.settled:
+        entries = entries.without(entries.named(layout.unused))
     notes.append(
         f"The context has {np.count_nonzero(entries.counts):,} features, so it is hashed into "
         f"{HASHED_WIDTH:,} sparse columns."
     )
-    return sparse_rows(entries, codes % HASHED_WIDTH, HASHED_WIDTH, rows)
+    columns = hashed_columns(entries.names)
+    own = sparse_rows(entries, columns, HASHED_WIDTH, rows)
+    return HashedRows.named(own, entries.names, columns, entries.counts)
 
 
 def _too_wide(entries: Entries, rows: int) -> bool:
@@ -67,21 +68,5 @@ def frame_of(entries: Entries, rows: Ints, flags_as_text: bool) -> pl.DataFrame 
 
 def sparse_rows(entries: Entries, columns: Ints, width: int, rows: Ints) -> SparseRows:
     """`columns` has each key's."""
-    # Sorting half as many bytes takes half the time.
-    kind = np.uint32 if entries.count * width < 2**32 else np.int64
-    firsts = (np.arange(entries.count + 1) * width).astype(kind)
-    codes = np.repeat(firsts[:-1], np.diff(entries.starts)) + columns.astype(kind)[entries.keys]
-    if entries.having(NOT_ONE).any():
-        kept = entries.values != 0
-        codes, found = np.unique(codes[kept], return_inverse=True)
-        values = np.bincount(found, entries.values[kept]).astype(np.float64, copy=False)
-    else:
-        codes.sort()
-        repeats = np.flatnonzero(~(fresh := run_starts(codes)))
-        values = np.ones(len(codes) - len(repeats))
-        np.add.at(values, repeats - np.arange(1, len(repeats) + 1), 1.0)
-        codes = codes[fresh]
-    starts = np.searchsorted(codes, firsts)
-    places = (codes - np.repeat(firsts[:-1], np.diff(starts))).astype(np.int32)
-    own = SparseRows(starts, places, values, (entries.count, width))
+    own = summed_rows(entries.columns, columns, width)
     return own if np.array_equal(rows, np.arange(entries.count)) else own[rows]

@@ -1,10 +1,10 @@
 """Features as a list of entries, each with an owner, a key, and a text or a number."""
 
 import json
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import pairwise
 
 import numpy as np
 
@@ -28,7 +28,7 @@ from manyarm.logs.scanners.json import scan_json_bodies
 from manyarm.logs.scanners.memory import room_for
 from manyarm.logs.scanners.text import scan_text_bodies
 from manyarm.logs.scanners.tokens import LONGEST_NAME, NO_TEXT, TOO_DEEP, TOO_LONG, UNREAD, FoundFeatures
-from manyarm.logs.scanners.words import Spans, Words
+from manyarm.logs.scanners.words import Spans, Words, hashed
 from manyarm.logs.table import option
 from manyarm.numerics.arrays import Array, Floats, Ints
 
@@ -198,25 +198,31 @@ def scanned(reading: Reading) -> Entries:
     bounds, names, words = reading.bodies.starts, Words(), Words()
     size, starts = int(bounds[-1]), np.zeros(len(bounds), np.int64)
     columns: list[Array] = [np.empty(0, np.int32), np.empty(0, np.int32), np.empty(0)]
-    cuts = distinct(np.searchsorted(bounds, [*range(0, size, _BATCH_BYTES), size]))
-    for low, high in pairwise(cuts.tolist()):
-        ends, filled = starts[low + 1 : high + 1], starts[low]
-        found = _found(reading, bounds[low : high + 1], ends, 4 * int(bounds[high] - bounds[low]))
+    cuts = distinct(np.searchsorted(bounds, [*range(0, size, _BATCH_BYTES), size])).tolist()
+
+    def scan(batch: int) -> tuple[FoundFeatures, Spans, Ints, Ints]:
+        # One batch is scanned while the one before it is numbered, so each has room of its own.
+        low, high, room = cuts[batch], cuts[batch + 1], str(batch % 2)
+        ends = starts[low + 1 : high + 1]
+        found = _found(reading, room, bounds[low : high + 1], ends, 4 * int(bounds[high] - bounds[low]))
         count = int(ends[-1])
-        ends += filled
+        ends += starts[low]
+        spelt = Spans(np.concatenate([[0], found.name_ends[:count]])[:count], found.name_ends[:count])
+        hashes = reading.scratch(f"hashes {room}", 2 * count).reshape(2, count)
+        hashed(found.spelling, spelt, hashes[0])
+        return found, spelt, hashes[0], hashed(reading.bodies.data, found.texts.first(count), hashes[1])
+
+    for batch, (found, spelt, name_hashes, text_hashes) in enumerate(_one_ahead(scan, len(cuts) - 1)):
+        filled, count = starts[cuts[batch]], len(name_hashes)
         if filled + count > len(columns[0]):
             # Room for the rest at the rate so far, and as much again. It costs nothing until it is written.
-            most = 2 * (filled + count) * min(size // bounds[high], 64)
+            most = 2 * (filled + count) * min(size // bounds[cuts[batch + 1]], 64)
             columns, old = [np.empty(most, it.dtype) for it in columns], columns
             for new, column in zip(columns, old, strict=True):
                 new[:filled] = column[:filled]
         keys, texts, values = (column[filled : filled + count] for column in columns)
-        name_ends = found.name_ends[:count]
-        keys[:] = names.number(found.spelling, Spans(np.concatenate([[0], name_ends])[:count], name_ends))
-        texts[:], values[:] = (
-            words.number(reading.bodies.data, found.texts.first(count)),
-            found.values[:count],
-        )
+        keys[:], values[:] = names.number(found.spelling, spelt, name_hashes), found.values[:count]
+        texts[:] = words.number(reading.bodies.data, found.texts.first(count), text_hashes)
         _check_names(reading, len(names.data))
     keys, texts, values = (column[: starts[-1]] for column in columns)
     escaped = reading.files.format == Format.JSON
@@ -224,16 +230,26 @@ def scanned(reading: Reading) -> Entries:
     return Entries(starts, keys, texts, values, all_names, all_words)
 
 
-def _found(reading: Reading, bounds: Ints, ends: Ints, name_bytes: int) -> FoundFeatures:
+def _one_ahead[T](job: Callable[[int], T], count: int) -> Iterator[T]:
+    """The results of `job(0)` and on. Another thread works on the next while the caller has one."""
+    with ThreadPoolExecutor(1) as worker:
+        pending = None
+        for number in range(count):
+            result = pending.result() if pending else job(number)
+            pending = worker.submit(job, number + 1) if number + 1 < count else None
+            yield result
+
+
+def _found(reading: Reading, room: str, bounds: Ints, ends: Ints, name_bytes: int) -> FoundFeatures:
     # Each feature takes a byte at least.
     most, data = int(bounds[-1] - bounds[0]), reading.bodies.data
     found = FoundFeatures(
         path=room_for(LONGEST_NAME + 32),
-        spelling=reading.room("spelling", name_bytes),
+        spelling=reading.room(f"spelling {room}", name_bytes),
         counts=np.zeros(2, np.int64),
-        name_ends=reading.scratch("name ends", most),
-        texts=reading.spans("texts", most),
-        values=reading.scratch("values", most, float),
+        name_ends=reading.scratch(f"name ends {room}", most),
+        texts=reading.spans(f"texts {room}", most),
+        values=reading.scratch(f"values {room}", most, float),
     )
     if reading.files.format == Format.JSON:
         scan_json_bodies(data, bounds, np.empty((DEEPEST, 2), np.int64), found, ends)
@@ -242,7 +258,7 @@ def _found(reading: Reading, bounds: Ints, ends: Ints, name_bytes: int) -> Found
     if (needed := int(found.counts[1])) <= name_bytes:
         return found
     _check_names(reading, needed // 4)
-    return _found(reading, bounds, ends, needed)
+    return _found(reading, room, bounds, ends, needed)
 
 
 def _check_names(reading: Reading, size: int) -> None:

@@ -16,6 +16,9 @@ class Layout(msgspec.Struct):
     columns: list[str] = []  # of the context, unless it is hashed
     split: list[str] = []  # the keys that have a number for each of their texts
     varying: list[str] = []  # the affinities
+    ignored: list[str] = []
+    categories: list[str] = []  # the keys whose numbers are codes
+    unused: list[str] = []  # numbers of the context that were left out, and might hash to a column in use
     settled: bool = False  # whether it came from a model
 
     @classmethod

@@ -9,6 +9,7 @@ import polars as pl
 from manyarm.contexts import flattened
 from manyarm.errors import InputError, shown
 from manyarm.logs.examples.actions import PLACE, WORDS
+from manyarm.logs.examples.entries import Entries
 from manyarm.logs.examples.recognise import ExampleFiles, Format
 from manyarm.logs.examples.vw_json import DROP, ORIGINAL_COST
 from manyarm.logs.log import Log
@@ -69,6 +70,11 @@ class Options:
             given = shown(self._given[role])
             raise InputError(f"{self._files.source}: {option(role)} is {given}, but must name one feature.")
         return found[0]
+
+    def in_context(self, role: str, entries: Entries) -> str:
+        if (name := self.one(role)) not in entries.names or not entries.counts[entries.names.index(name)]:
+            raise InputError(f"{self._files.source}: {option(role)} is {shown(name)}, which no context has.")
+        return name
 
     def arm(self) -> str | None:
         if self._yahoo:

@@ -9,7 +9,6 @@ import numpy as np
 
 from manyarm.arms import ArmId
 from manyarm.errors import LARGEST_VALUE, InputError, shown
-from manyarm.logs.columns import id_numbers
 from manyarm.logs.examples.actions import Actions, Arms, Offers
 from manyarm.logs.examples.contexts import contexts_of, frame_of
 from manyarm.logs.examples.entries import Entries, scanned
@@ -18,14 +17,15 @@ from manyarm.logs.examples.options import Options
 from manyarm.logs.examples.reading import Reading, Rows, compacted, distinct, fault
 from manyarm.logs.examples.recognise import ExampleFiles, Format
 from manyarm.logs.examples.slots import check_slots, check_spread, narrowed, with_slot_features
+from manyarm.logs.examples.users import users_of
 from manyarm.logs.examples.vw_json import JsonReader
 from manyarm.logs.examples.vw_text import read_text
 from manyarm.logs.examples.yahoo import read_yahoo, stray_problem, strays, yahoo_contexts
 from manyarm.logs.log import Chunk, Log, Pools
+from manyarm.logs.scanners.entries import NOT_ONE
 from manyarm.logs.scanners.tokens import TAG
-from manyarm.logs.table import Table, option
+from manyarm.logs.table import Table
 from manyarm.logs.times import seconds
-from manyarm.logs.values import ids
 from manyarm.numerics.arrays import Floats, Ints
 
 # A probability of 1, allowing for single precision.
@@ -66,13 +66,15 @@ def _log(reading: Reading, options: Options, layout: Layout, usual: Sequence[Arm
     rows = _sound_rows(reading, options)
     bodies = scanned(reading)
     options.know(bodies.names)
-    bodies = bodies.without(bodies.named(options.names("ignore")))
+    if not layout.settled:
+        layout.ignored, layout.categories = options.names("ignore"), options.names("categorical")
+    bodies = bodies.without(bodies.named(layout.ignored))
     _check_features(reading, rows, bodies, bodies.unusable(), bodies.problem)
     if reading.files.format == Format.YAHOO:
         _check_features(reading, rows, bodies, strays(bodies), partial(stray_problem, bodies))
     rows = _some(reading, reading.without_bad(rows))
     check_spread(reading, rows, bodies)
-    bodies = bodies.as_categories(bodies.named(options.names("categorical")))
+    bodies = bodies.as_categories(bodies.named(layout.categories))
 
     offers, chosen, paged = Offers.of(reading.runs, rows.menus), rows.chosen, bool(rows.positions.any())
     if single := narrowed(reading, rows, offers):
@@ -219,30 +221,25 @@ def _with_contexts(
         entries = bodies.of(used)
     left_out = entries.named([TAG])
 
-    def column(role: str) -> tuple[Table, str]:
-        name = options.one(role)
-        own = entries.without(~entries.named([name]))
-        frame = frame_of(own.as_categories(own.named([name] if role == "user" else [])), owners, False)
-        if frame is None:
-            raise InputError(
-                f"{reading.files.source}: {option(role)} is {shown(name)}, which no context has."
-            )
-        left_out[entries.names.index(name)] = name not in options.names("features")
+    taken = []
+    if reading.wants_labels and (user := users_of(entries, owners, options, reading)):
+        chunk, taken = replace(chunk, users=user[1]), [user[0]]
+    if options.given("time"):
+        taken.append(name := options.in_context("time", entries))
+        frame = frame_of(entries.without(~entries.named([name])), owners, False)
+        assert frame is not None
         table = Table.of(
             reading.files.source,
             {name: frame[name]},
             len(owners),
             lambda row: reading.place(rows.firsts[row]),
         )
-        table.notes = reading.notes
-        return table, name
-
-    if options.given("user"):
-        chunk = replace(chunk, users=id_numbers("user", ids(*column("user"), "a user").rank("dense")))
-    if options.given("time"):
-        chunk = replace(chunk, times=seconds(*column("time")))
-    if options.given("features"):
-        left_out |= ~entries.named(options.names("features"))
+        chunk = replace(chunk, times=seconds(replace(table, notes=reading.notes), name))
+    left_out |= (
+        ~entries.named(options.names("features")) if options.given("features") else entries.named(taken)
+    )
+    if not layout.settled:
+        layout.unused = [entries.names[key] for key in np.flatnonzero(left_out & entries.having(NOT_ONE))]
     entries = entries.without(left_out)
     if reading.files.format == Format.YAHOO:
         return replace(chunk, contexts=yahoo_contexts(entries, owners))

@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+import numpy as np
+
 from manyarm.numerics.arrays import Array, Floats, Ints
 from manyarm.numerics.jit import loop
 
@@ -25,8 +27,8 @@ def survey(entries: EntryColumns, latest: Ints, traits: Array, counts: Ints) -> 
     """The other arrays have a zero for each key."""
     starts, keys, texts, values = entries
     for owner in range(1, len(starts)):
-        for entry in range(starts[owner - 1], starts[owner]):
-            key, value = keys[entry], values[entry]
+        for entry in range(np.uint64(starts[owner - 1]), np.uint64(starts[owner])):
+            key, value = np.uint32(keys[entry]), values[entry]
             found = NUMERIC if texts[entry] < 0 else WORDED
             if value != 1.0:
                 found |= NOT_ONE
@@ -41,11 +43,11 @@ def survey(entries: EntryColumns, latest: Ints, traits: Array, counts: Ints) -> 
 def select(entries: EntryColumns, owners: Ints, kept_keys: Array, out: EntryColumns) -> None:
     count = out.starts[0] = 0
     for place, owner in enumerate(owners):
-        for entry in range(entries.starts[owner], entries.starts[owner + 1]):
-            if kept_keys[entries.keys[entry]]:
-                out.keys[count], out.texts[count] = entries.keys[entry], entries.texts[entry]
-                out.values[count] = entries.values[entry]
-                count += 1
+        for entry in range(np.uint64(entries.starts[owner]), np.uint64(entries.starts[owner + 1])):
+            if kept_keys[np.uint32(entries.keys[entry])]:
+                to, count = np.uint64(count), count + 1
+                out.keys[to], out.texts[to] = entries.keys[entry], entries.texts[entry]
+                out.values[to] = entries.values[entry]
         out.starts[place + 1] = count
 
 

@@ -48,9 +48,12 @@ class Words:
     def data(self) -> Array:
         return self._table.data[: self.starts[-1]]
 
-    def number(self, data: Array, spans: Spans) -> Ints:
-        found, done = np.empty(len(spans.starts), np.int64), 0
-        _hash_spans(data, spans, found)
+    def number(self, data: Array, spans: Spans, hashes: Ints | None = None) -> Ints:
+        """The numbers replace `hashes`, if those have been worked out already."""
+        found, done = (
+            hashed(data, spans, np.empty(len(spans.starts), np.int64)) if hashes is None else hashes,
+            0,
+        )
         while True:
             done, self._count = _number_spans(self._table, self._count, data, spans, found, done)
             if done == len(found):
@@ -83,6 +86,11 @@ class Words:
         self._table = WordTable(data, starts, slots)
 
 
+def hashed(data: Array, spans: Spans, out: Ints) -> Ints:
+    _hash_spans(data, spans, out)
+    return out
+
+
 @loop
 def _hash_spans(data: Array, spans: Spans, codes: Ints) -> None:
     for span in range(len(codes)):
@@ -102,6 +110,12 @@ def _mixed(code: int) -> int:
     return code ^ code >> 29
 
 
+@step
+def _at(numbers: Ints, place: int) -> int:
+    """Without Numba's check for a negative index."""
+    return int(numbers[np.uint64(place)])
+
+
 @loop
 def _number_spans(
     words: WordTable, count: int, data: Array, spans: Spans, found: Ints, done: int
@@ -110,27 +124,31 @@ def _number_spans(
     known, homes, slots = words
     mask = len(slots) - 1
     for span in range(done, len(found)):
-        if mask > _CACHED_SLOTS and span + 2 * _AHEAD < len(found):
-            prefetch(slots, found[span + 2 * _AHEAD] & mask)
-            prefetch(homes, slots[found[span + _AHEAD] & mask] & _LOW)
-        code, start, size = found[span], spans.starts[span], spans.stops[span] - spans.starts[span]
+        if mask > _CACHED_SLOTS and span + 3 * _AHEAD < len(found):
+            prefetch(slots, found[span + 3 * _AHEAD] & mask)
+            prefetch(homes, _at(slots, found[span + 2 * _AHEAD] & mask) & _LOW)
+            prefetch(known, _at(homes, max((_at(slots, found[span + _AHEAD] & mask) & _LOW) - 1, 0)))
+        code, start = _at(found, span), _at(spans.starts, span)
         if code < 0:
             continue
-        slot = code & mask
-        while slots[slot]:
-            if slots[slot] >> 32 == code:
-                word = (slots[slot] & _LOW) - 1
-                if homes[word + 1] - homes[word] == size + 1 and same(known, homes[word], data, start, size):
+        slot, size = code & mask, _at(spans.stops, span) - start
+        entry = _at(slots, slot)
+        while entry:
+            if entry >> 32 == code:
+                home = _at(homes, (entry & _LOW) - 1)
+                if _at(homes, entry & _LOW) - home == size + 1 and same(known, home, data, start, size):
                     break
             slot = (slot + 1) & mask
-        if not slots[slot]:
+            entry = _at(slots, slot)
+        if not entry:
             home = homes[count]
             if count + 1 == len(homes) or home + size >= len(known):
                 return span, count
             copy_bytes(known, home, data, start, size)
             count += 1
-            known[home + size], homes[count], slots[slot] = _NEWLINE, home + size + 1, code << 32 | count
-        found[span] = (slots[slot] & _LOW) - 1
+            slots[slot] = entry = code << 32 | count
+            known[home + size], homes[count] = _NEWLINE, home + size + 1
+        found[np.uint64(span)] = (entry & _LOW) - 1
     return len(found), count
 
 
