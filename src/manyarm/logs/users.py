@@ -75,7 +75,8 @@ def numbered_users(codes: Ints, known: Array, name: str, notes: list[str]) -> In
     rows, firsts = np.arange(len(codes)), np.full(codes.max() + 1, len(codes))
     np.minimum.at(firsts, codes[known], rows[known])
     firsts = np.where(known, firsts[codes], rows)
-    return (np.cumsum(firsts == rows) - 1).take(firsts)
+    numbers: Ints = np.cumsum(firsts == rows)[firsts] - 1
+    return numbers
 
 
 def _in_order(keys: pl.Series) -> Ints:
