@@ -1,7 +1,7 @@
 """The yardstick for the service: on the same stack, score the arms and commit the body, and nothing else.
 
-It has the service's own kernel, group commit and SQLite settings. It does not read the request's pool, check
-an id, keep an index, take rewards or learn.
+It has the service's own router, kernel, group commit and database settings, and like it no middleware. It
+does not read the request's pool, check an id, keep an index, take rewards or learn.
 """
 
 import gc
@@ -11,14 +11,12 @@ import sys
 import msgspec
 import numpy as np
 import uvicorn
-from starlette.applications import Starlette
-from starlette.responses import Response
-from starlette.routing import Route
+from starlette.routing import Route, Router
 
 import manyarm as ma
 from manyarm.service.committer import Committer
 from manyarm.service.processes import server_config
-from manyarm.service.store.sqlite import SQLite
+from manyarm.service.store.store import database_at
 
 
 class Body(msgspec.Struct):
@@ -26,8 +24,8 @@ class Body(msgspec.Struct):
 
 
 def main(model: str, store: str, port: str) -> None:
-    bandit, database, decode = ma.load(model), SQLite(store, True), msgspec.json.Decoder(Body).decode
-    database.run("CREATE TABLE bodies (body BLOB)")
+    bandit, database, decode = ma.load(model), database_at(store, True), msgspec.json.Decoder(Body).decode
+    database.run("CREATE TABLE bodies (body BYTEA)")
     ids = itertools.count()
 
     def write(rows):
@@ -35,15 +33,22 @@ def main(model: str, store: str, port: str) -> None:
             database.insert("bodies", rows)
         return rows
 
-    async def choose(request):
-        body = await request.body()
-        decision = bandit.choose(np.array(decode(body).context))
-        await committer.commit([(body,)])
-        answer = {"id": str(next(ids)), "arms": decision.arms, "propensities": decision.propensities}
-        return Response(msgspec.json.encode(answer), media_type="application/json")
+    class Choose:
+        async def __call__(self, scope, receive, send):
+            body, message = b"", {"more_body": True}
+            while message.get("more_body"):
+                body += (message := await receive())["body"]
+            decision = bandit.choose(np.array(decode(body).context))
+            await committer.commit([(body,)])
+            answer = msgspec.json.encode(
+                {"id": str(next(ids)), "arms": decision.arms, "propensities": decision.propensities}
+            )
+            headers = [(b"content-type", b"application/json"), (b"content-length", b"%d" % len(answer))]
+            await send({"type": "http.response.start", "status": 200, "headers": headers})
+            await send({"type": "http.response.body", "body": answer})
 
     committer = Committer(write)
-    config = server_config(Starlette(routes=[Route("/v1/bandits/default/choose", choose, methods=["POST"])]))
+    config = server_config(Router([Route("/v1/bandits/default/choose", Choose())]))
     config.host, config.port = "127.0.0.1", int(port)
     bandit.choose(np.zeros(32))
     gc.freeze()

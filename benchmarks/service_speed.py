@@ -43,11 +43,9 @@ def standing(server: Server) -> dict:
     return httpx2.get(f"{server.url}/v1/bandits/default", trust_env=False).json()
 
 
-def start_bare(model: Path, folder: Path, cleanup: ExitStack) -> int:
+def start_bare(model: Path, store: Path | str, cleanup: ExitStack) -> int:
     port = free_port()
-    process = subprocess.Popen(
-        [sys.executable, HERE / "service_bare.py", model, folder / "bare.db", str(port)]
-    )
+    process = subprocess.Popen([sys.executable, HERE / "service_bare.py", model, store, str(port)])
     cleanup.callback(process.wait)
     cleanup.callback(process.terminate)
 
@@ -60,17 +58,18 @@ def start_bare(model: Path, folder: Path, cleanup: ExitStack) -> int:
 
 
 def speed(options, folder: Path, cleanup: ExitStack) -> None:
-    model, store = trained(options.policy, folder / "start.model"), folder / "store.db"
+    model = trained(options.policy, folder / "start.model")
+    store, bare_store = folder / "store.db", folder / "bare.db"
     if options.postgres:
         cleanup.callback((database := Postgres()).close)
-        store = database.new_store()
+        store, bare_store = database.new_store(), database.new_store()
     server = cleanup.enter_context(Server(store, "--model", model, "--wait", WAIT))
-    ours, bare = Load(server.port, rewards=True), Load(start_bare(model, folder, cleanup), rewards=False)
+    ours, bare = Load(server.port, rewards=True), Load(start_bare(model, bare_store, cleanup), rewards=False)
 
     def measured(load: Load, rate: float | None):
         """Ours is timed once the learner is at work, and the bare handler once that has stopped."""
         until(lambda: standing(server)["waiting"] == 0)
-        load.run(WAIT + 1 if load is ours else 1, rate)
+        load.run(WAIT + 0.3 if load is ours else 0.3, rate)
         result = load.run(options.seconds, rate)
         return *result, standing(server)["behind"]
 
@@ -111,7 +110,7 @@ def speed(options, folder: Path, cleanup: ExitStack) -> None:
 def memory(options, folder: Path, cleanup: ExitStack) -> None:
     config = folder / "bandits.toml"
     config.write_text(
-        f'[bandits.default]\npolicy = "{options.policy}"\nwait = {WAIT}\nretention = 20\nmax_arms = 500\n'
+        f'[bandits.default]\npolicy = "{options.policy}"\nwait = {WAIT}\nretention = "20s"\nmax_arms = 500\n'
     )
     server = cleanup.enter_context(Server(folder / "store.db", "--config", config))
     processes, load = [psutil.Process(server.process.pid), *server.children()], Load(server.port, True, 100)
@@ -129,9 +128,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("study", choices=["speed", "memory"])
     parser.add_argument("--policy", default="linucb")
-    parser.add_argument(
-        "--postgres", action="store_true", help="for the service; the bare handler keeps SQLite"
-    )
+    parser.add_argument("--postgres", action="store_true", help="for both handlers, in place of SQLite")
     parser.add_argument("--seconds", type=float, default=3)
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--decisions", type=int, default=1_000_000)

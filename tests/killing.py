@@ -3,8 +3,6 @@
 import itertools
 import random
 import resource
-import subprocess
-import sys
 import threading
 import time
 from collections import Counter
@@ -15,8 +13,10 @@ import numpy as np
 import polars as pl
 import psutil
 from servers import Server, kill_all, until
+from typer.testing import CliRunner
 
 import manyarm as ma
+from manyarm.cli.commands import app
 
 ARMS = [f"arm-{number}" for number in range(8)]
 BANDIT = "/v1/bandits/default"
@@ -182,8 +182,7 @@ class Ordeal:
     def _audit(self, learned):
         paths = {name: self._folder / f"{name}.parquet" for name in ("output", "rewards", "model")}
         options = [f"--{name}={path}" for name, path in paths.items()]
-        command = [sys.executable, "-m", "manyarm", "export", "--store", str(self._store), *options]
-        subprocess.run(command, check=True, capture_output=True)
+        CliRunner().invoke(app, ["export", "--store", str(self._store), *options], catch_exceptions=False)
         rows, kept = pl.read_parquet(paths["output"]), pl.read_parquet(paths["rewards"])
         told, rewards = self.visitors.decisions, self.visitors.rewards
 

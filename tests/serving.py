@@ -111,7 +111,11 @@ def site(request, tmp_path, monkeypatch):
     made = types.SimpleNamespace(now=1.8e9)
     for database in (SQLite, Postgres):
         monkeypatch.setattr(database, "now", lambda _: made.now)
+    begin = Postgres._begin
+    monkeypatch.setattr(Postgres, "_begin", lambda *given: (made.now, begin(*given)[1]))
     monkeypatch.setattr(chooser, "time", types.SimpleNamespace(time=lambda: made.now))
+    # It would compile kernels that a test never calls.
+    monkeypatch.setattr(chooser, "warm_up", lambda _: None)
     with ExitStack() as exits:
         made = Site(new_store(kind, tmp_path), exits)
         yield made

@@ -38,7 +38,9 @@ MALFORMED = [
     ("choose", {"arms": ARMS, "pin": {"0": "z"}}, "pin"),
     ("choose", {"arms": ARMS, "pin": {"0": "a"}, "exclude": ["a"]}, "exclude"),
     ("choose", {"arms": ARMS, "exclude": ARMS}, "exclude"),
+    ("choose", {"arms": ARMS, "situation": {"place": "home"}}, "situation"),
     ("reward", {"reward": 1}, "id"),
+    ("reward", {"id": "nobody", "reward": {"x" * 201: 1}}, "reward"),
     ("reward", {"id": "page"}, "reward"),
     ("reward", {"id": "page", "reward": "1", "slot": 0}, "reward"),
     ("reward", {"id": "page", "reward": 1e31, "slot": 0}, "reward"),
@@ -72,7 +74,10 @@ def test_a_malformed_request_names_its_field_and_changes_nothing(site):
         assert service.http.post(CHOOSE, content=content).status_code == 413
     missing = service.http.post("/v1/bandits/defualt/choose", json={})
     assert missing.status_code == 404 and "Did you mean 'default'" in missing.text
+    wrong = service.http.get(CHOOSE), service.http.post("/choose")
+    assert [it.json()["error"]["code"] for it in wrong] == ["method_not_allowed", "not_found"]
     assert service.get() == before
+    assert service.http.post(CHOOSE, content='{"arms": ["a"]}'.encode("utf-8-sig")).status_code == 200
 
 
 def test_one_bad_reward_does_not_fail_those_committed_with_it(site):

@@ -2,6 +2,7 @@
 
 import functools
 import json
+import queue
 
 import httpx2
 import pytest
@@ -15,11 +16,14 @@ CHOSEN = {"id": "x", "arms": ["b"], "propensities": [0.5], "version": 3, "group"
 @pytest.fixture
 def scripted(monkeypatch):
     monkeypatch.setattr("manyarm.service.client._FIRST_PAUSE", 0)
+    monkeypatch.setattr("manyarm.service.client._CANCEL_PAUSE", 0)
 
-    def make(*answers):
+    def make(*answers, cancel=lambda id_: 200):
         sent, script = [], iter(answers)
 
         def answer(request):
+            if request.url.path.endswith("cancel"):
+                return httpx2.Response(cancel(json.loads(request.content)["id"]), json={"status": "counted"})
             sent.append(json.loads(request.content))
             if isinstance(step := next(script), Exception):
                 raise step
@@ -51,6 +55,25 @@ def test_the_fallback_keeps_pins_and_exclusions_and_earns_nothing(scripted):
     assert (page.id, page.arms, page.group) == (None, ("d", "b"), "fallback")
     assert client.reward(page, 1, slot=0) == "ignored" and len(sent) == 3
     assert client.choose(fallback=["z"]).arm == "z"
+
+
+def test_a_decision_that_may_have_been_kept_but_was_not_shown_is_cancelled(scripted):
+    tries, cancelled = iter([503] * 4 + [200] * 9), queue.Queue()
+
+    def cancel(id_):
+        if (status := next(tries)) == 200:
+            cancelled.put(id_)
+        return status
+
+    down, slow = httpx2.ConnectError(""), httpx2.ReadTimeout("")
+    client, _ = scripted(down, down, down, slow, slow, slow, slow, down, down, cancel=cancel)
+    assert client.choose(None, ["a"], id="never sent").id is None
+    with pytest.raises(ServiceError):
+        client.choose(id="may be asked for again")
+    assert client.choose(None, ["a"], id="doubtful").id is None
+    assert cancelled.get(timeout=60) == "doubtful"
+    client.close()
+    assert cancelled.empty()
 
 
 def test_failures_that_cannot_be_papered_over_are_raised(scripted):

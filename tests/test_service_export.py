@@ -80,6 +80,32 @@ def test_a_key_that_held_text_and_numbers_is_one_category(site, export, monkeypa
     assert ma.read_log("log.csv").contexts["size"].to_list() == ["XL", "42", "40", None, None, None, "41.5"]
 
 
+def test_keys_without_end_do_not_stop_an_export(site, export, monkeypatch):
+    monkeypatch.setattr(exporting, "MOST_CONTEXT_COLUMNS", 3)
+    service = site.start("epsilon-greedy")
+    for number in range(5):
+        service.choose({"age": number, "seen": {f"item-{number}": 1}})
+    service.settle()
+    assert "Left out 3 values" in export("-o log.csv")["notes"][0]
+    assert ma.read_log("log.csv").contexts.columns == ["age", "seen.item-0", "seen.item-1"]
+
+
+def test_a_situation_is_read_learned_and_logged_and_no_context_can_spoil_the_log(site, tmp_path):
+    places = {"place": {"office": "anywhere", "home": "anywhere"}}
+    ma.Bandit(ma.policies.contextual_epsilon(ontologies=places, critical=[{"place": "office"}])).save(
+        path := tmp_path / "start.model"
+    )
+    service = site.start(None, model=str(path))
+    service.reward(service.choose({"age": 31}, ["b"], situation={"place": "home"}), 1)
+    for body in ({"context": {"age": 1e31}}, {"context": [1e31]}, {"situation": {"age": 1e31}}):
+        assert "1e+31" in service.refusal("choose", arms=ARMS, **body)
+    service.settle()
+    assert site.rows()["context.age", "context.place"].rows() == [(31, "home")]
+    page = service.choose(k=2, situation={"place": "home"})
+    assert page["propensities"][0] in site.rows(everything=True)["pool_probabilities"][1]
+    assert bandit_with(site.memory()).choose({"place": "home"}).why.case == {"place": "home"}
+
+
 def test_a_stopped_services_due_decisions_are_exported_and_since_cuts_the_log(site, export):
     service = site.start()
     for _ in range(3):

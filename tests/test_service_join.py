@@ -9,7 +9,9 @@ from serving import ARMS, on_both_stores, site  # noqa: F401
 import manyarm as ma
 from manyarm.bandit import bandit_with
 from manyarm.service.messages import Choose
+from manyarm.service.records import Receipt
 from manyarm.service.store.database import Unavailable
+from manyarm.service.store.journal import Rewarded
 from manyarm.service.store.shelf import Shelf
 from manyarm.service.store.store import Store
 
@@ -41,6 +43,20 @@ def test_a_repeated_id_gets_the_same_decision_from_any_worker(site, kind):
 
     assert len({page[0][1].arms for page in one.http.portal.call(at_once)}) == 1
     assert other.counts("decisions") == [2]
+
+
+def test_a_reward_that_shares_a_commit_with_its_decision_counts(site, kind):
+    worker = site.start().worker
+    made = worker.choosers["default"].decide("x", Choose(arms=("a",), id="x"), False)
+    events = [Rewarded("x", Receipt(1.0)), made, *(made._replace(id=str(it)) for it in range(1500))]
+    assert site.store.write([("default", it) for it in events])[0] == "counted"
+    assert len(list(site.store["default"].journal.read(0, 2000))) == 1501
+
+
+def test_a_number_and_its_text_are_one_id(site, kind):
+    service = site.start(repeats="sum")
+    assert service.choose(id=0) == service.choose(id="0")
+    assert [service.reward({"id": 0}, 1, reward_id=it) for it in (7, "7")] == ["counted", "repeated"]
 
 
 def test_workers_and_versions_do_not_share_a_stream(site, kind):
@@ -96,6 +112,37 @@ def test_a_clock_that_steps_back_cannot_reopen_a_wait(site, kind):
     assert service.reward(decision, 1) == "late"
 
 
+def test_a_shorter_wait_and_a_clock_that_was_ahead_hold_nothing_up(site, kind):
+    service = site.start(wait="10d", retention="1h")
+    early = service.choose()
+    service.post("settings", wait="10m")
+    site.now += 1e7
+    service.choose()
+    site.now -= 1e7
+    for _ in range(5):
+        service.choose()
+    service.settle(599)
+    assert service.reward(early, 1) == "counted" and service.counts("learned") == [0]
+    waiting = service.choose()
+    service.settle(2)
+    assert service.counts("learned waiting") == [7, 1] and service.reward(waiting, 1) == "counted"
+    assert [it.decisions for it in site.store["default"].shelf.head().ledger.minutes] == [6]
+    service.settle(3600)
+    assert site.rows()["id"].to_list() == [waiting["id"]]
+
+
+def test_a_cancelled_decision_is_neither_learned_nor_exported_whichever_came_first(site, kind):
+    service = site.start()
+    assert service.post("cancel", id="slow") == {"status": "orphan"}
+    _, unseen, shown = (service.choose(id=it) for it in ("slow", "unseen", "shown"))
+    assert [service.post("cancel", id="unseen")["status"] for _ in range(2)] == ["counted", "repeated"]
+    service.reward(unseen, 1)
+    service.settle()
+    assert service.post("cancel", id=shown["id"]) == {"status": "late"}
+    assert service.counts("learned unshown orphan late") == [1, 2, 0, 0]
+    assert site.rows()["id"].to_list() == ["shown"]
+
+
 def test_a_deferred_decision_is_learned_only_if_activated_in_time(site, kind):
     service = site.start()
     shown, unseen = service.choose(defer=True), service.choose(defer=True)
@@ -142,7 +189,7 @@ def test_a_version_built_on_a_stale_one_is_not_published(site, kind):
     version.number, large = 2, snapshot + bytes(1_200_000)
     assert shelf.publish(version, large) and not shelf.publish(version, bytes(1_200_000))
     assert shelf.fetch_head()[1] == large
-    assert site.store.database.run("SELECT count(*) FROM manyarm_parts") == [(4,)]
+    assert site.store.database.run("SELECT count(*) FROM manyarm_parts") == [(6,)]
 
 
 def test_a_decision_that_the_model_cannot_take_is_set_aside(site, kind):
@@ -211,6 +258,15 @@ def test_expired_arms_are_forgotten_but_declared_ones_stay(site, kind):
     assert len(memory.homes) <= 20 and memory.capacity < 35
 
 
+def test_an_arm_that_comes_just_after_others_were_forgotten_is_remembered(site, kind):
+    service = site.start(max_arms=3)
+    for number in range(8):
+        service.choose([1.0], [f"item-{number}"])
+        site.now += 1
+    service.settle()
+    assert sorted(site.memory().arms) == ["item-5", "item-6", "item-7"]
+
+
 def test_a_newer_schema_is_refused(site, kind):
     with site.store.database.writing():
         site.store.database.run("UPDATE manyarm_schema SET version = 2")
@@ -220,14 +276,12 @@ def test_a_newer_schema_is_refused(site, kind):
 
 def test_a_failed_commit_is_a_503_and_keeps_nothing(site, kind, monkeypatch):
     service, database = site.start(), type(site.store.database)
-    insert = database._insert
 
-    def failing(self, table, rows):
-        insert(self, table, rows)
+    def failing(self):
         raise database.FAILURE("disk is full")
 
     with monkeypatch.context() as patch:
-        patch.setattr(database, "_insert", failing)
+        patch.setattr(database, "_commit", failing)
         response = service.send("choose", arms=ARMS, id="x")
     assert (response.status_code, response.headers["retry-after"]) == (503, "1")
     assert service.http.get("/health").status_code == 503 and service.counts("decisions") == [0]

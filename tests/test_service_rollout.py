@@ -144,12 +144,30 @@ def test_a_new_model_takes_the_place_of_learning_only_when_told_to(site, tmp_pat
     with pytest.raises(ma.InputError, match="--replace"):
         site.start("linucb")
     service = site.start("linucb", replace=True)
-    assert service.counts("policy") == ["linucb"] and site.memory().untaught
+    assert service.counts("policy") == ["linucb:floor=0.02"] and site.memory().untaught
     service.post("rollback", version=2)
     assert best(site) == "b"
 
 
-def test_an_objective_that_did_not_come_is_left_out(site, monkeypatch):
+def test_what_was_decided_before_a_replacement_is_not_learned_by_it(site):
+    site.start("epsilon-greedy").choose({"stray": 1})
+    service = site.start("linucb", replace=True)
+    service.choose([1.0, 2.0])
+    service.settle()
+    assert site.rows()["state"].to_list() == ["settled", "learned"]
+
+
+def test_a_rule_that_never_draws_gets_a_floor_unless_it_names_one(site, tmp_path):
+    ma.Bandit("linucb").save(path := tmp_path / "start.model")
+    service = site.start("linucb")
+    teach(service, "c", 3)
+    service.choose()
+    assert site.rows(everything=True)["pool_probabilities"][-1].min() == pytest.approx(0.02 / 3)
+    assert site.start("linucb:floor=0").choose()["propensities"] == [1]
+    assert site.start(None, model=str(path), replace=True).counts("policy") == ["linucb"]
+
+
+def test_an_objective_that_did_not_come_gets_the_default_unless_that_leaves_it_out(site, monkeypatch):
     lessons, learn = [], ma.Bandit.learn
     monkeypatch.setattr(ma.Bandit, "learn", lambda *given: (lessons.append(given[2]), learn(*given)))
     service = site.start(GINI)
@@ -161,11 +179,11 @@ def test_an_objective_that_did_not_come_is_left_out(site, monkeypatch):
             assert service.reward(decision, reward) == "counted"
     service.choose()
     service.settle()
-    whole, silence = {"click": 1, "seconds": 30}, {"click": 0, "seconds": 0}
-    assert lessons == [silence, whole, {"seconds": 4}, whole, {"click": 0, "seconds": 4}, {"click": 0}]
+    whole, part = {"click": 1, "seconds": 30}, {"click": 0, "seconds": 4}
+    assert lessons == [{"click": 0, "seconds": 0}, whole, part, whole, part, {"click": 0}]
     assert service.counts("learned") == [6]
     rows = site.rows()
-    assert rows["missing"].to_list() == [None, None, "click", None, None, "seconds"]
+    assert rows["missing"].to_list() == [None] * 5 + ["seconds"]
     assert ma.read_log(rows).objectives == ("click", "seconds") and ma.read_log(rows).contexts is None
 
 
@@ -185,6 +203,7 @@ def test_a_policy_that_needs_every_objective_gets_the_default_for_the_rest(site)
         ("[bandits.news]\nmodel = 'none.model'", "no model file"),
         ("[bandits.news]\narms = ['a', 'a']", "twice"),
         ("[bandits.news]\nwait = nan", "wait"),
+        ("[bandits.news]\nretention = 90", "write 90d or 90s"),
         ("[bandits.'a/b']", "A name is"),
         ("[news]", r"\[bandits.news\]"),
         ("[bandits", "line 1"),

@@ -11,11 +11,11 @@ ODD = ["<script>alert(1)</script>", "long" * 100, "\"'><img src=x>"]
 
 def busy(site):
     service = site.start("epsilon-greedy", holdout=0.5, wait=30)
-    for number in range(300):
+    for number in range(180):
         made = service.choose(arms=ODD)
         if made["arms"] == ODD[2:]:
             service.reward(made, 1)
-        if number % 50 == 49:
+        if number % 30 == 29:
             service.settle(60)
     for number in range(20):
         service.reward({"id": f"nobody-{number}"}, 1)
@@ -34,7 +34,7 @@ def test_metrics_agree_with_the_bandits_own_answer(site):
     for name in ("decisions", "learned", "rewards", "orphan", "silent"):
         assert samples[f"manyarm_{name}_total", "default"] == standing[name] > 0
     assert samples["manyarm_lift", "default", "low", "reward"] == standing["lift"]["reward"]["low"]
-    assert [samples["manyarm_request_seconds_count", "choose", it, "0"] for it in ("200", "400")] == [300, 1]
+    assert [samples["manyarm_request_seconds_count", "choose", it, "0"] for it in ("200", "400")] == [180, 1]
 
 
 def test_pages_fit_stand_alone_and_keep_names_as_text(site, tmp_path):

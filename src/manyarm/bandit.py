@@ -25,6 +25,7 @@ from manyarm.engine.reasons import preferences_of, why_of
 from manyarm.errors import InputError, shown, unknown_name, whole
 from manyarm.files import PathLike
 from manyarm.logs.log import Log
+from manyarm.numerics.arrays import Floats
 from manyarm.policies.guard import THRESHOLD, Guard
 from manyarm.policies.policy import Policy
 from manyarm.policies.specs import PolicyLike, as_policy
@@ -373,6 +374,11 @@ def bandit_with(memory: Memory) -> Bandit:
     bandit = Bandit.__new__(Bandit)
     bandit.__setstate__(memory)
     return bandit
+
+
+def last_shares(bandit: Bandit, decision: Decision) -> Floats:
+    """What the latest decision drew its one arm from, over the eligible arms. The next call overwrites it."""
+    return bandit._counter.bench.agent.desk.shares[: len(decision.pool) - len(decision.excluded)]
 
 
 def copied_memory(bandit: Bandit | PolicyLike, seed: int = 0) -> Memory:

@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from dataclasses import replace as replaced
 from typing import Any
 
 from msgspec import structs
@@ -13,7 +14,9 @@ from manyarm.engine.pools import Pool
 from manyarm.errors import InputError, shown
 from manyarm.policies import guard
 from manyarm.policies.policy import Policy
+from manyarm.policies.presets import DEFAULT_FLOOR
 from manyarm.policies.specs import with_options
+from manyarm.rules import UCB
 from manyarm.service.chooser import terms_of
 from manyarm.service.join import named
 from manyarm.service.ledger import Ledger
@@ -114,7 +117,7 @@ def _publish(kept: Kept, draft: Draft) -> bool:
 def _check_default(policy: Policy, settings: Settings) -> None:
     terms, default = terms_of(policy, settings, 0), settings.default_reward
     given = default if isinstance(default, dict) else dict.fromkeys(terms.objectives, default)
-    if len(named("default_reward", given, terms)) < len(terms.objectives) and not terms.may_lack:
+    if len(named("default_reward", given, terms)) < len(terms.objectives) and policy.balance is None:
         raise InputError(
             f"default_reward is {shown(default)}: give one for each of {list(terms.objectives)}."
         )
@@ -122,6 +125,12 @@ def _check_default(policy: Policy, settings: Settings) -> None:
 
 def _fresh(declaration: Declaration) -> Memory:
     memory = copied_memory(declaration.bandit or Bandit())
+    policy = memory.policy
+    if type(policy.rule) is UCB and not (declaration.from_file or policy.floor or "floor" in policy.options):
+        # It would log a propensity of 1, and leave `compare` nothing to work with.
+        memory.policy = replaced(
+            policy, floor=DEFAULT_FLOOR, options={**policy.options, "floor": DEFAULT_FLOOR}
+        )
     # Decisions are numbered by the journal from here on.
     memory.decisions = memory.last_removal = 0
     if declaration.arms is not None:
@@ -153,7 +162,8 @@ def _change_origin(kept: Kept, name: str, draft: Draft, declaration: Declaration
     if present.declared and version.declared.arms is not None and declaration.arms is None:
         memory.arms, memory.declared = present.arms, True
     draft.memory, draft.offered = memory, {}
-    version.cause, version.skipped = "replaced", [(0, version.position)]
+    # A new model may have been trained on decisions that the old one had not reached.
+    version.cause, version.skipped = "replaced", [(0, kept.journal.counts().decisions)]
 
 
 def _learns_alike(one: Policy, other: Policy) -> bool:

@@ -8,18 +8,20 @@ from typing import Any
 
 import numpy as np
 
-from manyarm.arms import ArmId
-from manyarm.bandit import Bandit, bandit_with
+from manyarm.bandit import Bandit, bandit_with, last_shares
 from manyarm.decision import Decision
 from manyarm.errors import LARGEST_VALUE, InputError
+from manyarm.features.plain import Features
 from manyarm.numerics.arrays import Floats
 from manyarm.policies.policy import Policy
 from manyarm.service.messages import Choose
-from manyarm.service.records import UNNAMED, Record, Terms, as_features, as_json
+from manyarm.service.records import UNNAMED, Record, Terms, as_features, as_json, squeezed
 from manyarm.service.settings import Settings
 from manyarm.service.store.journal import Decided
 from manyarm.service.versions import Snapshot, Version
 
+_MOST_CACHED = 8 * 256  # bytes of a distribution
+_ANY_CONTEXT = Features("context")
 _warm: set[object] = set()
 
 
@@ -40,24 +42,27 @@ class Chooser:
     def decide(self, id_: str, request: Choose, held: bool) -> Decided:
         bandit, settings, now = self._bandit, self.version.settings, time.time()
         context, arms, exclude = as_features(request.context), request.arms, request.exclude or None
-        if type(arms) is tuple:
-            arms = _the_same(arms)
+        pin, situation = request.pin or None, request.situation
         try:
             decision = bandit.choose(
-                context, arms, k=request.k, time=now, pin=request.pin or None, exclude=exclude
+                context, arms, k=request.k, time=now, pin=pin, exclude=exclude, situation=situation
             )
         except InputError as error:
             raise _with_field(error) from None
         if decision.pool is not self._pool[0]:
-            self._pool = decision.pool, as_json(decision.pool)
+            self._pool = decision.pool, squeezed(decision.pool)
         if decision.items is not self._items[0]:
-            self._items = decision.items, as_json(decision.items) if decision.items else None
+            self._items = decision.items, squeezed(decision.items) if decision.items else None
         record = Record(
             *(now, self.version.number, self.terms, "bandit", decision.arms, decision.propensities),
             *(decision.pinned, decision.excluded, as_json(request.context), self._pool[1], self._items[1]),
             *(decision.offered, decision.why, None),
             deferred=request.defer,
+            situation=None if situation is None else as_json(situation),
         )
+        if decision.why is not None:
+            # Ontologies pass over what they do not read, but the log must be able to hold all of it.
+            _ANY_CONTEXT.vector(as_features(record.logged_context()))
         if settings.shadow:
             record.group, record.shadow = "shadow", (decision.arms, decision.propensities)
             self._serve_baseline(record, decision, False)
@@ -65,20 +70,20 @@ class Chooser:
             record.group = "holdout"
             self._serve_baseline(record, decision, settings.baseline == "uniform")
         elif not decision.pinned:
-            shares = self._top_shares(decision, arms)
-            usual = shares[shares.argmin()]
-            (places,) = (shares != usual).nonzero()
-            record.chances = float(usual), places.tolist(), shares[places].tolist()
-        return Decided(id_, record, settings.wait, self.version.position)
+            shares = self._top_shares(decision, arms).tobytes()
+            record.chances = (_abridged if len(shares) <= _MOST_CACHED else _abridged.__wrapped__)(shares)
+        return Decided(id_, record, settings.wait, self.version.position, request.id is not None)
 
     def _top_shares(self, decision: Decision, arms: Any) -> Floats:
         """The distribution of the top slot, over the arms that were not excluded."""
         if len(decision.arms) == 1:
-            # The draw has just left it there. Asking for it again would score the pool twice.
-            eligible = len(decision.pool) - len(decision.excluded)
-            return self._bandit._counter.bench.agent.desk.shares[:eligible]
+            return last_shares(self._bandit, decision)
         chances = self._bandit.probabilities(
-            decision.context, arms, time=decision.time, exclude=decision.excluded
+            decision.context,
+            arms,
+            time=decision.time,
+            exclude=decision.excluded,
+            situation=decision.situation,
         )
         for arm in decision.excluded:
             del chances[arm]
@@ -108,7 +113,6 @@ def terms_of(policy: Policy, settings: Settings, trial: int) -> Terms:
         objectives=tuple(policy.rewarded or [UNNAMED]),
         default=settings.default_reward,
         sums=settings.repeats == "sum",
-        may_lack=policy.balance is not None,
         low=low,
         high=high,
         learn=settings.learn,
@@ -119,7 +123,7 @@ def terms_of(policy: Policy, settings: Settings, trial: int) -> Terms:
 
 def warm_up(policy: Policy) -> None:
     """Compile all that choosing needs, on a bandit that is then thrown away."""
-    kind = type(policy.model), type(policy.rule), policy.guard is None, policy.balance is None
+    kind = type(policy.model), type(policy.rule), policy.spec
     if kind in _warm:
         return
     names = [*policy.balance.known, policy.balance.diversity] if policy.balance else []
@@ -135,13 +139,16 @@ def warm_up(policy: Policy) -> None:
     _warm.add(kind)
 
 
-@functools.lru_cache(16)
-def _the_same(ids: tuple[ArmId, ...]) -> tuple[ArmId, ...]:
-    """The engine knows its last pool by identity. Ids from JSON are never 1.0 or True."""
-    return ids
+@functools.lru_cache(256)
+def _abridged(packed: bytes) -> tuple[float, list[int], list[float]]:
+    """A greedy rule has few distributions, and NumPy takes longer over one than the choice did."""
+    shares = np.frombuffer(packed)
+    usual = shares[shares.argmin()]
+    (places,) = (shares != usual).nonzero()
+    return float(usual), places.tolist(), shares[places].tolist()
 
 
 def _with_field(error: InputError) -> InputError:
     """The engine speaks of the pool and of item features, which a request has in `arms`."""
-    named = str(error).startswith(("context", "pin", "exclude", "arms"))
+    named = str(error).startswith(("context", "situation", "pin", "exclude", "arms"))
     return error if named else InputError(f"{'context' if 'context' in str(error) else 'arms'}: {error}")

@@ -24,6 +24,7 @@ from manyarm.service.records import UNNAMED, Logged, Record
 from manyarm.service.store.store import Store
 
 _AT_ONCE = 10_000
+MOST_CONTEXT_COLUMNS = 2048
 _TEXT, _WHOLE, _REAL = pl.String(), pl.Int64(), pl.Float64()
 _TYPES = {
     **{"id": _TEXT, "time": _REAL, "slot": _WHOLE, "arm": _TEXT, "propensity": _REAL, "pinned": pl.Boolean()},
@@ -32,7 +33,7 @@ _TYPES = {
 }
 _LEFT_OUT = {
     "waiting": "whose wait is not over",
-    "unshown": "that were deferred and never activated",
+    "unshown": "that were cancelled, or deferred and never activated",
     "refused": "that the model refused",
 }
 
@@ -52,6 +53,8 @@ class Export:
     _filled: Counter[str] = field(default_factory=Counter)
     _pools: dict[object, str] = field(default_factory=dict)
     _last_items: object = None
+    _columns: set[str] = field(default_factory=set)
+    _dropped: int = 0
 
     def log(self) -> pl.DataFrame:
         journal, shelf = self.store[self.name]
@@ -59,7 +62,7 @@ class Export:
         # After a turn, no reward can still count for a decision that was due before it.
         with self.store.database.writing() as now:
             counts = journal.counts()
-        self._due = journal.due(counts, now)
+        self._due = journal.first_after(now, counts.settled, counts.decisions)
         logged = (
             it for it in journal.read(journal.first_kept(), counts.decisions) if it.record.time >= self.since
         )
@@ -96,7 +99,7 @@ class Export:
         rows = [
             (id_, time, it.slot, json.dumps(it.reward, ensure_ascii=False), it.reward_id, it.fate)
             for id_, time, it in self.store[self.name].journal.receipts()
-            if it.reward is not None and time >= self.since
+            if it.kind == "reward" and time >= self.since
         ]
         types = {
             "id": _TEXT,
@@ -128,7 +131,7 @@ class Export:
             if state in _LEFT_OUT and not self.everything:
                 continue
             self._note_items(record)
-            pool, context = self._pool(record), _features(msgspec.json.decode(record.context), CONTEXT_ARRAY)
+            pool, context = self._pool(record), self._context(record)
             for slot, earned in enumerate(earnings(record, receipts)):
                 missing = [name for name in record.terms.objectives if name not in earned]
                 shadow = (
@@ -156,17 +159,27 @@ class Export:
             for name in names
         }
 
+    def _context(self, record: Record) -> dict[str, float | str]:
+        """Keys that are ids have no end, and must not keep the rest of a log from being written."""
+        features = _features(record.logged_context(), CONTEXT_ARRAY)
+        for name in [name for name in features if name not in self._columns]:
+            if len(self._columns) < MOST_CONTEXT_COLUMNS:
+                self._columns.add(name)
+            else:
+                del features[name]
+                self._dropped += 1
+        return features
+
     def _pool(self, record: Record) -> str:
         if (key := (record.pool, record.excluded)) not in self._pools:
-            barred = set(record.excluded)
-            arms = [str(arm) for arm in record.pool_ids if arm not in barred]
+            arms = list(map(str, record.eligible))
             self._pools = {key: json.dumps(arms, ensure_ascii=False, separators=(",", ":"))}
         return self._pools[key]
 
     def _note_items(self, record: Record) -> None:
         if record.items and (record.pool, record.items) != self._last_items:
             self._last_items = record.pool, record.items
-            pairs = zip(map(str, record.pool_ids), msgspec.json.decode(record.items), strict=True)
+            pairs = zip(map(str, record.pool_ids), record.item_features, strict=True)
             self.items.update((arm, features) for arm, features in pairs if features is not None)
 
     def _add_notes(self) -> None:
@@ -175,6 +188,11 @@ class Export:
                 self.notes.append(f"Left out {counted(self.states[state], 'decision')} {cause}.")
         if self.states["refused"]:
             self.notes.append(f"The latest refusal: {self._refusals[max(self._refusals)]}")
+        if self._dropped:
+            self.notes.append(
+                f"Contexts have over {MOST_CONTEXT_COLUMNS:,} keys. "
+                f"Left out {counted(self._dropped, 'value')} of the keys that came last."
+            )
         for name, rows in self._filled.items():
             self.notes.append(
                 f"{shown(name)} never came for {counted(rows, 'row')}, and was not learned. A log has no "
@@ -197,7 +215,7 @@ def _frame_of(rows: Sequence[dict[str, Any]]) -> pl.DataFrame:
     for number, row in enumerate(rows):
         for name, value in row.items():
             if name not in columns:
-                check_columns("The log", len(columns) + 1)
+                check_columns("The table", len(columns) + 1)
                 columns[name] = [None] * len(rows)
             columns[name][number] = value
     return pl.DataFrame({name: _column(values) for name, values in columns.items()})
@@ -217,7 +235,6 @@ def _stacked(frames: list[pl.DataFrame]) -> pl.DataFrame:
     for frame in frames:
         for name, kind in frame.schema.items():
             types[name].add(kind)
-    check_columns("The log", len(types))
     for name in (name for name, kinds in types.items() if len(kinds) > 1):
         for frame in (it for it in frames if it.schema.get(name) == pl.Float64):
             texts = [None if value is None else level_text(value) for value in frame[name]]

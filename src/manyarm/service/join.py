@@ -17,19 +17,19 @@ class Ruling(NamedTuple):
 
 def rule_on(receipt: Receipt, record: Record | None, earlier: Sequence[Receipt], in_time: bool) -> Ruling:
     """Fill in a receipt's fate and the entries of it that count. `earlier` are those with the same id."""
-    sent = receipt.reward, receipt.slot, receipt.reward_id
+    sent = receipt.reward, receipt.slot, receipt.reward_id, receipt.kind
     for other in earlier:
-        if (other.reward, other.slot, other.reward_id) == sent:
+        if (other.reward, other.slot, other.reward_id, other.kind) == sent:
             return Ruling("repeated" if other.fate == "counted" else other.fate, False)
     if len(earlier) >= MOST_REWARDS:
         raise InputError(f"id has had {MOST_REWARDS:,} rewards, which is the limit for one decision.")
     if record is not None:
-        fresh = _entries(receipt, record) if receipt.reward is not None else []
+        fresh = _entries(receipt, record) if receipt.kind == "reward" else []
         for other in earlier:
             if not record.terms.sums or other.reward_id == receipt.reward_id:
                 taken = {entry[:2] for entry in other.counted}
                 fresh = [entry for entry in fresh if entry[:2] not in taken]
-        if receipt.reward is not None and not fresh:
+        if receipt.kind == "reward" and not fresh:
             receipt.fate = "repeated"
         elif in_time:
             receipt.fate, receipt.counted = "counted", fresh
@@ -39,22 +39,21 @@ def rule_on(receipt: Receipt, record: Record | None, earlier: Sequence[Receipt],
 
 
 def was_shown(record: Record, receipts: Sequence[Receipt]) -> bool:
-    return not record.deferred or any(it.reward is None and it.fate == "counted" for it in receipts)
+    said = {it.kind for it in receipts if it.fate == "counted"}
+    return "cancel" not in said and ("activate" in said or not record.deferred)
 
 
 def earnings(record: Record, receipts: Sequence[Receipt]) -> list[dict[str, float]]:
-    """Each slot's reward for each objective. One is left out only if the policy can do without it."""
+    """Each slot's reward for each objective. One is left out only if the default does not name it."""
     terms = record.terms
     slots: list[dict[str, float]] = [{} for _ in record.arms]
     for receipt in receipts:
         for slot, name, value in receipt.counted:
             slots[slot][name] = min(max(slots[slot].get(name, 0.0) + value, -LARGEST_VALUE), LARGEST_VALUE)
-    for slot, came in enumerate(slots):
-        if isinstance(terms.default, dict):
-            slots[slot] = terms.default | came
-        elif not (came and terms.may_lack):
-            slots[slot] = dict.fromkeys(terms.objectives, terms.default) | came
-    return slots
+    default = (
+        terms.default if isinstance(terms.default, dict) else dict.fromkeys(terms.objectives, terms.default)
+    )
+    return [default | came for came in slots]
 
 
 def as_lesson(terms: Terms, slots: list[dict[str, float]]) -> Any:

@@ -73,7 +73,7 @@ class Pupil:
     def _take(self, logged: Logged) -> None:
         number, _, record, receipts = logged
         ledger = self.version.ledger
-        if record.deferred and not was_shown(record, receipts):
+        if (record.deferred or receipts) and not was_shown(record, receipts):
             ledger.unshown += 1
             return
         earned = earnings(record, receipts)
@@ -124,6 +124,8 @@ class Pupil:
             del offered[arm]
         if known := sorted(arm for arm in gone if arm in memory.homes or arm in memory.arms):
             self._bandit.remove_arms(known)
+            # Decisions come in order, so a later pool holds an arm only if it is on offer again.
+            memory.last_removal = 0
 
 
 class Learner:

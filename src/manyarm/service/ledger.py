@@ -95,6 +95,9 @@ class Ledger(Struct):
         terms, start = record.terms, int(record.time // 60) * 60
         if terms.trial > self.trial:
             self.trial, self.lifts, self.agreement, self.slots, self.shown = terms.trial, {}, Mean(), 0, {}
+        # Minutes from a clock that was ahead would otherwise stay the latest.
+        while self.minutes and self.minutes[-1].start > start + 3600:
+            self.minutes.pop()
         if not self.minutes or start > self.minutes[-1].start:
             self.minutes = [*self.minutes[1 - _MINUTES :], Minute(start)]
         minute, totals = self.minutes[-1], earned[0]

@@ -19,7 +19,7 @@ COUNTERS = {
     "decisions": "Decisions made.",
     "learned": "Decisions that a published model has learned.",
     "silent": "Decisions that got no reward in time, and so the default.",
-    "unshown": "Deferred decisions that were not activated in time.",
+    "unshown": "Decisions that were cancelled, or deferred and not activated in time.",
     "refused": "Decisions that the model could not learn.",
     "rewards": "Rewards that count.",
     "repeated": "Retries, and rewards for a slot that had one.",

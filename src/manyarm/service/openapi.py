@@ -25,6 +25,21 @@ _FAILURES = {
 }
 
 
+_EXAMPLES = {
+    "choose": {"id": "visit-1", "context": {"age": 31, "device": "phone"}, "arms": ["sport", "tech"]},
+    "reward": {"id": "visit-1", "reward": 1},
+    "settings": {"holdout": 0.1},
+}
+_AFTER_CHOOSE = {
+    name: {"operationId": name, "parameters": {"name": "$request.path.name"}, "requestBody": body}
+    for name, body in {
+        "reward": {"id": "$response.body#/id", "slot": 0},
+        "activate": {"id": "$response.body#/id"},
+        "cancel": {"id": "$response.body#/id"},
+    }.items()
+}
+
+
 def describing(operations: Sequence[Operation], bandits: list[str]) -> list[Operation]:
     listed = [operation for operation in operations if operation.listed]
     described = functools.cache(lambda: _document(listed, bandits))
@@ -32,8 +47,8 @@ def describing(operations: Sequence[Operation], bandits: list[str]) -> list[Oper
     async def openapi(call: Call) -> Any:
         return described()
 
-    async def docs(call: Call) -> str:
-        return document(_page(listed, described()["components"]["schemas"]), "manyarm serve")
+    async def docs(call: Call) -> bytes:
+        return document(_page(listed, described()["components"]["schemas"]), "manyarm serve").encode()
 
     return [Operation("GET", "/openapi.json", openapi), Operation("GET", "/docs", docs, media=HTML)]
 
@@ -45,25 +60,32 @@ def _document(operations: Sequence[Operation], bandits: list[str]) -> dict[str, 
     parameters = {"name": {"type": "string", "enum": bandits}}
     paths = {}
     for operation in operations:
+        name = operation.handler.__name__
         success: dict[str, Any] = {"description": "Done."}
+        if name == "choose":
+            success["links"] = _AFTER_CHOOSE
         if operation.status != 204:
             success["content"] = {
                 operation.media: {"schema": schemas.get(operation.answer, {"type": "string"})}
             }
         failure = {JSON: {"schema": schemas[Failure]}}
         entry: dict[str, Any] = {
-            "operationId": operation.handler.__name__,
+            "operationId": name,
             "summary": operation.handler.__doc__,
             "security": [] if operation.role == "anyone" else [{operation.role: []}, {}],
             "parameters": [
-                {"name": name, "in": "path", "required": True, "schema": parameters.get(name, schemas[Id])}
-                for name in re.findall(r"\{(\w+)\}", operation.path)
+                {"name": part, "in": "path", "required": True, "schema": parameters.get(part, schemas[Id])}
+                for part in re.findall(r"\{(\w+)\}", operation.path)
             ],
             "responses": {str(operation.status): success}
             | {status: {"description": text, "content": failure} for status, text in _FAILURES.items()},
         }
         if operation.body is not None:
-            entry["requestBody"] = {"required": True, "content": {JSON: {"schema": schemas[operation.body]}}}
+            example = {"example": _EXAMPLES[name]} if name in _EXAMPLES else {}
+            entry["requestBody"] = {
+                "required": True,
+                "content": {JSON: {"schema": schemas[operation.body]} | example},
+            }
         paths[operation.path] = {operation.method.lower(): entry}
     keys = {role: {"type": "http", "scheme": "bearer"} for role in ("caller", "admin")}
     return {

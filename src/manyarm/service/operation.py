@@ -4,8 +4,6 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
-from starlette.requests import Request
-
 from manyarm.service.access import Role
 from manyarm.service.worker import Worker
 
@@ -16,7 +14,8 @@ class Call(NamedTuple):
     worker: Worker
     bandit: str
     body: Any
-    request: Request
+    path: dict[str, str]
+    headers: dict[bytes, bytes]
 
 
 @dataclass(frozen=True)
@@ -33,3 +32,4 @@ class Operation:
     media: str = JSON
     bandit: str | None = None  # for a path that names none
     listed: bool = True
+    read: Callable[[bytearray], Any] | None = None  # a quicker way to decode the body

@@ -11,7 +11,7 @@ from manyarm.arms import id_texts
 from manyarm.errors import InputError, shown
 from manyarm.service.config import DEFAULT
 from manyarm.service.join import named
-from manyarm.service.messages import LARGEST_POOL, LONGEST_LIST, Choose, Id, Number
+from manyarm.service.messages import LARGEST_POOL, LONGEST_ID, LONGEST_LIST, Choose, Id, Number
 from manyarm.service.operation import Call, Operation
 from manyarm.service.records import Receipt
 from manyarm.service.routes import BANDIT
@@ -86,9 +86,9 @@ async def rank(call: Call) -> Ranked:
     body: Rank = call.body
     request = _request(body, _arms(body), _merged(body.context_features), body.event_id, [])
     ((id_, record),) = await call.worker.choose(call.bandit, [request])
-    eligible = (arm for arm in record.pool_ids if arm not in record.excluded)
-    chances = dict(zip(eligible, record.probabilities() or (), strict=False))
-    order = sorted(record.pool_ids, key=lambda arm: -chances.get(arm, 0.0))
+    chances = dict(zip(record.eligible, record.probabilities() or (), strict=False))
+    # A page that shows the top of the ranking then shows the arm that was logged.
+    order = sorted(record.pool_ids, key=lambda arm: (arm != record.arms[0], -chances.get(arm, 0.0)))
     return Ranked(id_, str(record.arms[0]), [RankedAction(str(it), chances.get(it, 0.0)) for it in order])
 
 
@@ -134,12 +134,12 @@ async def reward_slots(call: Call) -> None:
 
 async def activate_event(call: Call) -> None:
     """Personalizer's Activate."""
-    await call.worker.reward(call.bandit, [Rewarded(_event_id(call), Receipt(None, None, None))])
+    await call.worker.reward(call.bandit, [Rewarded(_event_id(call), Receipt(kind="activate"))])
 
 
 async def activate_slots(call: Call) -> None:
     """Personalizer's multi-slot Activate."""
-    await call.worker.reward(call.bandit, [Rewarded(_event_id(call), Receipt(None, None, None), True)])
+    await call.worker.reward(call.bandit, [Rewarded(_event_id(call), Receipt(kind="activate"), True)])
 
 
 def _request(body: Rank, arms: dict[str, Any], context: Any, id_: str | None, barred: list[str]) -> Choose:
@@ -173,14 +173,15 @@ def _public(value: Any, depth: int = 0) -> Any:
 
 def _event_id(call: Call) -> str:
     try:
-        return str(msgspec.convert(call.request.path_params["eventId"], EventId))
+        return str(msgspec.convert(call.path["eventId"], EventId))
     except msgspec.ValidationError as error:
         raise InputError(f"eventId: {error}.") from None
 
 
 def _receipt(call: Call, value: float) -> Receipt:
     """Azure's clients give a request an id, which its retries keep. Without one, each request is a reward."""
-    return Receipt(value, None, call.request.headers.get("x-ms-client-request-id", uuid.uuid7().hex)[:200])
+    given = call.headers.get(b"x-ms-client-request-id", b"")[:LONGEST_ID].decode("latin-1")
+    return Receipt(value, None, given or uuid.uuid7().hex)
 
 
 _ROUTES = (

@@ -1,6 +1,7 @@
 """A decision and a reward as the store keeps them. A change to these is a new version of its schema."""
 
 import functools
+import zlib
 from typing import Any, Literal, NamedTuple
 
 import msgspec
@@ -28,7 +29,6 @@ class Terms(Struct, frozen=True, array_like=True, gc=False):
     objectives: tuple[str, ...]
     default: float | dict[str, float]
     sums: bool
-    may_lack: bool  # whether the policy can learn from some objectives without the others
     low: float
     high: float
     learn: bool
@@ -45,8 +45,8 @@ class Record(Struct, array_like=True, gc=False):
     propensities: tuple[float, ...]
     pinned: tuple[int, ...]
     excluded: tuple[ArmId, ...]
-    # These three are JSON.
-    context: bytes
+    context: bytes  # JSON
+    # These two are `squeezed`.
     pool: bytes
     items: bytes | None
     offered: bool
@@ -57,6 +57,7 @@ class Record(Struct, array_like=True, gc=False):
     deferred: bool = False
     follows: bool = False  # it shares a page, and so its group, with the decision before it
     unlearned: int = 0  # how many earlier decisions its model had yet to learn
+    situation: bytes | None = None  # JSON
 
     @property
     def teaches(self) -> bool:
@@ -67,8 +68,24 @@ class Record(Struct, array_like=True, gc=False):
     def pool_ids(self) -> tuple[ArmId, ...]:
         return _pool(self.pool)[0]
 
+    @property
+    def item_features(self) -> tuple[Any, ...]:
+        return _unsqueezed(self.items) if self.items else ()
+
+    @property
+    def eligible(self) -> list[ArmId]:
+        barred = set(self.excluded)
+        return [arm for arm in self.pool_ids if arm not in barred]
+
+    def logged_context(self) -> Any:
+        """As a log has it: the names of a situation join those of the context."""
+        context = msgspec.json.decode(self.context)
+        if self.situation is None or isinstance(context, list):
+            return context
+        return (context or {}) | msgspec.json.decode(self.situation)
+
     def probabilities(self) -> list[float] | None:
-        """For each arm of the pool that was not excluded."""
+        """For each `eligible` arm."""
         if self.chances is None:
             return None
         usual, places, others = self.chances
@@ -79,19 +96,19 @@ class Record(Struct, array_like=True, gc=False):
 
     def decision(self, number: int) -> Decision:
         context = as_features(msgspec.json.decode(self.context))
-        items = self.items and tuple(msgspec.json.decode(self.items))
         pool, own = _pool(self.pool)
-        occasion = context, pool, self.time, self.offered, items or None, number
+        occasion = context, pool, self.time, self.offered, self.item_features or None, number
         arms = tuple(map(own.__getitem__, self.arms))
         return Decision(arms, self.propensities, *occasion, self.pinned, self.excluded, self.why)
 
 
 class Receipt(Struct, array_like=True, gc=False):
-    """A reward as it was sent, and what became of it. One with no reward is an activation."""
+    """A reward as it was sent, and what became of it. The other kinds say whether a decision was shown."""
 
-    reward: Any
-    slot: int | None
-    reward_id: str | None
+    reward: Any = None
+    slot: int | None = None
+    reward_id: str | None = None
+    kind: Literal["reward", "activate", "cancel"] = "reward"
     fate: Fate = "orphan"
     counted: list[Entry] = []
 
@@ -108,12 +125,21 @@ def as_features(value: Any) -> Any:
     return np.array(value, np.float64) if type(value) is list else value
 
 
+def squeezed(values: tuple[Any, ...]) -> bytes:
+    """A pool and its item features are most of a decision, and repeat themselves."""
+    return zlib.compress(as_json(values), 1)
+
+
+def _unsqueezed(packed: bytes) -> tuple[Any, ...]:
+    return tuple(msgspec.json.decode(zlib.decompress(packed)))
+
+
 read_record = msgspec.msgpack.Decoder(Record).decode
 read_receipt = msgspec.msgpack.Decoder(Receipt).decode
 
 
 @functools.lru_cache(16)
-def _pool(text: bytes) -> tuple[tuple[ArmId, ...], dict[ArmId, ArmId]]:
+def _pool(packed: bytes) -> tuple[tuple[ArmId, ...], dict[ArmId, ArmId]]:
     """The engine's fast path knows its last pool, and each id in it, by identity."""
-    pool = tuple(msgspec.json.decode(text))
+    pool = _unsqueezed(packed)
     return pool, {arm: arm for arm in pool}

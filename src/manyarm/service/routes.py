@@ -5,7 +5,16 @@ import asyncio
 from msgspec import UNSET
 
 from manyarm.service import changes
-from manyarm.service.messages import Acknowledged, Activate, Choose, Chosen, Health, Reward, Rollback
+from manyarm.service.messages import (
+    Acknowledged,
+    Choose,
+    Chosen,
+    Health,
+    Reward,
+    Rollback,
+    Which,
+    read_choose,
+)
 from manyarm.service.operation import Call, Operation
 from manyarm.service.records import Receipt
 from manyarm.service.settings import Adjust
@@ -24,14 +33,18 @@ async def choose(call: Call) -> Chosen:
 async def reward(call: Call) -> Acknowledged:
     """Report a reward. It is durable before it is acknowledged, and safe to send again."""
     body: Reward = call.body
-    event = Rewarded(body.id, Receipt(body.reward, body.slot, body.reward_id))
-    return Acknowledged(*await call.worker.reward(call.bandit, [event]))
+    reward_id = None if body.reward_id is None else str(body.reward_id)
+    return await _kept(call, Receipt(body.reward, body.slot, reward_id))
 
 
 async def activate(call: Call) -> Acknowledged:
     """Say that a deferred decision was shown."""
-    event = Rewarded(call.body.id, Receipt(None, None, None))
-    return Acknowledged(*await call.worker.reward(call.bandit, [event]))
+    return await _kept(call, Receipt(kind="activate"))
+
+
+async def cancel(call: Call) -> Acknowledged:
+    """Say that a decision was not shown, so that it is not learned."""
+    return await _kept(call, Receipt(kind="cancel"))
 
 
 async def standing(call: Call) -> Standing:
@@ -64,10 +77,15 @@ async def health(call: Call) -> Health:
     return Health("ready")
 
 
+async def _kept(call: Call, receipt: Receipt) -> Acknowledged:
+    return Acknowledged(*await call.worker.reward(call.bandit, [Rewarded(str(call.body.id), receipt)]))
+
+
 OPERATIONS = (
-    Operation("POST", f"{BANDIT}/choose", choose, Choose, Chosen),
+    Operation("POST", f"{BANDIT}/choose", choose, Choose, Chosen, read=read_choose),
     Operation("POST", f"{BANDIT}/reward", reward, Reward, Acknowledged),
-    Operation("POST", f"{BANDIT}/activate", activate, Activate, Acknowledged),
+    Operation("POST", f"{BANDIT}/activate", activate, Which, Acknowledged),
+    Operation("POST", f"{BANDIT}/cancel", cancel, Which, Acknowledged),
     Operation("GET", BANDIT, standing, None, Standing),
     Operation("GET", f"{BANDIT}/versions", versions, None, list[Listed], "admin"),
     Operation("POST", f"{BANDIT}/settings", settings, Adjust, Listed, "admin"),

@@ -82,9 +82,13 @@ class Adjust(Change, forbid_unknown_fields=True):
 
 def _seconds(name: str, value: float | str) -> float:
     try:
-        return min(duration(value), _LONGEST)
+        seconds = min(duration(value), _LONGEST)
     except InputError as error:
         raise InputError(str(error).replace("wait", name, 1)) from None
+    # Whoever writes 90 for these means days, and what is deleted cannot be brought back.
+    if name in ("retention", "forget_after") and seconds < 3600 and not str(value).rstrip()[-1].isalpha():
+        raise InputError(f"{name} is {seconds:g}, which has no unit: write {seconds:g}d or {seconds:g}s.")
+    return seconds
 
 
 def changed(settings: Settings, given: Mapping[str, Any]) -> Settings:

@@ -19,9 +19,9 @@ _MOST_ARMS, _MINUTES_SHOWN = 12, 180
 _WORRYING_SECONDS, _WORRYING_SHARE = 120.0, 0.05
 
 
-async def status(call: Call) -> str:
+async def status(call: Call) -> bytes:
     """The status page."""
-    return await asyncio.to_thread(status_page, call.worker.store, list(call.worker.choosers))
+    return (await asyncio.to_thread(status_page, call.worker.store, list(call.worker.choosers))).encode()
 
 
 def status_page(store: Store, names: list[str]) -> str:

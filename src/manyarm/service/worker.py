@@ -59,7 +59,8 @@ class Worker:
         for request in requests:
             if apart:
                 request.exclude = (*(request.exclude or ()), *(it.record.arms[0] for it in events))
-            events.append(chooser.decide(request.id or next(self._ids), request, held))
+            id_ = next(self._ids) if request.id is None else str(request.id)
+            events.append(chooser.decide(id_, request, held))
             events[-1].record.follows = len(events) > 1
         records = await self.record(name, events)
         return [(event.id, record) for event, record in zip(events, records, strict=True)]

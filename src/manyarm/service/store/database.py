@@ -7,15 +7,17 @@ reward and the end of its wait cannot pass each other. Each turn commits a whole
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from itertools import batched
+from contextlib import AbstractContextManager, contextmanager
+from itertools import batched, chain
 from typing import Any, ClassVar
 
 type Row = tuple[Any, ...]
+# SQL, and the values for its question marks.
+type Statement = tuple[str, Sequence[Any]]
 
 # How long a statement may wait for another writer, or for the network.
 TIMEOUT_SECONDS = 10
-_MOST_KEYS = 1000
+_MOST_KEYS, _MOST_ROWS = 1000, 256
 
 
 class Unavailable(OSError):
@@ -27,6 +29,7 @@ class Database(ABC):
 
     # The types for a table's running number, and for text that sorts by its bytes.
     TYPES: ClassVar[dict[str, str]]
+    TUNING: ClassVar[tuple[str, ...]] = ()  # statements for a new store's tables
     FAILURE: ClassVar[type[Exception]]
 
     def __init__(self, name: str) -> None:
@@ -34,31 +37,47 @@ class Database(ABC):
 
     def run(self, sql: str, *values: Any) -> list[Row]:
         """Values take the places of the question marks."""
-        with self._guarded():
-            return self._run(sql, values)
+        with self._lock:
+            try:
+                return self._run(sql, values)
+            except self.FAILURE as error:
+                raise self._failed(error) from None
 
     def among(self, sql: str, keys: Sequence[Any]) -> Iterator[Row]:
         """The rows of a query that ends in IN."""
         for some in batched(keys, _MOST_KEYS, strict=False):
-            yield from self.run(f"{sql} ({','.join('?' * len(some))})", *some)
+            yield from self.run(f"{sql} ({marks(some)})", *some)
 
     def insert(self, table: str, rows: Sequence[Row]) -> None:
-        if rows:
-            with self._guarded():
-                self._insert(table, rows)
+        self.change(insertions(table, rows))
+
+    def change(self, statements: Sequence[Statement]) -> None:
+        """Run statements of which none needs to see what another does."""
+        for sql, values in statements:
+            self.run(sql, *values)
 
     @contextmanager
     def writing(self) -> Iterator[float]:
         """A turn, which is durable once the block ends. It gives the time by the store's clock."""
+        with self.turn("SELECT 1") as (now, _):
+            yield now
+
+    @contextmanager
+    def turn(self, query: str) -> Iterator[tuple[float, list[Row]]]:
+        """As `writing`, with the rows of a first query, which costs no trip to the database."""
         with self._lock:
             try:
-                with self._guarded():
-                    self._begin()
-                yield self.now()
-                self.run("COMMIT")
+                yield self._begin(query)
+                self._commit()
+            except self.FAILURE as error:
+                raise self._failed(error) from None
             except BaseException:
                 self._abandon()
                 raise
+
+    @abstractmethod
+    def aside(self) -> AbstractContextManager[object]:
+        """For one slow statement that need not be in order with other writers, and should not delay them."""
 
     def damaged(self, sign: str) -> Unavailable:
         return Unavailable(f"{self.name} is damaged: {sign}. Restore it from a backup.")
@@ -80,10 +99,11 @@ class Database(ABC):
     def _run(self, sql: str, values: Sequence[Any]) -> list[Row]: ...
 
     @abstractmethod
-    def _insert(self, table: str, rows: Sequence[Row]) -> None: ...
+    def _begin(self, query: str) -> tuple[float, list[Row]]:
+        """Wait for a turn, and only then read the clock and run the query."""
 
     @abstractmethod
-    def _begin(self) -> None: ...
+    def _commit(self) -> None: ...
 
     @abstractmethod
     def _abandon(self) -> None:
@@ -92,11 +112,18 @@ class Database(ABC):
     def _cause(self, error: Any) -> str:
         return str(error)
 
-    @contextmanager
-    def _guarded(self) -> Iterator[None]:
-        with self._lock:
-            try:
-                yield
-            except self.FAILURE as error:
-                self._abandon()
-                raise Unavailable(f"{self.name} cannot be used: {self._cause(error)}") from None
+    def _failed(self, error: Exception) -> Unavailable:
+        self._abandon()
+        return Unavailable(f"{self.name} cannot be used: {self._cause(error)}")
+
+
+def insertions(table: str, rows: Sequence[Row]) -> list[Statement]:
+    # A statement for each row would wait for the interpreter's lock after each.
+    return [
+        (f"INSERT INTO {table} VALUES " + ",".join([f"({marks(some[0])})"] * len(some)), [*chain(*some)])
+        for some in batched(rows, _MOST_ROWS, strict=False)
+    ]
+
+
+def marks(values: Sequence[Any]) -> str:
+    return ",".join("?" * len(values))

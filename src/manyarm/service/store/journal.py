@@ -10,7 +10,7 @@ from manyarm.errors import InputError
 from manyarm.service.join import rule_on
 from manyarm.service.messages import Fate
 from manyarm.service.records import Logged, Receipt, Record, pack, read_receipt, read_record
-from manyarm.service.store.database import Database, Row
+from manyarm.service.store.database import Database, Row, insertions, marks
 
 # Orphan rewards are filed under this number.
 _NO_DECISION = -1
@@ -26,11 +26,18 @@ class Counts(Struct):
     orphan: int
 
 
+_COLUMNS = ", ".join(Counts.__struct_fields__)
+ALL_COUNTS = f"SELECT name, {_COLUMNS} FROM manyarm_bandits"
+_READ_COUNTS = f"SELECT {_COLUMNS} FROM manyarm_bandits WHERE key = ?"
+_WRITE_COUNTS = f"UPDATE manyarm_bandits SET {' = ?, '.join(Counts.__struct_fields__)} = ? WHERE key = ?"
+
+
 class Decided(NamedTuple):
     id: str
     record: Record
     wait: float
     position: int  # how far the model that made it had learned
+    named: bool = True  # its id is the caller's, so the store may have met it
 
 
 class Rewarded(NamedTuple):
@@ -61,45 +68,42 @@ class Journal:
         )
 
     def counts(self) -> Counts:
-        columns = ", ".join(Counts.__struct_fields__)
-        return Counts(
-            *self._database.run(f"SELECT {columns} FROM manyarm_bandits WHERE key = ?", self._key)[0]
-        )
+        return Counts(*self._database.run(_READ_COUNTS, self._key)[0])
 
-    def add(self, events: Sequence[Event], now: float) -> list[Result]:
+    def add(self, events: Sequence[Event], counts: Counts, now: float) -> list[Result]:
         """Call it in a turn of the database. An event that is refused leaves the others as they are."""
-        counts = self.counts()
-        decided = iter(self._add_decisions([it for it in events if isinstance(it, Decided)], counts, now))
-        rewarded = iter(self._add_rewards([it for it in events if isinstance(it, Rewarded)], counts, now))
-        columns = ", ".join(f"{name} = ?" for name in Counts.__struct_fields__)
-        self._database.run(
-            f"UPDATE manyarm_bandits SET {columns} WHERE key = ?", *structs.astuple(counts), self._key
-        )
+        rewards = [it for it in events if isinstance(it, Rewarded)]
+        records, new = self._decide([it for it in events if isinstance(it, Decided)], counts, now)
+        statements = insertions(self._decisions, new)
+        if rewards and any(it.named for it in events if isinstance(it, Decided)):
+            # A caller that chose the id need not have waited for the answer.
+            self._database.change(statements)
+            statements = []
+        fates, kept = self._join(rewards, counts, now) if rewards else ([], [])
+        counting = _WRITE_COUNTS, (*structs.astuple(counts), self._key)
+        self._database.change([*statements, *insertions(self._rewards, kept), counting])
+        decided, rewarded = iter(records), iter(fates)
         return [next(decided) if isinstance(event, Decided) else next(rewarded) for event in events]
 
-    def due(self, counts: Counts, now: float) -> int:
-        """The number of the first decision that is still waiting."""
+    def first_after(self, time: float, start: int, stop: int) -> int:
+        """The number of the first of these decisions whose deadline is after that time, or else `stop`."""
         waiting = self._database.run(
             f"SELECT number FROM {self._decisions} WHERE number >= ? AND number < ? AND deadline > ?"
             " ORDER BY number LIMIT 1",
-            *(counts.settled, counts.decisions, now),
+            *(start, stop, time),
         )
-        return int(waiting[0][0]) if waiting else counts.decisions
+        return int(waiting[0][0]) if waiting else stop
 
     def settle(self, learned: int) -> int:
         """End the waits that are over, not far past those `learned`. What is settled never changes again."""
         counts = self.counts()
-        counts.decisions = min(counts.decisions, learned + _SETTLED_AT_ONCE)
-        if counts.decisions <= counts.settled:
+        stop = min(counts.decisions, learned + _SETTLED_AT_ONCE)
+        if stop <= counts.settled:
             return counts.settled
-        if (due := self.due(counts, self._database.now())) > counts.settled:
+        if (due := self._over_by(self._database.now(), counts.settled, stop, counts)) > counts.settled:
             with self._database.writing():
-                self._database.run(
-                    "UPDATE manyarm_bandits SET settled = ? WHERE key = ? AND settled < ?",
-                    due,
-                    self._key,
-                    due,
-                )
+                query = "UPDATE manyarm_bandits SET settled = ? WHERE key = ? AND settled < ?"
+                self._database.run(query, due, self._key, due)
         return due
 
     def deadline_of(self, number: int) -> float | None:
@@ -140,7 +144,7 @@ class Journal:
         """Delete some old events that a published model has passed. Returns whether there may be more."""
         first = self.first_kept()
         stop = min(learned, first + _DELETED_AT_ONCE)
-        kept = self.due(Counts(stop, first, 0, 0, 0, 0), before)
+        kept = self._over_by(before, first, stop, self.counts())
         orphans = self._database.run(
             f"SELECT id FROM {self._rewards} WHERE number = ? AND time < ? LIMIT {_DELETED_AT_ONCE}",
             *(_NO_DECISION, before),
@@ -155,63 +159,90 @@ class Journal:
             )
             if orphans:
                 self._database.run(
-                    f"DELETE FROM {self._rewards} WHERE number = ? AND time < ?"
-                    f" AND id IN ({','.join('?' * len(orphans))})",
+                    f"DELETE FROM {self._rewards} WHERE number = ? AND time < ? AND id IN ({marks(orphans)})",
                     *(_NO_DECISION, before, *(id_ for (id_,) in orphans)),
                 )
         return _DELETED_AT_ONCE in (kept - first, len(orphans))
 
-    def _add_decisions(self, events: list[Decided], counts: Counts, now: float) -> list[Record]:
-        query, rows = f"SELECT id, record FROM {self._decisions} WHERE id IN", []
-        known = {id_: read_record(it) for id_, it in self._database.among(query, [it.id for it in events])}
-        for id_, record, wait, position in events:
+    def _over_by(self, time: float, start: int, stop: int, counts: Counts) -> int:
+        """As `first_after`, but a wait is also over once that of a later decision is.
+
+        Otherwise a wait that has been shortened, or a clock that was once ahead, would hold up all that came
+        after. A few later decisions are asked, at distances from the newest that double.
+        """
+        asked = [counts.decisions - 2**power for power in range((counts.decisions - start).bit_length())]
+        query = f"SELECT number, deadline FROM {self._decisions} WHERE number IN"
+        over = [number + 1 for number, deadline in self._database.among(query, asked) if deadline <= time]
+        return self.first_after(time, max(over, default=start), stop)
+
+    def _decide(self, events: list[Decided], counts: Counts, now: float) -> tuple[list[Record], list[Row]]:
+        """The decision that stands for each event, and the rows to add."""
+        rows: list[Row] = []
+        known, cancelled = {}, set()
+        for id_, record, receipt in self._database.among(
+            f"SELECT * FROM (SELECT id, record, NULL AS receipt FROM {self._decisions} UNION ALL"
+            f" SELECT id, NULL, receipt FROM {self._rewards} WHERE number = {_NO_DECISION}) AS met"
+            " WHERE id IN",
+            [event.id for event in events if event.named],
+        ):
+            if record is not None:
+                known[id_] = read_record(record)
+            elif read_receipt(receipt).kind == "cancel":
+                cancelled.add(id_)
+        for id_, record, wait, position, _ in events:
             if id_ not in known:
                 known[id_], record.unlearned = record, counts.decisions - position
+                # A request that its caller gave up on can arrive after the word that says so.
+                record.deferred |= id_ in cancelled
                 rows.append((counts.decisions, id_, now + wait, pack(record)))
                 counts.decisions += 1
-        self._database.insert(self._decisions, rows)
-        return [known[event.id] for event in events]
+        return [known[event.id] for event in events], rows
 
-    def _add_rewards(self, events: list[Rewarded], counts: Counts, now: float) -> list[Fate | InputError]:
+    def _join(
+        self, events: list[Rewarded], counts: Counts, now: float
+    ) -> tuple[list[Fate | InputError], list[Row]]:
+        """What becomes of each event, and the rows to add."""
         targets = [self._ids_of(event) for event in events]
-        ids, database = list({id_ for own in targets for id_ in own}), self._database
-        found = {
-            row[0]: row[1:]
-            for row in database.among(
-                f"SELECT id, number, deadline, record FROM {self._decisions} WHERE id IN", ids
-            )
-        }
-        earlier, query = defaultdict(list), f"SELECT id, ordinal, receipt FROM {self._rewards} WHERE number"
-        ordinals: dict[str, int] = {}
-        for id_, ordinal, receipt in (
-            *database.among(f"{query} IN", [number for number, _, _ in found.values()]),
-            *database.among(f"{query} = {_NO_DECISION} AND id IN", [it for it in ids if it not in found]),
+        ids = list({id_ for own in targets for id_ in own})
+        found, kept = {}, []
+        for id_, *decision, ordinal, receipt in self._database.among(
+            "SELECT made.id, made.number, deadline, CASE WHEN coalesce(ordinal, 1) = 1 THEN record END,"
+            f" ordinal, receipt FROM {self._decisions} AS made LEFT JOIN {self._rewards} AS sent"
+            " ON sent.number = made.number WHERE made.id IN",
+            ids,
         ):
+            # A record can be large, so it comes only with its first reward.
+            if decision[-1] is not None:
+                found[id_] = decision
+            if receipt is not None:
+                kept.append((id_, ordinal, receipt))
+        query = f"SELECT id, ordinal, receipt FROM {self._rewards} WHERE number = {_NO_DECISION} AND id IN"
+        kept += self._database.among(query, [it for it in ids if it not in found])
+        earlier = defaultdict(list)
+        ordinals: dict[str, int] = {}
+        for id_, ordinal, receipt in kept:
             earlier[id_].append(read_receipt(receipt))
             ordinals[id_] = max(ordinals.get(id_, 0), ordinal)
         results: list[Fate | InputError] = []
-        rows = []
+        rows: list[Row] = []
         for event, own in zip(events, targets, strict=True):
             try:
                 for id_ in own:
                     number, deadline, record = found.get(id_, (_NO_DECISION, now, None))
-                    receipt, in_time = (
-                        structs.replace(event.receipt),
-                        now < deadline and number >= counts.settled,
-                    )
+                    receipt = structs.replace(event.receipt)
+                    in_time = now < deadline and number >= counts.settled
                     fate, new = rule_on(receipt, record and read_record(record), earlier[id_], in_time)
                     if new:
                         earlier[id_].append(receipt)
                         ordinals[id_] = ordinals.get(id_, 0) + 1
                         rows.append((number, id_, ordinals[id_], now, pack(receipt)))
-                    if receipt.reward is not None and (new or fate == "repeated"):
+                    if receipt.kind == "reward" and (new or fate == "repeated"):
                         name = "rewards" if fate == "counted" else fate
                         setattr(counts, name, getattr(counts, name) + 1)
                 results.append(fate)
             except InputError as error:
                 results.append(error)
-        database.insert(self._rewards, rows)
-        return results
+        return results, rows
 
     def _ids_of(self, event: Rewarded) -> list[str]:
         if not event.whole_page:

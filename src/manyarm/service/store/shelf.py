@@ -11,7 +11,7 @@ from manyarm.service.store.database import Database
 from manyarm.service.versions import Version
 
 # A model is written a part at a time, so that decisions are never held up for long.
-_PART = 2**19
+_PART = 2**18
 # Parts that no version has claimed after this long were left by a crash.
 _ABANDONED_AFTER = 600.0
 _LATEST_KEPT, _CHANGES_KEPT = 3, 10
@@ -54,17 +54,16 @@ class Shelf:
     def publish(self, version: Version, snapshot: bytes, refusals: Mapping[int, str] | None = None) -> bool:
         """Returns False if another has taken its number. So none is ever built on a stale one."""
         database, name = self._database, secrets.token_hex(16)
-        starts = range(0, len(snapshot), _PART)
-        for start in starts[:-1]:
-            with database.writing() as now:
-                database.insert("manyarm_parts", [(name, start, now, snapshot[start : start + _PART])])
+        starts, began = range(0, len(snapshot), _PART), database.now()
+        for start in starts:
+            with database.aside():
+                database.insert("manyarm_parts", [(name, start, began, snapshot[start : start + _PART])])
         with database.writing() as now:
             whole = database.run("SELECT count(*) FROM manyarm_parts WHERE snapshot = ?", name)[0][0]
-            if self.latest() != version.number - 1 or whole != len(starts) - 1:
+            if self.latest() != version.number - 1 or whole != len(starts):
                 database.run("DELETE FROM manyarm_parts WHERE snapshot = ?", name)
                 return False
             version.time = now
-            database.insert("manyarm_parts", [(name, starts[-1], now, snapshot[starts[-1] :])])
             database.insert(
                 "manyarm_versions", [(self._key, version.number, name, len(snapshot), pack(version))]
             )
@@ -82,10 +81,16 @@ class Shelf:
         database, versions, now = self._database, self.versions(), self._database.now()
         kept = _kept(versions, now)
         for number in (version.number for version in versions if version.number not in kept):
-            with database.writing():
-                query = "DELETE FROM manyarm_versions WHERE bandit = ? AND version = ? RETURNING snapshot"
-                for (name,) in database.run(query, self._key, number):
-                    database.run("DELETE FROM manyarm_parts WHERE snapshot = ?", name)
+            query = "DELETE FROM manyarm_versions WHERE bandit = ? AND version = ? RETURNING snapshot, size"
+            with database.aside():
+                gone = database.run(query, self._key, number)
+            for name, size in gone:
+                # The first part goes last, as it is by that one that a crash's leavings are found.
+                for start in reversed(range(0, size, 8 * _PART)):
+                    with database.aside():
+                        database.run(
+                            "DELETE FROM manyarm_parts WHERE snapshot = ? AND start >= ?", name, start
+                        )
         unclaimed = "start = 0 AND time < ? AND snapshot NOT IN (SELECT snapshot FROM manyarm_versions)"
         for (name,) in database.run(
             f"SELECT snapshot FROM manyarm_parts WHERE {unclaimed}", now - _ABANDONED_AFTER

@@ -2,9 +2,8 @@
 
 import sqlite3
 import time
-from collections.abc import Sequence
-from contextlib import suppress
-from itertools import batched, chain
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -12,8 +11,9 @@ from manyarm.errors import InputError
 from manyarm.files import check_output
 from manyarm.service.store.database import TIMEOUT_SECONDS, Database, Row
 
-_MOST_ROWS = 256
 _PRAGMAS = "journal_mode = WAL", "synchronous = FULL", "fullfsync = ON", f"journal_size_limit = {2**26}"
+# SQLite's own waits double up to 100 ms, so a writer would sleep through many free turns.
+_PAUSE_SECONDS = 0.0003
 
 
 class SQLite(Database):
@@ -22,14 +22,14 @@ class SQLite(Database):
 
     def __init__(self, path: str, create: bool) -> None:
         super().__init__(f"The store {path}")
-        self._path = check_output(path)
-        if not self._path.exists():
-            if not create:
-                raise InputError(f"There is no store {path}: name the service's with --store.")
-            # It holds visitors' contexts. SQLite gives its side files the same mode.
-            self._path.touch(0o600)
-        self._connection: sqlite3.Connection | None = None
-        self._crown: sqlite3.Connection | None = None
+        path_ = check_output(path)
+        if not (create or path_.exists()):
+            raise InputError(f"There is no store {path}: name the service's with --store.")
+        self._file = _File(path_, *_PRAGMAS)
+        # An open transaction on an empty file is a lock that every system frees when its process dies.
+        self._turn, self._crown = (
+            _File(Path(f"{path_}-{name}"), "journal_mode = OFF") for name in ("turn", "learner")
+        )
 
     def now(self) -> float:
         return time.time()
@@ -37,55 +37,89 @@ class SQLite(Database):
     def has_table(self, name: str) -> bool:
         return bool(self.run("SELECT 1 FROM sqlite_schema WHERE name = ?", name))
 
+    @contextmanager
+    def aside(self) -> Iterator[None]:
+        with self.writing():
+            yield
+        # Long enough for a writer that is waiting to wake.
+        time.sleep(4 * _PAUSE_SECONDS)
+
     def lead(self) -> bool:
-        """An open transaction on an empty file is a lock that every system frees when its process dies."""
-        if self._crown is None:
-            with self._guarded():
-                crown = _connected(Path(f"{self._path}-learner"), 0)
-                try:
-                    crown.execute("PRAGMA journal_mode = OFF")
-                    crown.execute("BEGIN IMMEDIATE")
-                    self._crown = crown
-                except sqlite3.OperationalError as error:
-                    crown.close()
-                    if error.sqlite_errorcode != sqlite3.SQLITE_BUSY:
-                        raise
-        return self._crown is not None
+        try:
+            if not self._crown.held:
+                self._crown.run("BEGIN IMMEDIATE", patience=0)
+        except sqlite3.Error as error:
+            if not _is_busy(error):
+                raise self._failed(error) from None
+        return self._crown.held
 
     def close(self) -> None:
         with self._lock:
-            for connection in filter(None, (self._connection, self._crown)):
-                connection.close()
-            self._connection = self._crown = None
+            for file in (self._file, self._turn, self._crown):
+                file.close()
 
     def _run(self, sql: str, values: Sequence[Any]) -> list[Row]:
-        if self._connection is None:
-            connection = _connected(self._path, TIMEOUT_SECONDS)
-            try:
-                for pragma in _PRAGMAS:
-                    connection.execute(f"PRAGMA {pragma}")
-            except sqlite3.Error:
-                connection.close()
-                raise
-            self._connection = connection
-        return self._connection.execute(sql, values).fetchall()
+        return self._file.run(sql, values)
 
-    def _insert(self, table: str, rows: Sequence[Row]) -> None:
-        # A statement for each row would wait for the interpreter's lock after each.
-        marks = f"({','.join('?' * len(rows[0]))})"
-        for some in batched(rows, _MOST_ROWS, strict=False):
-            self._run(f"INSERT INTO {table} VALUES {','.join([marks] * len(some))}", list(chain(*some)))
+    def _begin(self, query: str) -> tuple[float, list[Row]]:
+        # SQLite's own lock ends before the checkpoint that follows a commit. Before 3.51.3, another
+        # connection's commit at that moment could lose pages ("the WAL-reset bug"). This lock covers both.
+        self._turn.run("BEGIN IMMEDIATE")
+        self._file.run("BEGIN IMMEDIATE")
+        return self.now(), self._file.run(query)
 
-    def _begin(self) -> None:
-        self._run("BEGIN IMMEDIATE", ())
+    def _commit(self) -> None:
+        self._file.run("COMMIT")
+        self._turn.run("ROLLBACK")
 
     def _abandon(self) -> None:
+        for file in (self._file, self._turn):
+            if file.held:
+                with suppress(sqlite3.Error):
+                    file.run("ROLLBACK")
+
+
+class _File:
+    """A connection that is made when it is first used."""
+
+    def __init__(self, path: Path, *pragmas: str) -> None:
+        self._path, self._pragmas = path, pragmas
+        self._connection: sqlite3.Connection | None = None
+
+    @property
+    def held(self) -> bool:
+        return self._connection is not None and self._connection.in_transaction
+
+    def run(self, sql: str, values: Sequence[Any] = (), patience: float = TIMEOUT_SECONDS) -> list[Row]:
+        deadline = time.monotonic() + patience
+        while True:
+            try:
+                return (self._connection or self._connect()).execute(sql, values).fetchall()
+            except sqlite3.Error as error:
+                if not _is_busy(error) or time.monotonic() >= deadline:
+                    raise
+            time.sleep(_PAUSE_SECONDS)
+
+    def close(self) -> None:
         if self._connection is not None:
-            with suppress(sqlite3.Error):
-                self._connection.execute("ROLLBACK")
+            self._connection.close()
+        self._connection = None
+
+    def _connect(self) -> sqlite3.Connection:
+        # It holds visitors' contexts. To open a file that exists, and close it, would drop our locks on it.
+        with suppress(FileExistsError):
+            self._path.touch(0o600, exist_ok=False)
+        self._connection = connection = sqlite3.connect(
+            self._path, timeout=0, check_same_thread=False, autocommit=True, cached_statements=512
+        )
+        try:
+            for pragma in self._pragmas:
+                connection.execute(f"PRAGMA {pragma}")
+        except sqlite3.Error:
+            self.close()
+            raise
+        return connection
 
 
-def _connected(path: Path, timeout: float) -> sqlite3.Connection:
-    return sqlite3.connect(
-        path, timeout=timeout, check_same_thread=False, autocommit=True, cached_statements=512
-    )
+def _is_busy(error: sqlite3.Error) -> bool:
+    return getattr(error, "sqlite_errorcode", 0) & 0xFF == sqlite3.SQLITE_BUSY

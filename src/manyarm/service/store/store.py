@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 
 from manyarm.errors import InputError, unknown_name
 from manyarm.service.store.database import Database
-from manyarm.service.store.journal import Counts, Event, Journal, Result
+from manyarm.service.store.journal import ALL_COUNTS, Counts, Event, Journal, Result
 from manyarm.service.store.shelf import Shelf
 from manyarm.service.store.sqlite import SQLite
 
@@ -35,7 +35,7 @@ class Store:
     """`address` is a file's path, or postgresql://..."""
 
     def __init__(self, address: str, *, create: bool = False) -> None:
-        self.database = _database(address, create)
+        self.database = database_at(address, create)
         self._bandits: dict[str, Kept] = {}
         try:
             self._check_schema(create)
@@ -80,8 +80,11 @@ class Store:
         by_bandit = defaultdict(list)
         for name, event in events:
             by_bandit[name].append(event)
-        with self.database.writing() as now:
-            results = {name: iter(self[name].journal.add(own, now)) for name, own in by_bandit.items()}
+        results = {}
+        with self.database.turn(ALL_COUNTS) as (now, rows):
+            for name, *counts in rows:
+                if name in by_bandit:
+                    results[name] = iter(self[name].journal.add(by_bandit[name], Counts(*counts), now))
         return [next(results[name]) for name, _ in events]
 
     def _kept(self, key: int) -> Kept:
@@ -96,14 +99,17 @@ class Store:
                 if not database.has_table("manyarm_schema"):
                     for table in _TABLES:
                         database.run(f"CREATE TABLE {table}")
+                    for statement in database.TUNING:
+                        database.run(statement)
                     database.insert("manyarm_schema", [(SCHEMA_VERSION,)])
         if (found := database.run("SELECT version FROM manyarm_schema")[0][0]) != SCHEMA_VERSION:
             raise InputError(
-                f"{database.name} has schema {found}, but this release reads {SCHEMA_VERSION}. Upgrade it."
+                f"{database.name} has schema {found}, but this release reads {SCHEMA_VERSION}. "
+                "Upgrade manyarm."
             )
 
 
-def _database(address: str, create: bool) -> Database:
+def database_at(address: str, create: bool) -> Database:
     if address.startswith(("postgresql://", "postgres://")):
         from manyarm.service.store.postgres import Postgres
 
