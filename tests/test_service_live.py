@@ -1,7 +1,6 @@
 """Real servers on loopback: the tutorial, Schemathesis, Personalizer's own client, and ours."""
 
 import json
-import os
 import re
 import shlex
 import subprocess
@@ -14,7 +13,8 @@ import pytest
 from azure.ai.personalizer import PersonalizerClient
 from azure.core.credentials import AzureKeyCredential
 from azure.core.exceptions import ClientAuthenticationError, HttpResponseError
-from servers import Server, has_ended, until
+from fuzzing import fuzz
+from servers import Server, has_ended
 from typer.testing import CliRunner
 
 import manyarm as ma
@@ -31,14 +31,15 @@ AWAIT_LEARNING = (
 )
 CONFIG = """
 [bandits.default]
-policy = "epsilon-greedy"
+policy = "linucb"
 repeats = "sum"
 [bandits.news]
-policy = "epsilon-greedy"
+policy = "linucb"
 [bandits.fuzzed]
 policy = "linucb"
 arms = ["a", "b"]
-wait = 0.2
+[bandits.spare]
+policy = "linucb"
 """
 
 
@@ -86,7 +87,8 @@ def test_a_server_with_keys_and_two_workers(tmp_path, subtests):
             with subtests.test(check.__name__), Store(str(store)) as opened:
                 check(server.url, opened)
         with subtests.test("schemathesis"):
-            schemathesis_finds_nothing(server.url, tmp_path)
+            standing, answers = fuzz(server.url, store, tmp_path, ADMIN, "examples,fuzzing", few=3, many=100)
+            assert standing["learned"] >= 30 and standing["rewards"] >= 15, answers
         children = server.children()
     assert len(children) == 2 and all(map(has_ended, children))
     assert [line for line in server.log.splitlines() if "compiling" not in line] == []
@@ -99,7 +101,7 @@ def personalizer_ranks(url, store):
     ranked = client.rank(request | {"deferActivation": True})
     assert ranked["eventId"] == "e 1" and ranked["rewardActionId"] in ("bb", "ccc")
     assert {it["id"]: it["probability"] for it in ranked["ranking"]} == {"a": 0, "bb": 0.5, "ccc": 0.5}
-    assert client.rank(request) == ranked
+    assert client.rank(request) == ranked and ranked["ranking"][0]["id"] == ranked["rewardActionId"]
     client.activate("e 1")
     for _ in range(2):
         client.reward("e 1", {"value": 0.25})
@@ -140,7 +142,7 @@ def personalizer_fills_slots(url, store):
 def our_client_works(url, store):
     with Client(url, "news", key=KEY, timeout=20) as client:
         page = client.choose(
-            np.ones(2), {1: None, 2: None, 3: None}, k=2, pin={0: 3}, exclude=[1], defer=True
+            {"seen": np.ones(2)}, {1: None, 2: None, 3: None}, k=2, pin={0: 3}, exclude=[1], defer=True
         )
         assert (page.arms, page.propensities, page.group) == ((3, 2), (1, 1), "bandit")
         assert [client.activate(page), client.reward(page, 1, slot=1)] == ["counted", "counted"]
@@ -148,23 +150,3 @@ def our_client_works(url, store):
             client.reward(page.id, 1)
     with Client(url, "news", timeout=20) as client, pytest.raises(ServiceError, match="401"):
         client.choose()
-
-
-def schemathesis_finds_nothing(url, folder):
-    (folder / "schemathesis.toml").write_text('[parameters]\n"path.name" = "fuzzed"\n')
-    checks = "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance"
-    command = [
-        sys.executable,
-        "-m",
-        "schemathesis.cli",
-        "run",
-        f"{url}/openapi.json",
-        "--seed=0",
-        "--no-color",
-    ]
-    command += ["--checks", checks, "--header", f"Authorization: Bearer {ADMIN}", "--phases=fuzzing"]
-    command += ["--max-examples", os.environ.get("MANYARM_FUZZ_EXAMPLES", "10")]
-    result = subprocess.run(command, cwd=folder, capture_output=True, text=True)
-    assert result.returncode == 0, result.stdout + result.stderr
-    with httpx2.Client(base_url=f"{url}/v1/bandits", headers={"Authorization": f"Bearer {KEY}"}) as http:
-        assert until(lambda: http.get("/fuzzed").json()["decisions"])
