@@ -66,7 +66,7 @@ def test_the_tutorial(tmp_path, monkeypatch):
     with server:
         (learner,) = server.children()
         rates = [float(rate) for rate in re.findall(r"CTR (\S+)", python(visit))]
-    assert server.status == 0 and has_ended(learner)
+    assert server.status == 0 and has_ended(learner) and not Path("manyarm.db-wal").exists()
     assert rates[0] == pytest.approx(0.35, abs=0.1) and rates[2] == pytest.approx(0.55, abs=0.1)
     assert manyarm(export)["rows"] == 1500
     today = manyarm(judge)
@@ -148,5 +148,7 @@ def our_client_works(url, store):
         assert [client.activate(page), client.reward(page, 1, slot=1)] == ["counted", "counted"]
         with pytest.raises(ma.InputError, match="slot"):
             client.reward(page.id, 1)
+    upgrading = {"Authorization": f"Bearer {KEY}", "Connection": "Upgrade", "Upgrade": "h2c"}
+    assert "HTTP/1.1" in httpx2.post(f"{url}/v1/bandits/news/choose", json={}, headers=upgrading).text
     with Client(url, "news", timeout=20) as client, pytest.raises(ServiceError, match="401"):
         client.choose()

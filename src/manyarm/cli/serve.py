@@ -37,7 +37,9 @@ def serve(
     ] = False,
     holdout: Annotated[
         float | None,
-        typer.Option(metavar="SHARE", help="Give this share the caller's first arm, to measure lift."),
+        typer.Option(
+            metavar="SHARE", min=0, max=0.99, help="Give this share the caller's first arm, to measure lift."
+        ),
     ] = None,
     host: Annotated[str, typer.Option(help="Any but loopback needs MANYARM_API_KEY.")] = "127.0.0.1",
     port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes any that is free.")] = 8000,

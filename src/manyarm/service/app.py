@@ -102,6 +102,11 @@ async def _body(receive: Receive, headers: dict[bytes, bytes]) -> bytearray:
         if len(body) > LARGEST_BODY:
             break
         if not message.get("more_body"):
+            if not body and b"upgrade" in headers:
+                # Uvicorn does not read such a body. Java's client sends the header unless it is told not to.
+                raise InputError(
+                    "A request with an Upgrade header loses its body: set the client to HTTP/1.1."
+                )
             return body
     raise Refusal(413, f"The body is over the limit of {LARGEST_BODY:,} bytes.")
 
@@ -111,7 +116,7 @@ def _decoded(read: Callable[[bytearray], Any], body: bytearray) -> Any:
         # Windows' editors and shells start a file with this mark.
         return read(body[3:] if body.startswith(BOM_UTF8) else body)
     except msgspec.ValidationError as error:
-        raise InputError(f"{error}.") from None
+        raise InputError(f"{error}. /docs describes the fields.") from None
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
         raise InputError(f"The body is not valid JSON: {error}.") from None
     except RecursionError:

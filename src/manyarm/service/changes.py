@@ -157,7 +157,7 @@ def _change_origin(kept: Kept, name: str, draft: Draft, declaration: Declaration
     if not replace and (kept.journal.counts().decisions or not present.untaught):
         raise InputError(
             f"The store's bandit {shown(name)} is {present.policy.spec}, and its learning would be lost. "
-            "Add --replace to put the new policy or model in its place, or leave that out to go on with it."
+            "To put the new one in its place, add --replace. To go on with it, give no policy or model."
         )
     if present.declared and version.declared.arms is not None and declaration.arms is None:
         memory.arms, memory.declared = present.arms, True

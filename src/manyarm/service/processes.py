@@ -45,10 +45,10 @@ def serve(
     _set_up()
     # Uvicorn raises the signal again when it has drained, and the children must be stopped after that.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())
-    with _bound(host, port) as listener, suppress(KeyboardInterrupt):
-        with Store(address, create=True) as store:
-            for name, declaration in bandits.items():
-                declare(store.enrol(name), name, declaration, replace)
+    # The store is closed after the children have gone. SQLite then leaves all that it has in the one file.
+    with _bound(host, port) as listener, suppress(KeyboardInterrupt), Store(address, create=True) as store:
+        for name, declaration in bandits.items():
+            declare(store.enrol(name), name, declaration, replace)
         server = _server(worker := Worker(address, names), keys, 0)
         others = [(_work, address, names, keys, listener, number) for number in range(1, workers)]
         listener.listen(MOST_CONNECTIONS)
@@ -120,7 +120,10 @@ def _supervised(jobs: list[tuple[Any, ...]]) -> Iterator[None]:
                     except OSError as error:
                         faults.report("to start a process", error)
 
+    # Children inherit this, so Ctrl-C spares them even while they start.
+    interrupt = signal.signal(signal.SIGINT, signal.SIG_IGN)
     children = list(map(started, jobs))
+    signal.signal(signal.SIGINT, interrupt)
     (watcher := threading.Thread(target=watch)).start()
     try:
         yield
