@@ -192,6 +192,22 @@ def test_a_version_built_on_a_stale_one_is_not_published(site, kind):
     assert site.store.database.run("SELECT count(*) FROM manyarm_parts") == [(6,)]
 
 
+def test_a_model_that_does_not_fit_on_the_disk_gives_its_room_back(site, kind, monkeypatch):
+    site.start()
+    shelf, database = site.store["default"].shelf, site.store.database
+    insert = database.insert
+
+    def filling(table, rows):
+        if rows[0][1] > 3e6:
+            raise Unavailable("full")
+        insert(table, rows)
+
+    monkeypatch.setattr(database, "insert", filling)
+    with pytest.raises(Unavailable):
+        shelf.publish(shelf.head(), bytes(4_000_000))
+    assert database.run("SELECT count(*) FROM manyarm_parts") == [(1,)]
+
+
 def test_a_decision_that_the_model_cannot_take_is_set_aside(site, kind):
     service = site.start()
     for context in ({"a\0ge": 31}, {"a\0ge": "old"}, {"a\0ge": 45}):

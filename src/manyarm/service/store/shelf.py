@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 import msgspec
 
 from manyarm.service.records import pack
-from manyarm.service.store.database import Database
+from manyarm.service.store.database import Database, Unavailable
 from manyarm.service.versions import Version
 
 # A model is written a part at a time, so that decisions are never held up for long.
@@ -55,9 +55,14 @@ class Shelf:
         """Returns False if another has taken its number. So none is ever built on a stale one."""
         database, name = self._database, secrets.token_hex(16)
         starts, began = range(0, len(snapshot), _PART), database.now()
-        for start in starts:
-            with database.aside():
-                database.insert("manyarm_parts", [(name, start, began, snapshot[start : start + _PART])])
+        try:
+            for start in starts:
+                with database.aside():
+                    database.insert("manyarm_parts", [(name, start, began, snapshot[start : start + _PART])])
+        except Unavailable:
+            # On a disk that is nearly full, they would keep the room that decisions need.
+            self._discard(name, len(snapshot))
+            raise
         with database.writing() as now:
             whole = database.run("SELECT count(*) FROM manyarm_parts WHERE snapshot = ?", name)[0][0]
             if self.latest() != version.number - 1 or whole != len(starts):
@@ -85,12 +90,7 @@ class Shelf:
             with database.aside():
                 gone = database.run(query, self._key, number)
             for name, size in gone:
-                # The first part goes last, as it is by that one that a crash's leavings are found.
-                for start in reversed(range(0, size, 8 * _PART)):
-                    with database.aside():
-                        database.run(
-                            "DELETE FROM manyarm_parts WHERE snapshot = ? AND start >= ?", name, start
-                        )
+                self._discard(name, size)
         unclaimed = "start = 0 AND time < ? AND snapshot NOT IN (SELECT snapshot FROM manyarm_versions)"
         for (name,) in database.run(
             f"SELECT snapshot FROM manyarm_parts WHERE {unclaimed}", now - _ABANDONED_AFTER
@@ -98,6 +98,12 @@ class Shelf:
             with database.writing():
                 if not database.run("SELECT 1 FROM manyarm_versions WHERE snapshot = ?", name):
                     database.run("DELETE FROM manyarm_parts WHERE snapshot = ?", name)
+
+    def _discard(self, name: str, size: int) -> None:
+        # The first part goes last, as it is by that one that a crash's leavings are found.
+        for start in reversed(range(0, size, 8 * _PART)):
+            with self._database.aside():
+                self._database.run("DELETE FROM manyarm_parts WHERE snapshot = ? AND start >= ?", name, start)
 
 
 def _read(about: bytes) -> Version:
