@@ -25,10 +25,10 @@ def imported(path):
 def test_every_library_that_the_source_imports_is_declared():
     project = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
     core, extras = names(project["dependencies"]), project["optional-dependencies"]
-    serve = names([*extras["serve"], *extras["client"]])
+    optional = {"service": names([*extras["serve"], *extras["client"]]), "cluster": names(extras["cluster"])}
     owners, missing = packages_distributions(), set()
     for path in (ROOT / "src").rglob("*.py"):
-        declared = core | serve if "service" in path.relative_to(ROOT).parts else core
+        declared = core.union(*(optional.get(folder, ()) for folder in path.relative_to(ROOT).parts))
         tops = {name.partition(".")[0] for name in imported(path)}
         for top in tops - {"manyarm", *sys.stdlib_module_names}:
             if not names(owners[top]) & declared:

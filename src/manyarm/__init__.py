@@ -6,13 +6,14 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from manyarm import balance, models, policies, rules, situations, worlds
     from manyarm.bandit import Bandit, load
+    from manyarm.cluster.session import Cluster
     from manyarm.decision import Decision, Decisions, Score, Standing, Why
     from manyarm.errors import InputError
     from manyarm.evaluation.check import check, screened
     from manyarm.evaluation.compare import compare
     from manyarm.evaluation.estimate import estimate
     from manyarm.evaluation.replay import replay
-    from manyarm.evaluation.simulate import simulate
+    from manyarm.evaluation.simulate import simulate, simulate_each
     from manyarm.logs.log import Log
     from manyarm.logs.read import read_log
     from manyarm.logs.views import ViewCounter, view_counts
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 __all__ = [
     "Bandit",
+    "Cluster",
     "Decision",
     "Decisions",
     "InputError",
@@ -42,6 +44,7 @@ __all__ = [
     "rules",
     "screened",
     "simulate",
+    "simulate_each",
     "situations",
     "view_counts",
     "worlds",
@@ -50,6 +53,7 @@ __all__ = [
 # Numba and Polars take most of a second to import, so each name is imported when first used.
 _MODULES = {
     "Bandit": "bandit",
+    "Cluster": "cluster.session",
     "Decision": "decision",
     "Decisions": "decision",
     "InputError": "errors",
@@ -67,6 +71,7 @@ _MODULES = {
     "replay": "evaluation.replay",
     "screened": "evaluation.check",
     "simulate": "evaluation.simulate",
+    "simulate_each": "evaluation.simulate",
     "view_counts": "logs.views",
 }
 

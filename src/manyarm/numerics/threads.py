@@ -6,8 +6,9 @@ Plain threads over kernels that release the GIL: unlike Numba's own pools, they 
 import functools
 import os
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from itertools import pairwise
 
 import numpy as np
@@ -22,6 +23,13 @@ _cores_in_use = threading.Lock()
 @functools.cache
 def _blas() -> threadpoolctl.ThreadpoolController:
     return threadpoolctl.ThreadpoolController()
+
+
+@contextmanager
+def one_core() -> Iterator[None]:
+    """For a process that has been given one core: inside this, batches are not shared out."""
+    with _cores_in_use, _blas().limit(limits=1, user_api="blas"):
+        yield
 
 
 def in_parallel[T](job: Callable[[int, int], T], count: int, work: float) -> list[T]:

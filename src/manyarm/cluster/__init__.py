@@ -1,0 +1,1 @@
+"""Sharing work between processes and machines. docs/scaling.md is the manual."""
