@@ -37,6 +37,14 @@ def both(source, monkeypatch, **options):
     return whole, ma.read_log(source, **options)
 
 
+def with_users_in_order(fields):
+    """Only who is who matters, so each user is named by their first row."""
+    if fields["users"] is None:
+        return fields
+    _, firsts, users = np.unique(fields["users"], return_index=True, return_inverse=True)
+    return fields | {"users": firsts[users]}
+
+
 def assert_same(one, other):
     assert (len(one), one.arm_ids, one.notes, one.counts) == (
         len(other),
@@ -47,7 +55,7 @@ def assert_same(one, other):
     np.testing.assert_array_equal(one.pools.members, other.pools.members)
     ours, theirs = (vars(Chunk.joined(log.chunks)) for log in (one, other))
     assert ours.pop("contexts").equals(theirs.pop("contexts"))
-    np.testing.assert_equal(ours, theirs)
+    np.testing.assert_equal(*map(with_users_in_order, (ours, theirs)))
 
 
 @pytest.mark.parametrize("name", TABLES)

@@ -5,7 +5,7 @@ import os
 import re
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import replace
+from dataclasses import fields, replace
 from itertools import pairwise
 from pathlib import Path
 from typing import Any, Self
@@ -14,14 +14,16 @@ import numpy as np
 import polars as pl
 
 from manyarm.arms import ids_from_text, sorted_ids
+from manyarm.cluster.tasks import Made, kept
 from manyarm.errors import InputError
 from manyarm.logs import parquet
 from manyarm.logs.assemble import Request, assembled
 from manyarm.logs.frames import as_text, leaf_count
-from manyarm.logs.log import Log, Pools
+from manyarm.logs.log import Chunk, Log, Pools
 from manyarm.logs.roles import ESTIMATE, UNIFORM
+from manyarm.logs.samples import scrambled
 from manyarm.logs.sources import load, paths_of, read_file, reading
-from manyarm.logs.stored import Piece, Store, StoredChunks
+from manyarm.logs.stored import Piece, Store, StoredChunks, fields_in
 from manyarm.logs.style import Style
 from manyarm.logs.table import Table, counted
 from manyarm.logs.users import user_numbers
@@ -30,13 +32,14 @@ from manyarm.numerics.sparse_rows import SparseRows
 
 LONG_FROM = 2**20
 _STRETCH_ROWS, _STRETCH_CELLS = 2**18, 2**22
+_FIELDS = [field.name for field in fields(Chunk)]
 _COUNTED = re.compile(r"(Skipped|Took) ([\d,]+) (bad row|row)s?(, such as this|[^.]*)(.*)", re.DOTALL)
 
 
 class LongLog:
     def __init__(self, source: str, stretches: list[tuple[Path, range]], style: Style) -> None:
         self._source, self._stretches, self._style = source, stretches, style
-        self.first = self._table(*stretches[0])
+        self.first = read_file(source, stretches[0][0], style, rows=stretches[0][1])
 
     @classmethod
     def of(cls, source: Any, style: Style) -> Self | None:
@@ -59,24 +62,31 @@ class LongLog:
 
     def assembled(self, request: Request) -> Log:
         """What the whole table would give. Lists, sparse rows and unlike stretches do need it whole."""
-        store, numbered = Store(), replace(request, number_users=_Users().numbers)
+        read = functools.partial(_read, self._source, self._style, request)
+        stretches = kept(read, enumerate(self._stretches), len(_FIELDS), Store().kept)
         headers, pieces, kinds = [], [], set()
-        for path, rows in self._stretches:
-            try:
-                log = assembled(self._table(path, rows), numbered)
-            except InputError as error:
-                raise InputError(
-                    f"{error} (Checked: rows {rows.start:,} to {rows[-1]:,} of that file.)"
-                ) from None
-            kinds.add(_kind(log))
-            if len(kinds) > 1 or log.positions is not None or isinstance(log.chunks[0].contexts, SparseRows):
+        for (header, kind, rows, names), readers in stretches:
+            kinds.add(kind)
+            if len(kinds) > 1 or kind is None:
                 return assembled(load(self._source, self._style), request)
-            headers.append(replace(log, chunks=[]))
-            pieces.append(store.put(*log.chunks))
+            headers.append(header)
+            pieces.append(Piece(rows, {name: readers[_FIELDS.index(name)] for name in names}))
         return _merged(headers, pieces, request.named["propensity"] in (UNIFORM, ESTIMATE))
 
-    def _table(self, path: Path, rows: range) -> Table:
-        return read_file(self._source, path, self._style, rows=rows)
+
+def _read(
+    source: str, style: Style, request: Request, stretch: tuple[int, tuple[Path, range]]
+) -> Made[tuple[Log, tuple[Any, ...] | None, int, list[str]], Any]:
+    number, (path, rows) = stretch
+    try:
+        table = read_file(source, path, style, rows=rows)
+        log = assembled(table, replace(request, number_users=functools.partial(_hashed_users, number)))
+    except InputError as error:
+        raise InputError(f"{error} (Checked: rows {rows.start:,} to {rows[-1]:,} of that file.)") from None
+    (chunk,) = log.chunks
+    apart = chunk.positions is None and not isinstance(chunk.contexts, SparseRows)
+    summary = replace(log, chunks=[]), _kind(log) if apart else None, len(chunk), fields_in(chunk)
+    return summary, [getattr(chunk, name) for name in _FIELDS]
 
 
 def _kind(log: Log) -> tuple[Any, ...]:
@@ -134,27 +144,10 @@ def _totalled(notes: Iterable[str]) -> tuple[str, ...]:
     return tuple(merged.values())
 
 
-class _Users:
-    """Numbers users across stretches, by a 64-bit hash of their ids."""
-
-    def __init__(self) -> None:
-        self._hashes, self._numbers, self._count = np.empty(0, np.uint64), np.empty(0, np.int64), 0
-
-    def numbers(self, table: Table, name: str) -> Ints:
-        local = user_numbers(table, name)
-        ids = as_text(table.columns[name]).gather(np.unique(local, return_index=True)[1])
-        # Rows that have no id, or a word such as `guest` for one, are a user each.
-        named, hashes = (ids.is_unique() & ids.is_not_null()).to_numpy(), ids.hash().to_numpy()
-        places, numbers = np.searchsorted(self._hashes, hashes), np.empty(len(ids), np.int64)
-        known = named & (places < len(self._hashes))
-        known[known] = self._hashes[places[known]] == hashes[known]
-        numbers[known] = self._numbers[places[known]]
-        numbers[~known] = self._count + np.arange(new := int((~known).sum()))
-        added = np.flatnonzero(named & ~known)
-        added = added[np.argsort(hashes[added])]
-        self._hashes = np.insert(self._hashes, places[added], hashes[added])
-        self._numbers, self._count = (
-            np.insert(self._numbers, places[added], numbers[added]),
-            self._count + new,
-        )
-        return numbers[local]
+def _hashed_users(stretch: int, table: Table, name: str) -> Ints:
+    """A 63-bit hash of each id, so that stretches agree without knowing of each other."""
+    local = user_numbers(table, name)
+    ids = as_text(table.columns[name]).gather(np.unique(local, return_index=True)[1])
+    # Rows that have no id, or a word such as `guest` for one, are a user each.
+    named, own = (ids.is_unique() & ids.is_not_null()).to_numpy(), (stretch << 32) + np.arange(len(ids))
+    return (np.where(named, ids.hash().to_numpy(), scrambled(own)) >> 1).astype(np.int64)[local]

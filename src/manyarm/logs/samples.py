@@ -1,5 +1,6 @@
 """A bounded sample of a log, and its contexts as named columns."""
 
+import functools
 import math
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
@@ -11,6 +12,7 @@ from manyarm.errors import unknown_name
 from manyarm.logs.hashed import HashedRows, hashed_columns
 from manyarm.logs.log import Chunk, Log
 from manyarm.logs.pages import page_starts
+from manyarm.logs.partitions import over_partitions
 from manyarm.numerics.arrays import Array, Floats, Ints, joined_ranges, spread_over
 from manyarm.numerics.sparse_rows import SparseRows
 
@@ -27,7 +29,13 @@ _DENSEST = 200
 
 def sampled(log: Log, most: int, *, affinities: bool = True) -> tuple[Chunk, Ints]:
     """About so many rows from all over the log, in whole pages, and their row numbers."""
-    share, start, parts, numbers = min(most / len(log), 1.0), 0, [], []
+    job = functools.partial(_sample, min(most / len(log), 1.0), affinities)
+    parts, numbers = zip(*over_partitions(job, log), strict=True)
+    return Chunk.joined(parts), np.concatenate(numbers)
+
+
+def _sample(share: float, affinities: bool, log: Log, start: int) -> tuple[Chunk, Ints]:
+    parts, numbers = [], []
     for batch in log.batches(BATCH_ROWS):
         batch, rows = batch if affinities else replace(batch, affinities={}), np.arange(len(batch))
         if share < 1:

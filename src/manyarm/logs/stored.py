@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, Self, overload
 
 import numpy as np
 
+from manyarm.cluster.tasks import Held
 from manyarm.errors import InputError
 from manyarm.logs.chunk import Chunk, picked
 from manyarm.numerics.arrays import Array, Ints
@@ -51,10 +52,9 @@ class Store:
         weakref.finalize(self, self._file.close)
 
     def put(self, chunk: Chunk) -> Piece:
-        fields = {name: it for name, it in vars(chunk).items() if it is not None and not _empty_mapping(it)}
-        return Piece(len(chunk), {name: self.kept(column) for name, column in fields.items()})
+        return Piece(len(chunk), {name: self.kept(getattr(chunk, name)) for name in fields_in(chunk)})
 
-    def kept(self, column: Any) -> Callable[[], Any]:
+    def kept(self, column: Any) -> Held[Any]:
         if isinstance(column, np.ndarray) and column.dtype == np.int64:
             column = column.astype(np.min_scalar_type(column.max(initial=0)))
         data = memoryview(pickle.dumps(column, pickle.HIGHEST_PROTOCOL))
@@ -67,7 +67,7 @@ class Store:
                 f"A long log is kept in {tempfile.gettempdir()}, which failed: {error.strerror}. "
                 "Free some room there, or set TMPDIR to another folder."
             ) from None
-        return reader
+        return Held(reader)
 
     def _read(self, start: int, size: int) -> Any:
         """Readers go through the store, which keeps its file open."""
@@ -79,6 +79,10 @@ def _column_at(descriptor: int, start: int, size: int) -> Any:
     with mmap.mmap(descriptor, 0, access=mmap.ACCESS_READ) as whole:
         column = pickle.loads(whole[start : start + size])
     return column.astype(np.int64) if isinstance(column, np.ndarray) and column.dtype.kind == "u" else column
+
+
+def fields_in(chunk: Chunk) -> list[str]:
+    return [name for name, it in vars(chunk).items() if it is not None and not _empty_mapping(it)]
 
 
 def _empty_mapping(column: Any) -> bool:
@@ -103,6 +107,14 @@ class StoredChunks(Sequence[Chunk]):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return list, (list(self),)
+
+    def reduced_for_task(self) -> tuple[Any, ...]:
+        """A worker reads the rows by itself."""
+        return type(self), (self._pieces,)
+
+    def without(self, *names: str) -> Self:
+        kept = ({name: read for name, read in it.readers.items() if name not in names} for it in self._pieces)
+        return type(self)([Piece(it.rows, own) for it, own in zip(self._pieces, kept, strict=True)])
 
     def holds(self, name: str) -> bool:
         return name in self._pieces[0].readers
