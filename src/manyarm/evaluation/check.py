@@ -28,6 +28,7 @@ from manyarm.evaluation.checking.propensities import Census, exploration, mismat
 from manyarm.evaluation.checking.repeats import duplicates, one_row_a_user, repeated_occasions
 from manyarm.evaluation.checking.rewards import rewards, window
 from manyarm.logs.log import ESTIMATED, Log
+from manyarm.logs.partitions import outcomes_only
 from manyarm.logs.samples import without_columns
 
 __all__ = ["ESTIMATED", "Checks", "Finding", "check", "screened"]
@@ -53,13 +54,13 @@ def _checks(log: Log, removed: bool) -> Checks:
     sample = Draws.of(log)
     if not len(sample):
         return Checks([exploration(sample), rewards(log)], len(log), 0, [], log.estimated)
-    known, census = features(sample), Census.of(log)
+    known, census = features(sample), Census.of(outcomes_only(log))
     # Rows that repeat a draw would make any chance excess look significant.
     repeats = repeated_occasions(log, [one.name for one in known if one.outcome or one.describes_arm])
     by_user = one_row_a_user(sample)
     draws = replace(sample, repetition=repeats.repetition) if by_user is None else by_user
 
-    wrong, earned, explored = mismatch(draws), rewards(log), exploration(sample)
+    wrong, earned, explored = mismatch(draws), rewards(outcomes_only(log)), exploration(sample)
     # A deterministic logger makes no draws, and a log of only the clicks is no fair sample of them.
     fair = "fail" not in (earned.status, explored.status)
     trusted = fair and wrong is None and not log.estimated

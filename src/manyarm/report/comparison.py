@@ -7,6 +7,7 @@ from manyarm.evaluation.compare import Comparison
 from manyarm.evaluation.verdict import Effect, Judgement
 from manyarm.evaluation.weighing import ASSUMPTIONS
 from manyarm.logs.lists import MEANINGS
+from manyarm.logs.partitions import outcomes_only
 from manyarm.report import checks
 from manyarm.report.figures import ANYTIME, Style
 from manyarm.report.parts import Brief, Say, Table, Tone
@@ -41,7 +42,7 @@ def style_of(result: Comparison) -> Style:
 def first_measure(result: Comparison) -> str:
     """Such as "click rate" or "mean spend"."""
     name = shortened(result.log.objectives[0])
-    binary = all(RewardScale.of(chunk.rewards[:, 0]).binary for chunk in result.log.chunks)
+    binary = all(RewardScale.of(chunk.rewards[:, 0]).binary for chunk in outcomes_only(result.log).chunks)
     return f"{name} rate" if binary else f"mean {name}"
 
 

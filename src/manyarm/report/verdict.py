@@ -68,7 +68,7 @@ class _Lifts:
 
     def __init__(self, result: Comparison) -> None:
         self.measure = "Gini value" if result.yardstick else comparison.first_measure(result)
-        lowest = 0.0 if result.yardstick else min(it.rewards.min(initial=0.0) for it in result.log.chunks)
+        lowest = 0.0 if result.yardstick else float(result.log.rewards.min(initial=0.0))
         self.relative = bool(result.judged_logged_value > -lowest)
         self.style = PERCENT if self.relative else style_of(result).signed
         self._unit = result.judged_logged_value if self.relative else 1.0

@@ -6,6 +6,7 @@ only as often as the propensities say, while a copy always does.
 
 from collections.abc import Collection
 from dataclasses import replace
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +14,7 @@ import numpy as np
 from manyarm.evaluation.checking.draws import ENOUGH, TOLERANCE, Draws, Tally
 from manyarm.evaluation.checking.findings import Finding, percent
 from manyarm.logs.log import Chunk, Log
+from manyarm.logs.partitions import over_partitions
 from manyarm.logs.samples import row_width, scrambled, without_columns
 from manyarm.numerics.arrays import Array, Floats, Ints
 from manyarm.numerics.sparse_rows import SparseRows
@@ -69,14 +71,20 @@ def one_row_a_user(draws: Draws) -> Draws | None:
 
 def repeated_occasions(log: Log, left_out: Collection[str]) -> Repeats:
     """A long log is sampled by the hash of its rows, so that a row and its copies are taken together."""
-    step, cap = -(-len(log) // _MOST_ROWS), weight_cap(log)
-    parts: list[tuple[Array, Ints, Floats]] = []
-    room = 2 * _MOST_ROWS
-    for batch in log.batches(max(_BATCH_CELLS // (row_width(log) + 4), 1_000)):
-        keys = _occasions(without_columns(replace(log, chunks=[batch]), left_out).chunks[0])
-        rows = np.flatnonzero(keys <= np.uint64((2**64 - 1) // step))[:room]
-        parts.append((keys[rows], batch.arms[rows], 1 / np.maximum(batch.propensities[rows], 1 / cap)))
-        room -= len(rows)
+    step, size = -(-len(log) // _MOST_ROWS), max(_BATCH_CELLS // (row_width(log) + 4), 1_000)
+    cap, parts, room = weight_cap(log), [], 2 * _MOST_ROWS
+
+    def taken(part: Log, _: int) -> list[tuple[Array, Ints, Floats]]:
+        found = []
+        for batch in part.batches(size):
+            keys = _occasions(without_columns(replace(part, chunks=[batch]), left_out).chunks[0])
+            rows = np.flatnonzero(keys <= np.uint64((2**64 - 1) // step))
+            found.append((keys[rows], batch.arms[rows], 1 / np.maximum(batch.propensities[rows], 1 / cap)))
+        return found
+
+    for columns in chain.from_iterable(over_partitions(taken, log)):
+        parts.append([column[:room].copy() for column in columns])
+        room -= len(parts[-1][0])
     repeats = Repeats.of(*map(np.concatenate, zip(*parts, strict=True)))
     # A sample by hash may miss all of a few occasions.
     return repeats if repeats.rows else Repeats(len(log), len(log), 0, 0.0, False)
