@@ -84,13 +84,10 @@ class RayCrew:
         return self._results(pending, shared)
 
     def _results(self, pending: deque[Any], job: Any) -> Iterator[Any]:
-        try:
-            while pending:
-                summary, values = _loaded(pending[0][0]), pending.popleft()[1:]
-                yield summary, [_Object(value, self, job) for value in values]
-        finally:
-            for first, *_ in () if self.closed else pending:
-                ray.cancel(first)
+        # After an error the rest are left to finish, as `ray.cancel` can abort this process (Ray 2.61).
+        while pending:
+            summary, *values = pending.popleft()
+            yield _loaded(summary), [_Object(value, self, job) for value in values]
 
     def _packed(self, value: Any) -> _Packed:
         pickler = _Pickler(file := io.BytesIO(), self._reference_to)

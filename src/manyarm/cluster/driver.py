@@ -6,10 +6,11 @@ import socket
 import threading
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
+from typing import Any
 from unittest.mock import patch
 
 import ray
-from ray._private import ray_constants
+from ray._private import ray_constants, worker
 from ray._private.authentication_test_utils import reset_auth_token_state
 from ray.exceptions import AuthenticationError
 
@@ -31,11 +32,17 @@ def connected(address: str, credentials: Mapping[str, str]) -> Iterator[None]:
         undo.enter_context(
             patch.multiple(ray_constants, ENABLE_RAY_CLUSTER=False, RAY_ENABLE_UV_RUN_RUNTIME_ENV=False)
         )
+        undo.enter_context(patch.object(worker, "print_to_stdstream", _warn))
         if threading.current_thread() is threading.main_thread():
             undo.callback(signal.signal, signal.SIGTERM, signal.getsignal(signal.SIGTERM))
         undo.callback(ray.shutdown)
         _join(address)
         yield
+
+
+def _warn(message: Mapping[str, Any], ignore_prefix: bool) -> None:
+    """Ray would tell of a lost worker on standard output, which is for results."""
+    logging.getLogger("manyarm").warning("Ray: %s", "\n".join(message["lines"]))
 
 
 def _join(address: str) -> None:

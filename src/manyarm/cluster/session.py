@@ -12,8 +12,8 @@ from manyarm.errors import InputError, shown
 
 type ClusterLike = Cluster | str | None
 
-LOCAL = "local"
-_ADDRESS = re.compile(r"local|auto|([\w.-]+|\[[0-9a-fA-F:]+\]):\d{1,5}")
+LOCAL, _HIGHEST_PORT = "local", 65535
+_ADDRESS = re.compile(r"local|auto|([\w.-]+|\[[0-9a-fA-F:]+\]):(?P<port>\d{1,5})")
 
 
 class Cluster:
@@ -24,7 +24,8 @@ class Cluster:
     """
 
     def __init__(self, address: str = LOCAL) -> None:
-        if not isinstance(address, str) or not _ADDRESS.fullmatch(address):
+        parts = _ADDRESS.fullmatch(address) if isinstance(address, str) else None
+        if parts is None or int(parts["port"] or 0) > _HIGHEST_PORT:
             raise InputError(
                 f"cluster is {shown(address)}: give local, auto, or the HOST:PORT of a Ray head."
             )
