@@ -11,6 +11,7 @@ import numpy as np
 from numpy import ndarray
 
 from manyarm.arms import ArmId, Arms, id_array, id_texts, listed_ids
+from manyarm.cluster.session import ClusterLike, on_cluster
 from manyarm.decision import Decision, Decisions, Score, Standing
 from manyarm.engine.arranging import arranged, choose_arranged
 from manyarm.engine.balancing import standings
@@ -296,10 +297,10 @@ class Bandit:
             ids = np.array([*log.arm_ids, None], object)
         return Decisions(ids.take(indices[:, slots]), propensities[:, slots])
 
-    def fit(self, log: Log) -> Self:
+    def fit(self, log: Log, *, cluster: ClusterLike = None) -> Self:
         """Learn from every row of a log, on top of what has been learned. See also `training`."""
         check_log(log)
-        with self._lock:
+        with self._lock, on_cluster(cluster):
             memory = copy.deepcopy(self._memory)
             notes = fit(memory, log)
             self._memory, self._counter = memory, Counter(memory)

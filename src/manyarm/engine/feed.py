@@ -80,13 +80,18 @@ class Feed:
 
         Without `counting`, the rows' values do not yet move the scaling.
         """
-        memory, rows = self.memory, len(chunk)
-        counting = counting and not memory.policy.model.sets_own_units
-        memory.make_critical_room(rows)
-        contexts = memory.contexts.admitting(chunk.contexts, rows)
+        memory = self.memory
+        memory.make_critical_room(len(chunk))
+        memory.make_room(*self.met(chunk, memory.contexts, memory.items, every_arm, counting))
+
+    def met(
+        self, chunk: Chunk, contexts: Features, items: Features, every_arm: bool, counting: bool
+    ) -> tuple[Features, Features, list[str]]:
+        """Copies of the feature makers that have seen these rows, and the arms that need room."""
+        rows, counting = len(chunk), counting and not self.memory.policy.model.sets_own_units
+        contexts = contexts.admitting(chunk.contexts, rows)
         if counting and isinstance(contexts, Encoder):
             contexts.observe(contexts.raw(chunk.contexts, rows))
-        items = memory.items
         if isinstance(items, Encoder):
             described = any(features is not None for features in self._features)
             firsts = np.sort(np.unique(chunk.arms if described else chunk.arms[:1], return_index=True)[1])
@@ -99,7 +104,7 @@ class Feed:
             else chunk.arms
         )
         present = np.flatnonzero(np.bincount(arms[arms >= 0] if every_arm else arms))
-        memory.make_room(contexts, items, [self.pool.texts[arm] for arm in present.tolist()])
+        return contexts, items, [self.pool.texts[arm] for arm in present.tolist()]
 
     def events(self, chunk: Chunk) -> Events:
         memory, pools = self.memory, self.log.pools
@@ -193,8 +198,11 @@ class Feed:
                     self.agent(chunk), self.events(chunk), self.logged(chunk), chunk.propensities
                 )
         elif not in_order:
-            batches = (self._outcomes(chunk, *self._raw(chunk)) for chunk in self.batches())
-            memory.policy.model.fit(memory.learned, batches)
+            memory.policy.model.fit(memory.learned, self.outcomes())
+
+    def outcomes(self) -> Iterator[Outcomes]:
+        """The rows as a model fits them, once they have been studied. Their rewards go into the tally."""
+        return (self._outcomes(chunk, *self._raw(chunk)) for chunk in self.batches())
 
     def note_arms(self) -> None:
         """Remember the log's arms. Where its pools change, those of the last are the ones still on offer."""

@@ -1,22 +1,29 @@
 """Fitting a log, whichever way the model takes one."""
 
+import functools
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from manyarm.cluster.tasks import mapped
 from manyarm.engine.feed import Feed
 from manyarm.engine.loops import count_rewards
 from manyarm.engine.memory import Memory
 from manyarm.engine.rewards import rewarded_columns
 from manyarm.engine.settling import note_rewards, note_shown, settle_prices, with_known
+from manyarm.engine.summing import learn_by_sums
 from manyarm.engine.visibility import MOST_SLOTS, Shown, groups_of, shares_at
 from manyarm.logs.lists import open_arms, top_position
 from manyarm.logs.log import Chunk, Log
 from manyarm.logs.pages import sums_above
+from manyarm.logs.partitions import is_partitioned
 from manyarm.models import Trained
+from manyarm.models.base import SummedModel
 from manyarm.numerics.arrays import Array, Floats, Ints
 from manyarm.numerics.random import SEEN, derive
+from manyarm.policies.policy import Policy
 from manyarm.rules.base import COUNT
 from manyarm.rules.guarded import grow_rows
 
@@ -32,6 +39,28 @@ _LEARNED_IN_TURN = (
 
 def fit(memory: Memory, log: Log) -> list[str]:
     """Returns what the user should know of it."""
+    return fit_each([memory], log)[0]
+
+
+def fit_each(memories: Sequence[Memory], log: Log) -> list[list[str]]:
+    """Side by side. A fit that cannot be shared out by partition goes whole to one worker."""
+    shared = [is_partitioned(log) and shares_out(it.policy, it.untaught) for it in memories]
+    wholes = [place for place, flag in enumerate(shared) if not flag]
+    started = mapped(functools.partial(_fitted, log), [memories[place] for place in wholes])
+    notes = [_fitted(log, it)[1] if flag else [] for it, flag in zip(memories, shared, strict=True)]
+    for place in wholes:
+        memory, notes[place] = next(started)
+        vars(memories[place]).update(vars(memory))
+    return notes
+
+
+def shares_out(policy: Policy, untaught: bool = True) -> bool:
+    """Whether all that it needs of a log's rows is in sums over them."""
+    sums = isinstance(policy.model, SummedModel) or (isinstance(policy.model, Trained) and untaught)
+    return sums and not (policy.balance or policy.situations)
+
+
+def _fitted(log: Log, memory: Memory) -> tuple[Memory, list[str]]:
     seen = log = with_known(memory, log)
     if log.chunks[0].positions is not None and memory.policy.allows_for_slots and len(log):
         seen = _seen_rows(memory, log)
@@ -40,7 +69,7 @@ def fit(memory: Memory, log: Log) -> list[str]:
         count_rewards(memory.tally, np.zeros((len(log) - len(seen), 1)))
     if memory.policy.balance:
         settle_prices(memory, log)
-    return notes
+    return memory, notes
 
 
 def _fit(memory: Memory, log: Log) -> list[str]:
@@ -54,6 +83,9 @@ def _fit(memory: Memory, log: Log) -> list[str]:
         with threadpool_limits(1, "blas"):
             memory.training = train(feed)
         notes = memory.training.notes
+    elif is_partitioned(log) and shares_out(memory.policy, memory.untaught):
+        learn_by_sums(memory, log)
+        notes = []
     else:
         feed.learn()
         notes = [_LEARNED_IN_TURN] if trains else []

@@ -16,6 +16,7 @@ from manyarm.features.scaling import (
     SQUARES,
     UNSCALED,
     Scaling,
+    include,
     observe,
     restatement,
     rows_before_move,
@@ -119,6 +120,20 @@ class Encoder(Features):
     def observe(self, raw: Floats) -> Floats | None:
         before = self.scaling.stats.copy()
         return restatement(self.scaling, before) if observe(self.scaling, raw) else None
+
+    def telling_rows(self, table: Table) -> list[int]:
+        if table is None or isinstance(table, np.ndarray | SparseRows | Sequence):
+            return []
+        from manyarm.features.frames import novel_places
+
+        return novel_places(self.columns, self._restricted(table))
+
+    def include(self, after: Self, before: Self) -> None:
+        for name, feature in after.columns.numbers.items():
+            known = name in before.columns.numbers
+            start = before.scaling.stats[feature] if known else np.zeros(SQUARES + 1)
+            if name in self.columns.numbers:
+                include(self.scaling.stats[self.columns.numbers[name]], after.scaling.stats[feature], start)
 
     def steady_rows(self, raw: Floats) -> int:
         return rows_before_move(self.scaling._replace(stats=self.scaling.stats.copy()), raw)

@@ -12,13 +12,17 @@ from manyarm.numerics.arrays import Floats
 def novel_rows(field: str, columns: Columns, frame: pl.DataFrame) -> list[dict[str, Any]]:
     """The few rows whose admission has the same effect as admitting every row in turn."""
     columns.check_count(field, frame.width)
+    return frame[novel_places(columns, frame)].to_dicts() if frame.width and frame.height else [{}]
+
+
+def novel_places(columns: Columns, frame: pl.DataFrame) -> list[int]:
     rows = {0}
     for column in frame.iter_columns():
         rows.update(column.is_null().arg_unique())
         if column.dtype == pl.String or column.name in columns.categories or frame.width == 1:
             # The known categories, a missing value, then enough to pass the limit.
             rows.update(column.arg_unique().head(2 * columns.limits.levels_per_key + 2))
-    return frame[sorted(rows)].to_dicts() if frame.width and frame.height else [{}]
+    return sorted(rows)
 
 
 def write_frame(field: str, columns: Columns, frame: pl.DataFrame, raw: Floats) -> None:

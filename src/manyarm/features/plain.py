@@ -25,7 +25,7 @@ def is_vector(value: Any) -> bool:
 class Features:
     """Makes vectors of no features, for a model that reads none. Bad values are refused all the same.
 
-    Only `admitting`, `observe` and `observe_one` learn; choosing changes nothing.
+    Only `admitting`, `observe`, `observe_one` and `include` learn; choosing changes nothing.
     """
 
     width = 0
@@ -65,6 +65,13 @@ class Features:
     def observe(self, raw: Floats) -> Floats | None:
         """Count rows that have been admitted. If the scaling moves, returns its restatement."""
         return None
+
+    def telling_rows(self, table: Table) -> list[int]:
+        """The rows of a log's chunk that `admitting` needs, if it would not find all in any one of them."""
+        return []
+
+    def include(self, after: Self, before: Self) -> None:
+        """Count the rows, already admitted here, that `after` has observed since it was `before`."""
 
     def steady_rows(self, raw: Floats) -> int:
         """How many of these rows can be counted before the scaling moves."""

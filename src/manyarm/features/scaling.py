@@ -10,7 +10,7 @@ import numpy as np
 
 from manyarm.errors import ABSENT
 from manyarm.numerics.arrays import Floats, Ints
-from manyarm.numerics.jit import kernel
+from manyarm.numerics.jit import kernel, step
 
 # A feature's role. MISSING and PRESENT are flags that speak of the NUMBER that is their partner.
 PLAIN, NUMBER, MISSING, PRESENT, UNSCALED = range(5)
@@ -39,23 +39,43 @@ def observe(scaling: Scaling, raw: Floats) -> bool:
             stats = scaling.stats[i]
             if stats[COUNT] == 0.0:
                 stats[CENTRE] = value
-            step = value - stats[MEAN]
-            if stats[COUNT] >= _SETTLED and abs(step) * stats[GAIN] > _FARTHEST:
-                step = math.copysign(_FARTHEST / stats[GAIN], step)
+            change = value - stats[MEAN]
+            if stats[COUNT] >= _SETTLED and abs(change) * stats[GAIN] > _FARTHEST:
+                change = math.copysign(_FARTHEST / stats[GAIN], change)
             stats[COUNT] += 1.0
             share = 1.0 / stats[COUNT]
-            stats[MEAN] += step * share
-            stats[SQUARES] += step * step * (1.0 - share)
-            variance = stats[SQUARES] * share
-            if stats[GAIN] == 0.0:
-                stale = variance > max((1e-13 * stats[MEAN]) ** 2, 1e-200)
-            else:
-                shift = (stats[MEAN] - stats[CENTRE]) * stats[GAIN]
-                stale = abs(shift) > 0.5 or not 0.25 <= variance * stats[GAIN] ** 2 <= 4.0
-            if stale:
-                stats[CENTRE], stats[GAIN] = stats[MEAN], 1.0 / math.sqrt(variance)
-                moved = True
+            stats[MEAN] += change * share
+            stats[SQUARES] += change * change * (1.0 - share)
+            moved |= _follow(stats)
     return moved
+
+
+@step
+def _follow(stats: Floats) -> bool:
+    variance = stats[SQUARES] * (1.0 / stats[COUNT])
+    if stats[GAIN] == 0.0:
+        stale = variance > max((1e-13 * stats[MEAN]) ** 2, 1e-200)
+    else:
+        shift = (stats[MEAN] - stats[CENTRE]) * stats[GAIN]
+        stale = abs(shift) > 0.5 or not 0.25 <= variance * stats[GAIN] ** 2 <= 4.0
+    if stale:
+        stats[CENTRE], stats[GAIN] = stats[MEAN], 1.0 / math.sqrt(variance)
+    return stale  # type: ignore[no-any-return]
+
+
+def include(stats: Floats, after: Floats, before: Floats) -> None:
+    """Count, for one number, the rows that took some other running sums from `before` to `after`."""
+    if not (count := after[COUNT] - before[COUNT]):
+        return
+    gap = (after[MEAN] - before[MEAN]) * (after[COUNT] / count)
+    squares = max(after[SQUARES] - before[SQUARES] - gap * gap * before[COUNT] * count / after[COUNT], 0.0)
+    if not stats[COUNT]:
+        stats[CENTRE] = before[MEAN] + gap
+    change, share = before[MEAN] - stats[MEAN] + gap, count / (stats[COUNT] + count)
+    stats[SQUARES] += squares + change * change * stats[COUNT] * share
+    stats[MEAN] += change * share
+    stats[COUNT] += count
+    _follow(stats)
 
 
 @kernel

@@ -8,7 +8,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -163,6 +163,21 @@ class Model(ABC):
                 larger[name][tuple(map(slice, array.shape))] = array
         self.refresh(larger)
         return larger
+
+
+class SummedModel(Model):
+    """All that it learns from rows is in sums, which can be taken of each partition apart."""
+
+    @abstractmethod
+    def sums_of(self, learned: Learned, batches: Iterable[Outcomes]) -> Any:
+        """It leaves `learned` as it is."""
+
+    @abstractmethod
+    def add_sums(self, learned: Learned, parts: Iterable[Any]) -> None:
+        """Learn in place the rows behind these sums."""
+
+    def fit(self, learned: Learned, batches: Iterable[Outcomes]) -> None:
+        self.add_sums(learned, [self.sums_of(learned, batches)])
 
 
 def is_cache(name: str) -> bool:

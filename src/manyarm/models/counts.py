@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from manyarm.errors import InputError, shown, whole, within
-from manyarm.models.base import Layout, Learned, Model, Outcomes, zeros
+from manyarm.models.base import Layout, Learned, Outcomes, SummedModel, zeros
 from manyarm.numerics.arrays import Floats, Ints
 from manyarm.numerics.beliefs import BETA, NORMAL, Beliefs
 from manyarm.numerics.events import Event, home_of
@@ -91,7 +91,7 @@ def _count_rows(state: CountsState, x: Floats, homes: Ints, rewards: Floats, lik
 
 
 @dataclass(frozen=True)
-class Counts(Model):
+class Counts(SummedModel):
     """Each arm's mean reward, with an `sd` of 1 / sqrt(times shown).
 
     With `segments`, a user belongs to the largest of an array's first so many entries; with `by`, to the
@@ -137,6 +137,15 @@ class Counts(Model):
         for batch in batches:
             likeliness = batch.propensities * batch.pool_sizes
             _count_rows(self.bind(learned, 0), batch.x, batch.homes, batch.rewards, likeliness)
+
+    def sums_of(self, learned: Learned, batches: Iterable[Outcomes]) -> Learned:
+        self.fit(sums := {name: np.zeros_like(array) for name, array in learned.items()}, batches)
+        return sums
+
+    def add_sums(self, learned: Learned, parts: Iterable[Learned]) -> None:
+        for part in parts:
+            for name, array in part.items():
+                learned[name] += array
 
     def _prior(self) -> tuple[float, float]:
         return 0.0, 0.0

@@ -8,13 +8,14 @@ definite and gives posterior draws for nothing.
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import chain, islice
 from typing import NamedTuple
 
 import numpy as np
 
 from manyarm.errors import InputError
-from manyarm.models.base import Layout, Learned, Outcomes, Posterior, zeros
-from manyarm.models.moments import fit_ridges, rescale_ridges, solvable
+from manyarm.models.base import Layout, Learned, Outcomes, Posterior, SummedModel, zeros
+from manyarm.models.moments import Moments, fit_ridges, merged, rescale_ridges, solvable, summed
 from manyarm.models.ridge import (
     RidgeModel,
     Ridges,
@@ -174,7 +175,7 @@ def _shrink_root(root: Floats, whitened: Floats, surprise: float, gain: Floats) 
 
 
 @dataclass(frozen=True)
-class Hybrid(RidgeModel):
+class Hybrid(RidgeModel, SummedModel):
     """A linear model for each arm, plus shared weights on context x item terms.
 
     A `calibrated` one learns the rewards' overall mean and noise, and scales arrays as it does mappings,
@@ -226,13 +227,18 @@ class Hybrid(RidgeModel):
         )
 
     def fit(self, learned: Learned, batches: Iterable[Outcomes]) -> None:
-        def counted(batch: Outcomes) -> Outcomes:
-            if self.calibrated and not learned["shared_rows"][0]:
-                learned["shared_origins"][:] = batch.rewards[0]
-            learned["shared_rows"] += len(batch.rewards)
-            return batch._replace(rewards=batch.rewards - learned["shared_origins"])
+        firsts = list(islice(batches := iter(batches), 1))
+        if firsts and self.calibrated and not learned["shared_rows"][0]:
+            learned["shared_origins"][:] = firsts[0].rewards[0]
+        super().fit(learned, chain(firsts, batches))
 
-        added = fit_ridges(self.ridge, learned, map(counted, batches), learned["shared_terms"])
+    def sums_of(self, learned: Learned, batches: Iterable[Outcomes]) -> Moments:
+        centred = (it._replace(rewards=it.rewards - learned["shared_origins"]) for it in batches)
+        return summed(learned, centred, learned["shared_terms"])
+
+    def add_sums(self, learned: Learned, parts: Iterable[Moments]) -> None:
+        learned["shared_rows"] += (new := merged(parts)).counts.sum()
+        added = fit_ridges(self.ridge, learned, new)
         self._solve_shared(learned, self._unexplained(learned) + added)
 
     def rescale(self, learned: Learned, contexts: Floats, items: Floats) -> None:

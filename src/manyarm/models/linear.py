@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from manyarm.errors import within
-from manyarm.models.base import Layout, Learned, Outcomes, Posterior, Surveyor
-from manyarm.models.moments import fit_ridges, rescale_ridges
+from manyarm.models.base import Layout, Learned, Outcomes, Posterior, SummedModel, Surveyor
+from manyarm.models.moments import Moments, fit_ridges, merged, rescale_ridges, summed
 from manyarm.models.ridge import (
     RidgeModel,
     Ridges,
@@ -71,7 +71,7 @@ def _noise(state: LinearState, home: int) -> float:
 
 
 @dataclass(frozen=True)
-class Linear(RidgeModel):
+class Linear(RidgeModel, SummedModel):
     """Ridge regression for each arm. Its `sd` is sqrt(x'V⁻¹x), as if the noise had variance 1."""
 
     def start(self, layout: Layout, earlier: Learned) -> Learned:
@@ -80,8 +80,11 @@ class Linear(RidgeModel):
     def bind(self, learned: Learned, seed: int, objective: int = 0) -> Beliefs:
         return LinearState(bind_ridges(float(self.ridge), learned), objective, *self._noise_prior())
 
-    def fit(self, learned: Learned, batches: Iterable[Outcomes]) -> None:
-        fit_ridges(self.ridge, learned, batches, np.empty((0, 2), np.int64))
+    def sums_of(self, learned: Learned, batches: Iterable[Outcomes]) -> Moments:
+        return summed(learned, batches, np.empty((0, 2), np.int64))
+
+    def add_sums(self, learned: Learned, parts: Iterable[Moments]) -> None:
+        fit_ridges(self.ridge, learned, merged(parts))
         self.refresh(learned)
 
     def rescale(self, learned: Learned, contexts: Floats, items: Floats) -> None:

@@ -19,6 +19,7 @@ from manyarm.numerics.threads import in_parallel
 _GATHERED = 256
 _BLOCK_ROWS = _GATHERED + 8
 _AHEAD = 12
+_BY_ARM = "counts", "xx", "tx", "squares"
 
 
 class _Rows(NamedTuple):
@@ -165,15 +166,29 @@ def solve(ridge: float, learned: Learned, moments: Moments) -> Floats:
     return moments.tt - _explained(moments.tx, weights)
 
 
-def fit_ridges(ridge: float, learned: Learned, batches: Iterable[Outcomes], terms: Ints) -> Floats:
-    """Learn the rows. Returns what they add to the unexplained products of the targets."""
-    new = summed(learned, batches, terms)
-    known = np.flatnonzero(learned["counts"][new.homes])
-    old = recovered(ridge, learned, new.homes[known])
-    for name in ("counts", "xx", "tx", "squares"):
-        getattr(new, name)[known] += getattr(old, name)
-    new.tt += old.tt
-    return solve(ridge, learned, new)
+def merged(parts: Iterable[Moments]) -> Moments:
+    """It uses up the parts."""
+    total = next(parts := iter(parts))
+    for part in parts:
+        if len(homes := np.union1d(total.homes, part.homes)) > len(total.homes):
+            blank = (np.zeros((len(homes), *getattr(total, name).shape[1:])) for name in _BY_ARM)
+            total = _added(Moments(homes, *blank, np.zeros_like(total.tt)), total)  # type: ignore[call-arg]
+        total = _added(total, part)
+    return total
+
+
+def _added(total: Moments, part: Moments) -> Moments:
+    places = np.searchsorted(total.homes, part.homes)
+    for name in _BY_ARM:
+        getattr(total, name)[places] += getattr(part, name)
+    total.tt += part.tt
+    return total
+
+
+def fit_ridges(ridge: float, learned: Learned, new: Moments) -> Floats:
+    """Learn the rows behind `new`. Returns what they add to the unexplained products of the targets."""
+    old = recovered(ridge, learned, new.homes[learned["counts"][new.homes] != 0.0])
+    return solve(ridge, learned, _added(new, old))
 
 
 def rescale_ridges(

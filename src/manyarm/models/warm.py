@@ -6,9 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from manyarm.models.base import Layout, Learned, Outcomes, Posterior
+from manyarm.models.base import Layout, Learned, Outcomes, Posterior, SummedModel
 from manyarm.models.counts import Counts, CountsState, count_mean
 from manyarm.models.hybrid import Hybrid, HybridState, hybrid_mean
+from manyarm.models.moments import Moments
 from manyarm.models.ridge import RidgeModel
 from manyarm.numerics.arrays import Floats
 from manyarm.numerics.beliefs import Beliefs
@@ -45,7 +46,7 @@ class WarmState(_WarmFields, Beliefs):
 
 
 @dataclass(frozen=True)
-class Warm(RidgeModel):
+class Warm(RidgeModel, SummedModel):
     """`fit` trains a hybrid model as the offset. `learn` leaves it alone and keeps each arm's mean error."""
 
     @property
@@ -59,8 +60,11 @@ class Warm(RidgeModel):
         offline = Hybrid(self.ridge).bind(learned, seed, objective)
         return WarmState(Counts().bind(learned, seed, objective), offline, np.zeros(len(offline.beta)))
 
-    def fit(self, learned: Learned, batches: Iterable[Outcomes]) -> None:
-        Hybrid(self.ridge).fit(learned, batches)
+    def sums_of(self, learned: Learned, batches: Iterable[Outcomes]) -> Moments:
+        return Hybrid(self.ridge).sums_of(learned, batches)
+
+    def add_sums(self, learned: Learned, parts: Iterable[Moments]) -> None:
+        Hybrid(self.ridge).add_sums(learned, parts)
 
     def rescale(self, learned: Learned, contexts: Floats, items: Floats) -> None:
         Hybrid(self.ridge).rescale(learned, contexts, items)
