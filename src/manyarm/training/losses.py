@@ -5,11 +5,14 @@ The value term touches only each row's shown arm, and the policy term only the r
 """
 
 import math
-from functools import cached_property
+import operator
+from collections.abc import Callable, Iterable
+from functools import cached_property, partial, reduce
 from typing import NamedTuple
 
 import numpy as np
 
+from manyarm.estimators.sums import Sums
 from manyarm.models.trained import Trained
 from manyarm.numerics.arrays import Array, Floats, Ints
 from manyarm.numerics.jit import loop
@@ -30,17 +33,43 @@ class Slopes(NamedTuple):
     affinities: Floats
 
 
+def _summed(parts: Iterable[tuple[float, Slopes]]) -> tuple[float, Slopes]:
+    loss, slopes = next(parts := iter(parts))
+    for more, steeper in parts:
+        loss, slopes = loss + more, Slopes(*map(np.add, slopes, steeper, strict=True))
+    return loss, slopes
+
+
+def _costs(ips: bool, clip: float, part: Part) -> Floats:
+    return np.minimum(1.0 / part.propensities, clip) if ips else np.ones(len(part.arms))
+
+
+class _Shown:
+    """One partition's rows, as the value term takes them."""
+
+    def __init__(self, costs: Callable[[Part], Floats], rows: Rows) -> None:
+        self._parts = [(Entries.of(it.x), it, costs(it), it.shown_affinities) for it in rows.parts]
+
+    def total_cost(self) -> float:
+        return sum(float(costs.sum()) for _, _, costs, _ in self._parts)
+
+    def sums(self, by_arm: Floats, affinities: Floats) -> tuple[float, Slopes]:
+        loss, slopes = 0.0, Slopes(np.zeros_like(by_arm), np.zeros_like(affinities))
+        for entries, part, costs, shown in self._parts:
+            rest = shown @ affinities if len(affinities) else np.zeros(len(costs))
+            loss += add_click_losses(entries, part.arms, part.rewards, costs, by_arm, slopes.by_arm, rest)
+            slopes.affinities[:] += rest @ shown
+        return loss, slopes
+
+
 class ValueTerm:
     """MLE, or IPS-MLE."""
 
     def __init__(self, rows: Rows, ips: bool, clip: float) -> None:
-        self._rows, self._ips, self._clip, self._count = rows, ips, clip, len(rows)
-        self._parts = [(Entries.of(it.x), it, self._costs(it), it.shown_affinities) for it in rows.parts]
+        self._rows, self._ips, self._costs, self._count = rows, ips, partial(_costs, ips, clip), len(rows)
+        self._each = rows.laid_out(partial(_Shown, self._costs), costly=False)
         # What one row counts for.
-        self.unit = sum(float(costs.sum()) for _, _, costs, _ in self._parts) / self._count**2
-
-    def _costs(self, part: Part) -> Floats:
-        return np.minimum(1.0 / part.propensities, self._clip) if self._ips else np.ones(len(part.arms))
+        self.unit: float = sum(self._each(_Shown.total_cost)) / self._count**2
 
     @cached_property
     def curvature(self) -> Floats:
@@ -48,46 +77,39 @@ class ValueTerm:
         return squares * (self._rows.mean_reward * (1.0 - self._rows.mean_reward) / self._count)
 
     def __call__(self, by_arm: Floats, affinities: Floats) -> tuple[float, Slopes]:
-        loss, slopes = 0.0, Slopes(np.zeros_like(by_arm), np.zeros_like(affinities))
-        for entries, part, costs, shown in self._parts:
-            rest = shown @ affinities if len(affinities) else np.zeros(len(costs))
-            loss += add_click_losses(entries, part.arms, part.rewards, costs, by_arm, slopes.by_arm, rest)
-            slopes.affinities[:] += rest @ shown
+        loss, slopes = _summed(self._each(lambda shown: shown.sums(by_arm, affinities)))
         return loss / self._count, Slopes(*(slope / self._count for slope in slopes))
 
 
-class PolicyTerm:
-    """CB or Log-CB, and POEM's SE."""
+class _Rewarded:
+    """One partition's rewarded rows, of which there are `count` in all."""
 
-    def __init__(self, rows: Rows, log: bool, clip: float) -> None:
-        self._rows, self._log, self._clip = rows.rewarded, log, clip
+    def __init__(self, log: bool, clip: float, count: int, rows: Rows) -> None:
+        self._rows, self._log, self._clip, self._count = rows.rewarded, log, clip, count
         (self._part,) = self._rows.parts
         self._blocks = list(blocks_of(self._part, rows))
-        self._count = max(len(self._part.arms), 1)
-        self._sizes = rows.pools.sizes_of(self._part.pools)
-        self._costs = self._part.rewards * np.minimum(1.0 / self._part.propensities, clip) / self._count
-        # What one click counts for, while all arms are equally likely.
-        self._pulls = self._costs if log else self._costs / self._sizes
-        self.unit = float(self._pulls.sum() / (self._part.rewards.sum() or 1.0))
+        self._costs = self._part.rewards * np.minimum(1.0 / self._part.propensities, clip) / count
+        self._pulls = self._costs if log else self._costs / rows.pools.sizes_of(self._part.pools)
+        # The table of the last call to `values`, with its log probabilities and each block's odds.
+        self._kept: tuple[Array, Floats, list[tuple[Array, Floats]]] | None = None
 
-    @cached_property
-    def curvature(self) -> Floats:
-        """Midway between a row bearing on all its pool, as at the start, and on its own arm."""
-        own = self._rows.squares(lambda _: self._pulls)
-        return 0.5 * (own + own.mean(axis=0))
+    def totals(self) -> Floats:
+        return np.array([self._pulls.sum(), self._part.rewards.sum()])
 
-    def __call__(self, by_arm: Floats, affinities: Floats, lam: float) -> tuple[float, Slopes]:
-        table, part = by_feature(by_arm, self._rows), self._part
-        logs, kept, spread = np.empty(len(part.arms)), [], lam > 0.0 and self._count > 1
-        loss = mean = pressure = 0.0
-        if spread:
-            keep = len(logs) * len(by_arm) <= _KEPT_CELLS
-            passed = (_softmax(block, table, affinities, logs) for block in self._blocks)
-            kept = [chances for chances in passed if keep]
-            values = part.rewards * np.minimum(np.exp(logs) / part.propensities, self._clip)
-            mean, error = values.mean(), values.std(ddof=1) / math.sqrt(self._count)
-            loss, pressure = lam * error, lam / (self._count * (self._count - 1) * error) if error else 0.0
-        slopes = Slopes(np.zeros(table.shape), np.zeros_like(affinities))
+    def squares(self) -> Floats:
+        return self._rows.squares(lambda _: self._pulls)
+
+    def values(self, table: Array, affinities: Floats) -> Sums:
+        """Of each row's weighted reward."""
+        logs, keep = np.empty(len(self._part.arms)), self._count * table.shape[1] <= _KEPT_CELLS
+        passed = (_softmax(block, table, affinities, logs) for block in self._blocks)
+        self._kept = table, logs, [chances for chances in passed if keep]
+        return Sums.of(self._part.rewards * np.minimum(np.exp(logs) / self._part.propensities, self._clip))
+
+    def sums(self, table: Array, affinities: Floats, mean: float, pressure: float) -> tuple[float, Slopes]:
+        part, last, self._kept = self._part, self._kept, None
+        logs, kept = last[1:] if last and last[0] is table else (np.empty(len(part.arms)), [])
+        loss, slopes = 0.0, Slopes(np.zeros(table.shape), np.zeros_like(affinities))
         for number, block in enumerate(self._blocks):
             odds, totals = kept[number] if kept else _softmax(block, table, affinities, logs)
             own = block.rows
@@ -104,7 +126,34 @@ class PolicyTerm:
             slopes.by_arm[1:, block.arms] += block.transposed @ odds
             if len(affinities):
                 slopes.affinities[:] += np.tensordot(odds, block.affinities)
-        return float(loss), Slopes(slopes.by_arm.T, slopes.affinities)
+        return loss, slopes
+
+
+class PolicyTerm:
+    """CB or Log-CB, and POEM's SE."""
+
+    def __init__(self, rows: Rows, log: bool, clip: float) -> None:
+        self._rows, self._count = rows, max(sum(rows.each(lambda own: len(own.rewarded))), 1)
+        self._each = rows.laid_out(partial(_Rewarded, log, clip, self._count), costly=True)
+        # What one click counts for, while all arms are equally likely.
+        pulls, rewards = reduce(np.add, self._each(_Rewarded.totals))
+        self.unit = float(pulls / (rewards or 1.0))
+
+    @cached_property
+    def curvature(self) -> Floats:
+        """Midway between a row bearing on all its pool, as at the start, and on its own arm."""
+        own: Floats = reduce(np.add, self._each(_Rewarded.squares))
+        return 0.5 * (own + own.mean(axis=0))
+
+    def __call__(self, by_arm: Floats, affinities: Floats, lam: float) -> tuple[float, Slopes]:
+        table, count = by_feature(by_arm, self._rows), self._count
+        mean = error = pressure = 0.0
+        if lam > 0.0 and count > 1:
+            values = reduce(operator.add, self._each(lambda rows: rows.values(table, affinities)))
+            mean, error = values.means[0], math.sqrt(values.products[0, 0] / (count * (count - 1)))
+            pressure = lam / (count * (count - 1) * error) if error else 0.0
+        loss, slopes = _summed(self._each(lambda rows: rows.sums(table, affinities, mean, pressure)))
+        return lam * error + loss, Slopes(slopes.by_arm.T, slopes.affinities)
 
 
 def _softmax(block: Block, table: Array, affinities: Floats, logs: Floats) -> tuple[Array, Floats]:

@@ -1,8 +1,8 @@
 """A log as training sees it: encoded, with rewards from 0 to 1."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -10,6 +10,9 @@ import numpy as np
 from manyarm.logs.log import Pools
 from manyarm.numerics.arrays import Array, Floats, Ints, spread_over
 from manyarm.training.tables import Entries, Table, add_squares, joined
+
+# Does a job on the layout of each partition, and gives the results in order.
+type Runner[L] = Callable[[Callable[[L], Any]], Iterable[Any]]
 
 _UNREWARDED, _FEWEST_UNREWARDED = 2, 10_000
 
@@ -28,9 +31,19 @@ class Part(NamedTuple):
     def shown_affinities(self) -> Floats:
         return self.affinities[np.arange(len(self.arms)), self.arms]
 
+    def only(self, rows: Ints) -> Part:
+        return Part._make(column[rows] for column in self)
+
+
+def joined_parts(parts: Sequence[Part]) -> Part:
+    x, *others = map(list, zip(*parts, strict=True))
+    return Part(joined(x), *map(np.concatenate, others))
+
 
 @dataclass(frozen=True)
 class Rows:
+    """Held in this process, as one partition. `SpreadRows` has several."""
+
     parts: Sequence[Part]
     pools: Pools
     items: Floats  # arms x (a constant, then the item features that do not differ from row to row)
@@ -39,7 +52,11 @@ class Rows:
     constants: bool = False  # whether each arm has a constant of its own, as the paper's do not
 
     def __len__(self) -> int:
-        return sum(len(part.arms) for part in self.parts)
+        return sum(self.sizes)
+
+    @property
+    def sizes(self) -> list[int]:
+        return [len(part.arms) for part in self.parts]
 
     @property
     def width(self) -> int:
@@ -52,18 +69,30 @@ class Rows:
         parts = [part._replace(**{name: made(part) for name, made in changes.items()}) for part in self.parts]
         return replace(self, parts=parts)
 
+    def with_rewards(self, rewards: Floats) -> Self:
+        pieces = iter(np.split(rewards, np.cumsum(self.sizes)))
+        return self.changed(rewards=lambda _: next(pieces))
+
+    def each[R](self, job: Callable[[Rows], R]) -> Iterable[R]:
+        """Its result on each partition."""
+        return [job(self)]
+
+    def laid_out[L](self, layout: Callable[[Rows], L], *, costly: bool) -> Runner[L]:
+        """For jobs that come again and again. A layout that is not `costly` may be made anew for each."""
+        own = layout(self)
+        return lambda job: [job(own)]
+
+    def by_part(self, rows: Ints) -> list[Ints]:
+        """These rows, whose numbers must rise, as each part numbers its own."""
+        starts = np.cumsum([0, *self.sizes[:-1]])
+        shares = np.split(rows, np.searchsorted(rows, starts[1:]))
+        return [own - start for own, start in zip(shares, starts, strict=True)]
+
     def taken(self, rows: Ints) -> Part:
         """A copy of these rows, whose numbers must rise."""
-        starts = np.cumsum([0, *(len(part.arms) for part in self.parts)])
-        shares = np.split(rows, np.searchsorted(rows, starts[1:-1]))
-        pieces = [
-            [column[own - start] for column in part]
-            for part, own, start in zip(self.parts, shares, starts, strict=False)
-        ]
-        x, *others = map(list, zip(*pieces, strict=True))
-        return Part(joined(x), *map(np.concatenate, others))
+        return joined_parts(list(map(Part.only, self.parts, self.by_part(rows), strict=True)))
 
-    def only(self, rows: Ints) -> Self:
+    def only(self, rows: Ints) -> Rows:
         return replace(self, parts=[self.taken(rows)])
 
     def sample(self, most: int) -> tuple[Part, Floats]:
@@ -80,22 +109,26 @@ class Rows:
 
     def squares(self, costs: Callable[[Part], Floats]) -> Floats:
         """Arms x (a constant, then features): the weighted sums of squares over each arm's rows."""
-        sums = np.zeros((len(self.items), 1 + self.width))
-        for part in self.parts:
-            add_squares(Entries.of(part.x), part.arms, costs(part), sums)
-        return sums
+
+        def summed(rows: Rows) -> Floats:
+            sums = np.zeros((len(rows.items), 1 + rows.width))
+            for part in rows.parts:
+                add_squares(Entries.of(part.x), part.arms, costs(part), sums)
+            return sums
+
+        return reduce(np.add, self.each(summed))
 
     @cached_property
     def evidence(self) -> Floats:
         return self.squares(lambda part: np.ones(len(part.arms)))
 
     @cached_property
-    def rewarded(self) -> Self:
+    def rewarded(self) -> Rows:
         return self.only(np.flatnonzero(self.column("rewards")))
 
     @cached_property
     def mean_reward(self) -> float:
-        return sum(float(part.rewards.sum()) for part in self.parts) / len(self)
+        return sum(self.each(lambda rows: sum(float(it.rewards.sum()) for it in rows.parts))) / len(self)
 
     @property
     def mean_square(self) -> float:

@@ -10,6 +10,7 @@ from manyarm.arms import ArmId
 from manyarm.errors import shown
 from manyarm.logs.lists import top_slots
 from manyarm.logs.log import Log
+from manyarm.logs.partitions import outcomes_only
 from manyarm.numerics.arrays import Array, Floats, spread_over
 
 _CAP_OVER_UNIFORM = 20.0
@@ -59,7 +60,7 @@ def unshown_arms(log: Log, others: Iterable[ArmId] = ()) -> list[str]:
 
     `others` are further arms that a policy will choose among.
     """
-    arms = len(log.arm_ids)
+    arms, log = len(log.arm_ids), outcomes_only(log)
     counts = sum(np.bincount(chunk.arms, minlength=arms) for chunk in log.chunks)
     # Lower in a list, an arm may be missing only because it stands above.
     log = top_slots(log) if log.conditional else log
