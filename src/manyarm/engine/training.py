@@ -7,10 +7,12 @@ import numpy as np
 
 from manyarm.engine.feed import Feed
 from manyarm.engine.loops import count_rewards
+from manyarm.engine.summing import study_partitions
 from manyarm.errors import InputError
 from manyarm.features.encoder import Encoder
 from manyarm.features.plain import check_width
 from manyarm.logs.log import Chunk
+from manyarm.logs.partitions import is_partitioned, outcomes_only
 from manyarm.models import trained as tr
 from manyarm.models.adaptive.priors import guessed_size
 from manyarm.numerics.arrays import Floats, spread_over, writable
@@ -21,6 +23,7 @@ from manyarm.training.columns import gains_for, has_blank_rows, scaled
 from manyarm.training.heldout import splits
 from manyarm.training.report import Training
 from manyarm.training.rows import Part, Rows
+from manyarm.training.spread import HeldParts, SpreadRows
 from manyarm.training.support import rare_rows, thin_evidence, unshown_arms, weight_cap
 from manyarm.training.tables import compact
 from manyarm.training.trainer import Scores, settled, trained
@@ -35,12 +38,15 @@ _GUESSED_FROM = 100_000
 def train(feed: Feed) -> Training:
     memory, log, given = feed.memory, feed.log, feed.memory.policy.model
     assert isinstance(given, tr.Trained)
-    rewards = np.concatenate([feed.targets(chunk) for chunk in log.chunks])
+    rewards = np.concatenate([feed.targets(chunk) for chunk in outcomes_only(log).chunks])
     lowest, spans = rewards.min(axis=0), np.ptp(rewards, axis=0)
     model = _for_signs(given, memory.policy.name, lowest, spans)
     _check_size(feed, given)
-    for chunk in _chunks(feed):
-        feed.study(chunk, every_arm=True)
+    if is_partitioned(log):
+        study_partitions(memory, log)
+    else:
+        for chunk in _chunks(feed):
+            feed.study(chunk, every_arm=True)
     _check_size(feed, given)
     rows, gains = _rows(feed), np.ones(memory.contexts.width)
     if not isinstance(memory.contexts, Encoder):
@@ -48,7 +54,7 @@ def train(feed: Feed) -> Training:
         # Without L2, units do not matter, and the model is the paper's own.
         rows, gains = (rows, gains) if model.l2 == 0 else _in_like_units(rows)
     by_objective = [
-        _with_rewards(rows, (column - low) / (span or 1.0))
+        rows.with_rewards((column - low) / (span or 1.0))
         for column, low, span in zip(rewards.T, lowest, spans, strict=True)
     ]
     model, first, held_out_by = replace(model, clip=model.clip or weight_cap(log)), by_objective[0], None
@@ -94,7 +100,11 @@ def _in_like_units(rows: Rows) -> tuple[Rows, Floats]:
     gains = gains_for(rows)
     measured = bool((gains != 1.0).any())
     rows = rows.changed(x=lambda part: scaled(part.x, gains)) if measured else rows
-    return replace(rows, constants=measured or any(has_blank_rows(part.x) for part in rows.parts)), gains
+    return replace(rows, constants=measured or any(rows.each(_has_blanks))), gains
+
+
+def _has_blanks(rows: Rows) -> bool:
+    return any(has_blank_rows(part.x) for part in rows.parts)
 
 
 def _check_size(feed: Feed, model: tr.Trained) -> None:
@@ -124,11 +134,14 @@ def _rows(feed: Feed) -> Rows:
     memory, log = feed.memory, feed.log
     items = memory.items.scaled(feed.item_table(memory.items))[:, : memory.layout().item_width]
     items[:, [feature for _, feature in feed.affinity_features(memory.items)]] = 0.0
-    return Rows(
-        [_part(feed, chunk) for chunk in _chunks(feed)],
-        log.pools,
-        np.column_stack([np.ones(len(items)), items]),
-    )
+    items = np.column_stack([np.ones(len(items)), items])
+    if is_partitioned(log):
+        return SpreadRows(HeldParts.of(lambda part: _parts(Feed(memory, part)), log), log.pools, items)
+    return Rows(_parts(feed), log.pools, items)
+
+
+def _parts(feed: Feed) -> list[Part]:
+    return [_part(feed, chunk) for chunk in _chunks(feed)]
 
 
 def _part(feed: Feed, chunk: Chunk) -> Part:
@@ -143,11 +156,6 @@ def _part(feed: Feed, chunk: Chunk) -> Part:
     return Part(
         compact(x), writable(chunk.arms), chunk.rewards[:, 0], chunk.propensities, chunk.pools, affinities
     )
-
-
-def _with_rewards(rows: Rows, rewards: Floats) -> Rows:
-    pieces = iter(np.split(rewards, np.cumsum([len(part.arms) for part in rows.parts])))
-    return rows.changed(rewards=lambda _: next(pieces))
 
 
 def _start(feed: Feed, bends: Bends | None, evidence: Floats, gains: Floats) -> None:
