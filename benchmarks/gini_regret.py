@@ -12,9 +12,9 @@ import numpy as np
 from machine import print_table
 from manyarm import policies
 from manyarm.evaluation.reach import Reach
+from manyarm.evaluation.repeats import jackknifed, over_seeds
 from manyarm.evaluation.simulate import simulate_in
 from manyarm.papers.gini.methods import tuned
-from manyarm.papers.repeats import jackknifed, over_seeds
 from manyarm.papers.showing import cell
 from manyarm.worlds import MusicWorld, TradeOffWorld
 

@@ -13,11 +13,11 @@ from typer.testing import CliRunner
 import manyarm as ma
 from manyarm.cli.commands import app
 from manyarm.estimators.sums import Interval
+from manyarm.evaluation.repeats import over_seeds
 from manyarm.papers.drift import experiment, reproduce
 from manyarm.papers.drift.arenas import Replayed
 from manyarm.papers.drift.methods import BASELINE, METHODS, TRACKERS
 from manyarm.papers.drift.notes import claims, notes
-from manyarm.papers.repeats import over_seeds
 from manyarm.worlds import DriftWorld
 
 BY_NAME = {method.name: method for method in METHODS}

@@ -13,13 +13,13 @@ from typer.testing import CliRunner
 
 import manyarm as ma
 from manyarm.cli.commands import app
+from manyarm.evaluation.repeats import jackknifed, over_seeds
 from manyarm.papers import dual_bandit
 from manyarm.papers.dual_bandit import Plan, reproduce
 from manyarm.papers.dual_bandit.claims import claims
 from manyarm.papers.dual_bandit.findings import Findings, Line, Panel
 from manyarm.papers.dual_bandit.methods import METHODS, NAMES, OURS
 from manyarm.papers.dual_bandit.notes import notes
-from manyarm.papers.repeats import jackknifed, over_seeds
 
 TINY = Plan(
     products=[4],

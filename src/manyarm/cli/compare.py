@@ -7,8 +7,18 @@ from typing import Annotated
 import typer
 
 import manyarm as ma
-from manyarm.cli.options import Json, LogOptions, LogPath, Policies, Seed, check_destination, with_log_options
+from manyarm.cli.options import (
+    ClusterAddress,
+    Json,
+    LogOptions,
+    LogPath,
+    Policies,
+    Seed,
+    check_destination,
+    with_log_options,
+)
 from manyarm.cli.reporting import Report, check_report
+from manyarm.cluster.session import on_cluster
 from manyarm.errors import InputError
 
 
@@ -53,6 +63,7 @@ def compare(
     anytime: Annotated[
         bool, typer.Option("--anytime", help="Wider intervals, which hold even if you look every day.")
     ] = False,
+    cluster: ClusterAddress = None,
     seed: Seed = 0,
     as_json: Json = False,
 ) -> None:
@@ -63,13 +74,8 @@ def compare(
     check_report(report, source, reading.items, reading.rewards)
     if report and save and report.resolve() == save.resolve():
         raise InputError(f"--report and --save both name {save}. Give each its own file.")
-    run_comparison(
-        context,
-        reading.read(source),
-        policies,
-        anytime=anytime,
-        seed=seed,
-        save=save,
-        report=report,
-        as_json=as_json,
-    )
+    with on_cluster(cluster):
+        log = reading.read(source)
+        run_comparison(
+            context, log, policies, anytime=anytime, seed=seed, save=save, report=report, as_json=as_json
+        )

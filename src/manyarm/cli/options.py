@@ -26,6 +26,10 @@ Policies = Annotated[
     typer.Option("--policy", metavar="SPEC", help="A policy, such as linucb:alpha=0.5. Repeat it for more."),
 ]
 
+ClusterAddress = Annotated[
+    str | None,
+    typer.Option(metavar="local|ADDRESS", help="Share the work out on Ray: here, or at a head's HOST:PORT."),
+]
 
 _STYLE = "How the file was saved"
 

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 import manyarm as ma
-from manyarm.cli.options import Json, Policies, Seed
+from manyarm.cli.options import ClusterAddress, Json, Policies, Seed
 from manyarm.cli.reporting import Report, check_report, finish
 from manyarm.errors import InputError
 
@@ -35,6 +35,10 @@ def simulate(
     ] = None,
     report: Report = None,
     seed: Seed = 0,
+    seeds: Annotated[
+        int, typer.Option(min=1, max=10_000, help="Repeat each run on so many seeds, from --seed up.")
+    ] = 1,
+    cluster: ClusterAddress = None,
     as_json: Json = False,
 ) -> None:
     """Regret in a built-in world, or on a labelled table."""
@@ -60,5 +64,5 @@ def simulate(
     if reward:
         place = place.only(*map(str.strip, ",".join(reward).split(",")))
     with progress_bars():
-        result = simulate_each(candidates, place, rounds, seed=seed, name=world)
+        result = simulate_each(candidates, place, rounds, seed=seed, seeds=seeds, name=world, cluster=cluster)
     finish(context, result, report, as_json, result.to_dict(), brief(result))

@@ -6,7 +6,16 @@ from typing import Annotated
 import typer
 
 import manyarm as ma
-from manyarm.cli.options import Json, LogOptions, LogPath, Seed, check_destination, with_log_options
+from manyarm.cli.options import (
+    ClusterAddress,
+    Json,
+    LogOptions,
+    LogPath,
+    Seed,
+    check_destination,
+    with_log_options,
+)
+from manyarm.cluster.session import on_cluster
 from manyarm.errors import InputError
 
 
@@ -19,26 +28,36 @@ def train(
         str | None,
         typer.Option(metavar="SPEC", help="Default: auto, or gini for several rewards."),
     ] = None,
+    cluster: ClusterAddress = None,
     seed: Seed = 0,
     as_json: Json = False,
 ) -> None:
     """Fit a policy to a log, less the columns that came after the decision, and save it."""
-    from manyarm.cli.deciding import unknown_notes
-    from manyarm.cli.output import emit, progress_bars
-    from manyarm.evaluation.compare import usual_policy
-    from manyarm.policies.specs import as_policy, for_objectives
-    from manyarm.report.comparison import findings
+    from manyarm.policies.specs import as_policy
 
     check_destination(output, source, reading.items, reading.rewards)
     asked = None if policy is None else as_policy(policy)
-    log, checks = ma.screened(reading.read(source))
+    with on_cluster(cluster):
+        _train(reading.read(source), asked, output, seed, as_json)
+
+
+def _train(log: ma.Log, asked: ma.Policy | None, output: Path, seed: int, as_json: bool) -> None:
+    from manyarm.cli.deciding import unknown_notes
+    from manyarm.cli.output import emit, progress_bars
+    from manyarm.evaluation.compare import usual_policy
+    from manyarm.evaluation.sharing import cluster_notes
+    from manyarm.policies.specs import as_policy, for_objectives
+    from manyarm.report.comparison import findings
+
+    log, checks = ma.screened(log)
     several = len(log.objectives) > 1
     chosen = for_objectives(asked or as_policy(usual_policy(log)), log.objectives)
     with progress_bars():
-        bandit = ma.Bandit(chosen, seed=seed).fit(log.in_time_order())
+        bandit = ma.Bandit(chosen, seed=seed).fit(ordered := log.in_time_order())
         bandit.save(output)
     training = bandit.training
     notes = [*log.notes, *(training.notes if training else ()), *unknown_notes(bandit)]
+    notes += cluster_notes(log, [chosen], reordered=ordered is not log)
     if several and chosen.balance is None and chosen.objectives:
         notes.append(f"{chosen.name} pursues only {chosen.objectives[0]!r}. To balance them all, use gini.")
     judged = None

@@ -1,13 +1,16 @@
 """The main job: which policy should I ship, and how sure is that?"""
 
 import dataclasses
-from collections.abc import Iterable
+import functools
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from manyarm.bandit import Bandit, check_log, checked_seed
+from manyarm.cluster.session import ClusterLike, on_cluster
+from manyarm.cluster.tasks import mapped
 from manyarm.errors import InputError, unknown_name
 from manyarm.evaluation.check import Checks, screened
 from manyarm.evaluation.detail import Detail, Details
@@ -15,6 +18,7 @@ from manyarm.evaluation.objectives import USUAL_POLICIES, Objectives, TradeOff
 from manyarm.evaluation.order import SEQUENCES, in_fair_order, steps
 from manyarm.evaluation.outcome_model import OutcomeModel
 from manyarm.evaluation.replay import Bucket, acceptance_rates, replay
+from manyarm.evaluation.sharing import cluster_notes
 from manyarm.evaluation.tally import Tally
 from manyarm.evaluation.trial import MOST_TRAINING_ROWS, only, taught, tuned, walk_forward
 from manyarm.evaluation.verdict import BEST_FIXED, Judgement, Verdict, doubt_about, leader, verdict_on
@@ -68,13 +72,13 @@ class Comparison(Result):
         """The policy to ship if the verdict is `ship`, and else the most promising."""
         return leader(self.policies)
 
-    def fitted(self, policy: str | None = None) -> Bandit:
+    def fitted(self, policy: str | None = None, *, cluster: ClusterLike = None) -> Bandit:
         """The very policy that was judged, floor included, fitted to all rows. By default, the leader."""
         judged = {one.policy: one.judged for one in self.policies}
         name = self.leader.policy if policy is None else policy
         if name not in judged:
             raise unknown_name("candidate", name, judged)
-        return Bandit(judged[name], seed=self.seed).fit(taught(judged[name], self.log))
+        return Bandit(judged[name], seed=self.seed).fit(taught(judged[name], self.log), cluster=cluster)
 
     def to_dict(self) -> dict[str, Any]:
         return _plain(self)  # type: ignore[no-any-return]
@@ -86,15 +90,22 @@ def compare(
     *,
     anytime: bool = False,
     seed: int = 0,
+    cluster: ClusterLike = None,
 ) -> Comparison:
     """Judge each candidate against the policy that wrote the log, beside `uniform` and `best-fixed`.
 
     A candidate gets an exploration floor unless it sets one, and is tuned and fitted only on rows earlier
     than those that judge it. On a log of lists it fills the same slots, with the same pins. With `anytime`,
-    the intervals and the verdict hold however often you look at the growing log.
+    the intervals and the verdict hold however often you look at the growing log. `cluster` is "local", an
+    address or an open `Cluster`, and changes no figure.
     """
     check_log(log)
     seed = checked_seed(seed)
+    with on_cluster(cluster):
+        return _compared(log, policies, anytime, seed)
+
+
+def _compared(log: Log, policies: Any, anytime: bool, seed: int) -> Comparison:
     count, unit = (len(log), "rows") if log.pages is None else (len(page_starts(log.pages)), "pages")
     if count < _FEWEST_ROWS:
         raise InputError(f"The log has {count} {unit}, and a comparison needs at least {_FEWEST_ROWS}.")
@@ -108,7 +119,8 @@ def compare(
             notes.append(
                 f"Trained policies are judged and saved as fitted to the latest {MOST_TRAINING_ROWS:,} rows."
             )
-    log, several = in_fair_order(log, seed, notes), None
+    ordered, several = in_fair_order(log, seed, notes), None
+    log, reordered = ordered, ordered is not log
     if len(log.objectives) > 1 or any(policy.balance for policy in candidates.values()):
         several = Objectives(candidates, log)
         candidates, log = several.candidates, several.log
@@ -121,10 +133,12 @@ def compare(
     entrants = [*zip(candidates, judged, strict=True), *curve.items()]
     lenders = dict.fromkeys(range(len(judged), len(entrants)), lender)
     details = Details(log, cuts[0], len(judged))
+    replaying = iter(()) if several or scales.assumption else _replays(dict(entrants), log, seed)
     tallies = walk_forward(
         log, [policy for _, policy in entrants], cuts, ridges, seed, report, lenders, details
     )
-    replays = {} if several or scales.assumption else _replays(dict(entrants), log, seed)
+    replays = dict(replaying)
+    notes += cluster_notes(log, judged, reordered=reordered, replayed=bool(replays))
     by_objective = [_judgements(entrants, len(judged), tally, replays, anytime) for tally in tallies]
     tally, judgements, yardstick = tallies[0], by_objective[0], None
     logged = np.array([it.logged for it in tallies])
@@ -212,15 +226,19 @@ def _uncovered(judgements: list[Judgement], tally: Tally) -> list[str]:
     ]
 
 
-def _replays(policies: dict[str, Policy], log: Log, seed: int) -> dict[str, Bucket]:
+def _replays(policies: dict[str, Policy], log: Log, seed: int) -> Iterator[tuple[str, Bucket]]:
     if (acceptance_rates(log) / log.pool_sizes).sum() < _FEWEST_REPLAY_MATCHES:
-        return {}
+        return iter(())
     # A fixed arm is chosen in hindsight, as trained scores are, so they have no learning to replay.
     learners = {
         name: it for name, it in policies.items() if name != BEST_FIXED and not isinstance(it.model, Trained)
     }
-    results = ((name, replay(Bandit(policy, seed=seed), log)) for name, policy in learners.items())
-    return {name: Bucket(it.value, it.low, it.high, it.matched) for name, it in results}
+    return zip(learners, mapped(functools.partial(_replayed, log, seed), learners.values()), strict=True)
+
+
+def _replayed(log: Log, seed: int, policy: Policy) -> Bucket:
+    result = replay(Bandit(policy, seed=seed), log)
+    return Bucket(result.value, result.low, result.high, result.matched)
 
 
 def _judgements(

@@ -1,8 +1,9 @@
 """What a report shows of the walk forward, gathered in memory that does not grow with the log."""
 
+import copy
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -49,45 +50,54 @@ class Detail:
 
 
 class Details:
-    """Gathers a `Detail`. In `walk_forward`, but not while tuning, feed it every judged row once, in order:
+    """Gathers a `Detail`, from every judged row once, in order: `begin` a batch, and `add` each candidate.
 
-        details = Details(log, cuts[0], candidates)
-        for each batch `chunk` of the judged rows:
-            details.begin(chunk)
-            for each candidate `index`, but not for the points of a trade-off curve:
-                details.add(index, terms, weights, shares)
-
-    `terms` has a number for each row, whose mean is the candidate's value on the first objective: the
-    column that goes into `Trial.terms`. `weights` are its importance weights before any cap or shrinking.
-    `shares` are its probabilities as rows x places, as `Scales.weighed` computes them.
-    No array is kept or changed.
-
-    `Comparison` then gets `detail: Detail = field(repr=False, compare=False)`, set to
-    `details.finished(names)` with each candidate's `Judgement.policy`.
-
-    For notebooks, frames and pages, `Comparison`, `Estimate` and `Checks` inherit `manyarm.result.Result`,
-    which has no fields and asks nothing of them.
+    A partition's rows may go to a `blank` instead, which is then included. No array is kept or changed.
     """
 
     def __init__(self, log: Log, start: int, candidates: int) -> None:
-        self._log, self._start, self._judged = log, start, len(log) - start
-        self._done, self._count = 0, min(WINDOWS, self._judged)
-        affordable = _SAMPLED_CELLS // int(log.pools.sizes.max())
+        self._arm_ids, self._pools, self._start, self._judged = (
+            log.arm_ids,
+            log.pools,
+            start,
+            len(log) - start,
+        )
+        self._count, affordable = min(WINDOWS, self._judged), _SAMPLED_CELLS // int(log.pools.sizes.max())
         self._wanted = spread_over(self._judged, min(max(affordable, _FEWEST_SAMPLED), _MOST_SAMPLED))
-        self._rows, self._times = np.zeros(self._count, np.int64), np.zeros(self._count)
-        # The last is the logger's. Sums are of the distance from one reward, to keep their precision.
-        self._sums, self._origin = np.zeros((candidates + 1, 2, self._count)), 0.0
+        # Sums are of the distance from one reward, to keep their precision.
+        self._origin = float(log[start:].chunks[0].rewards[0, 0])
+        self._empty(candidates, 0)
+
+    def _empty(self, candidates: int, done: int) -> None:
+        self._done, self._rows, self._times = done, np.zeros(self._count, np.int64), np.zeros(self._count)
+        self._sums = np.zeros((candidates + 1, 2, self._count))  # the last is the logger's
         self._bins = np.zeros((candidates, 2, len(WEIGHT_EDGES) + 1))
         self._samples: list[Chunk] = []
         self._shares: list[list[Array]] = [[] for _ in range(candidates)]
         self._windows = self._picked = np.empty(0, np.int64)
 
+    def blank(self, row: int) -> Self:
+        """One like this with no rows yet, whose first will be that row of the log."""
+        (other := copy.copy(self))._empty(len(self._shares), row - self._start)
+        return other
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Without the last batch's windows, which have an entry for each row."""
+        return vars(self) | {"_windows": self._windows[:0]}
+
+    def include(self, later: Details) -> None:
+        self._rows += later._rows
+        self._times += later._times
+        self._sums += later._sums
+        self._bins += later._bins
+        self._samples += later._samples
+        for own, more in zip(self._shares, later._shares, strict=True):
+            own.extend(more)
+
     def begin(self, chunk: Chunk) -> None:
         first, self._done = self._done, self._done + len(chunk)
         self._windows = np.arange(first, self._done) * self._count // self._judged
         self._picked = self._wanted[slice(*np.searchsorted(self._wanted, [first, self._done]))] - first
-        if not first and len(chunk):
-            self._origin = float(chunk.rewards[0, 0])
         self._rows += np.bincount(self._windows, minlength=self._count)
         if chunk.times is not None:
             self._times += np.bincount(self._windows, chunk.times, self._count)
@@ -96,6 +106,7 @@ class Details:
             self._samples.append(_slim(chunk)[self._picked])
 
     def add(self, candidate: int, terms: Floats, weights: Floats, shares: Floats) -> None:
+        """The mean of `terms` is its value. `weights` are uncapped, and `shares` are rows x places."""
         self._sum(candidate, terms)
         # Most weights are in the first bin, so only the others are looked up.
         heavy = weights[weights >= WEIGHT_EDGES[0]]
@@ -118,9 +129,9 @@ class Details:
             times=None if sample.times is None else self._times / self._rows,
             logger=logger,
             candidates=dict(zip(names, seen, strict=True)),
-            arm_ids=self._log.arm_ids,
+            arm_ids=self._arm_ids,
             sample=sample,
-            offered=self._log.pools.table(sample.pools),
+            offered=self._pools.table(sample.pools),
         )
 
     def _sum(self, index: int, values: Floats) -> None:

@@ -1,5 +1,7 @@
 """A live run in a world whose truth is known."""
 
+import functools
+import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -7,6 +9,8 @@ from typing import Any
 import numpy as np
 
 from manyarm.bandit import Bandit, bandit_with, copied_memory
+from manyarm.cluster.session import ClusterLike, on_cluster
+from manyarm.cluster.tasks import mapped
 from manyarm.engine.feed import Feed
 from manyarm.engine.loops import play_rows
 from manyarm.engine.memory import Memory
@@ -46,8 +50,22 @@ class Simulation(Result):
 
 
 @dataclass(frozen=True)
+class Repeated:
+    """One policy's regret over the seeds, with a 95% interval. With several objectives, its Gini regret."""
+
+    policy: str
+    regret: float
+    low: float
+    high: float
+    by_seed: list[float]
+
+
+@dataclass(frozen=True)
 class Simulations(Result):
-    """Several policies on the same rounds. With several objectives, there is a yardstick and a trade-off."""
+    """Several policies on the same rounds. With several objectives, there is a yardstick and a trade-off.
+
+    All but `over_seeds` is of the first seed.
+    """
 
     world: str
     rounds: int
@@ -55,9 +73,11 @@ class Simulations(Result):
     runs: list[Simulation]
     yardstick: Yardstick | None = None
     trade_off: Sequence[Point] = ()
+    over_seeds: Sequence[Repeated] = ()
 
     def to_dict(self) -> dict[str, Any]:
         document = {"world": self.world, "rounds": self.rounds, "seed": self.seed}
+        document |= {"over_seeds": self.over_seeds} if self.over_seeds else {}
         if self.yardstick is None:
             names = "policy", "value", "reward", "regret", "uniform_regret"
             return document | {
@@ -72,10 +92,22 @@ class Simulations(Result):
         return document | {"yardstick": self.yardstick, "policies": results, "trade_off": self.trade_off}
 
 
-def simulate(bandit: Bandit | PolicyLike, world: World | str, rounds: int, *, seed: int = 0) -> Simulation:
-    """Let a copy of the bandit choose and learn for so many rounds. `seed` draws the rounds."""
+def simulate(
+    bandit: Bandit | PolicyLike,
+    world: World | str,
+    rounds: int,
+    *,
+    seed: int = 0,
+    cluster: ClusterLike = None,
+) -> Simulation:
+    """Let a copy of the bandit choose and learn for so many rounds. `seed` draws the rounds.
+
+    A run is sequential, so one worker of a `cluster` takes it. `simulate_each` puts many side by side.
+    """
     rounds, seed = whole("rounds", rounds, 1), whole("seed", seed, 0)
-    return simulate_in(Reach(as_world(world), rounds, seed), bandit)
+    reach = Reach(as_world(world), rounds, seed)
+    with on_cluster(cluster):
+        return next(mapped(functools.partial(simulate_in, reach), [bandit]))
 
 
 def simulate_each(
@@ -84,21 +116,47 @@ def simulate_each(
     rounds: int,
     *,
     seed: int = 0,
+    seeds: int = 1,
     name: str | None = None,
+    cluster: ClusterLike = None,
 ) -> Simulations:
-    """What the command does. Runs keep no `regrets`. `name` is what the result calls the world."""
+    """Each policy, on so many `seeds` from `seed` up. Runs keep no `regrets`. `name` is for the world."""
     reach = Reach(as_world(world), whole("rounds", rounds, 1), whole("seed", seed, 0))
+    others = [Reach(reach.world, reach.rounds, seed + step) for step in range(1, whole("seeds", seeds, 1))]
     several = len(reach.objectives) > 1
     given = [policies] if isinstance(policies, str) else policies
     chosen = list(map(as_policy, given or (_FOR_SEVERAL if several else _FOR_ONE)))
-    runs = [replace(simulate_in(reach, policy), regrets=np.empty(0)) for policy in chosen]
-    result = Simulations(
-        name or (world if isinstance(world, str) else type(world).__name__), rounds, seed, runs
-    )
+    with on_cluster(cluster):
+        firsts = mapped(functools.partial(_brief_run, reach), chosen)
+        later = mapped(
+            functools.partial(_later_regret, others), itertools.product(range(len(others)), chosen)
+        )
+        runs, regrets = list(firsts), np.reshape(list(later), (len(others), len(chosen)))
+    name = name or (world if isinstance(world, str) else type(world).__name__)
+    result = Simulations(name, rounds, seed, runs, over_seeds=_repeated(runs, regrets) if others else ())
     if not several:
         return result
     curve = reach.trade_off(reach.yardstick(next((it for it in chosen if it.balance), None)))
     return replace(result, yardstick=reach.yardstick(), trade_off=curve)
+
+
+def _brief_run(reach: Reach, policy: PolicyLike) -> Simulation:
+    return replace(simulate_in(reach, policy), regrets=np.empty(0))
+
+
+def _later_regret(reaches: list[Reach], run: tuple[int, PolicyLike]) -> float:
+    return _regret_of(simulate_in(reaches[run[0]], run[1]))
+
+
+def _regret_of(run: Simulation) -> float:
+    return run.balance.regret if run.balance else run.regret
+
+
+def _repeated(firsts: list[Simulation], later: Floats) -> list[Repeated]:
+    from manyarm.evaluation.repeats import over_seeds
+
+    regrets = np.vstack([list(map(_regret_of, firsts)), later]).T.tolist()
+    return [Repeated(run.policy, *over_seeds(own), own) for run, own in zip(firsts, regrets, strict=True)]
 
 
 def simulate_in(reach: Reach, bandit: Bandit | PolicyLike, yardstick: Yardstick | None = None) -> Simulation:

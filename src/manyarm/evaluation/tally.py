@@ -1,6 +1,9 @@
 """Several candidates' evidence on the same rows, and the paired differences that it gives."""
 
+import copy
+import operator
 from dataclasses import replace
+from typing import Self
 
 import numpy as np
 
@@ -40,6 +43,22 @@ class Tally:
         first, columns = self._batch[0], (column for it in self._batch for column in columns_of(*it[:3]))
         sums = Sums.of(*columns, first.rewards, starts=first.starts, users=first.users)
         self._joint, self._batch, self.drawn = self._joint + sums if self._joint else sums, [], drawn
+
+    def blank(self) -> Self:
+        """One like this with no rows yet, for a partition."""
+        other = copy.copy(self)
+        other.evidence, other.drawn, other._smoothed, other._batch, other._joint = [], False, {}, [], None
+        return other
+
+    def include(self, other: Tally) -> None:
+        assert other._joint is not None
+        if self._joint is None:
+            self.evidence, self._smoothed, self._joint = other.evidence, other._smoothed, other._joint
+        else:
+            self.evidence = list(map(operator.add, self.evidence, other.evidence, strict=True))
+            self._smoothed = {place: own + other._smoothed[place] for place, own in self._smoothed.items()}
+            self._joint += other._joint
+        self.drawn |= other.drawn
 
     @property
     def logged(self) -> float:

@@ -1,13 +1,16 @@
 """Walking candidates forward through a log: each is judged on rows later than any that it has fitted."""
 
+import functools
 import itertools
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from types import MappingProxyType
+from typing import NamedTuple
 
 import numpy as np
 
-from manyarm.engine.fitting import fit
+from manyarm.cluster.tasks import mapped
+from manyarm.engine.fitting import fit, fit_each
 from manyarm.engine.memory import Memory
 from manyarm.engine.settling import rebalanced
 from manyarm.estimators.values import robust_terms
@@ -17,6 +20,7 @@ from manyarm.evaluation.tally import Tally
 from manyarm.evaluation.targets import Served
 from manyarm.evaluation.weighing import Scales, row_cuts
 from manyarm.logs.log import Log
+from manyarm.logs.partitions import over_partitions
 from manyarm.models import Trained
 from manyarm.policies.policy import Policy
 from manyarm.policies.specs import PRESETS, with_options
@@ -46,40 +50,80 @@ def walk_forward(
     models = [OutcomeModel(single, ridge) for single, ridge in zip(singles, ridges, strict=True)]
     scales = Scales(log, seed)
     tallies = [Tally(single, len(log) - cuts[0], scales.cap) for single in singles]
-    trained_at = [0] * len(policies)
+    own = [index for index in range(len(policies)) if index not in lenders]
+    trained = [index for index in own if isinstance(policies[index].model, Trained)]
+    retrainings = _retrainings(cuts)
+    # What is saved will have been tuned and trained on all rows at once, so no training waits for another.
+    lessons = [(policies[it], taught(policies[it], log[:start])) for start in retrainings for it in trained]
+    newly_trained = mapped(functools.partial(_trained, seed), lessons)
     for fitted, start, stop in zip([0, *cuts], cuts, cuts[1:], strict=False):
-        earlier, later = log[fitted:start], log[start:stop]
+        earlier = log[fitted:start]
         for model, single in zip(models, singles, strict=True):
             model.fit(single[fitted:start])
-        for index, policy in enumerate(policies):
-            if index in lenders:
-                memories[index] = rebalanced(memories[lenders[index]], policy, earlier)
-            elif not isinstance(policy.model, Trained):
-                fit(memories[index], earlier)
-            elif start >= _RETRAINING_GROWTH * trained_at[index]:
-                # What is saved will have been tuned and trained on all rows at once.
-                memories[index], trained_at[index] = Memory.new(policy, seed, declared=True), start
-                fit(memories[index], taught(policy, log[:start]))
-        for row, chunk in scales.batches(later):
-            batch = replace(later, chunks=[chunk])
-            predictions = [model.predict(batch, chunk) for model in models]
+        fit_each([memories[index] for index in own if index not in trained], earlier)
+        for index in trained if start in retrainings else ():
+            memories[index] = next(newly_trained)
+        borrowers = [(memories[lender], policies[index]) for index, lender in lenders.items()]
+        for index, memory in zip(lenders, mapped(functools.partial(_lent, earlier), borrowers), strict=True):
+            memories[index] = memory
+        blanks = [tally.blank() for tally in tallies], details and details.blank(start)
+        panel = _Panel(memories, own, models, scales, *blanks, start)
+        for parts, detail in over_partitions(panel.judged, log[start:stop]):
+            for tally, part in zip(tallies, parts, strict=True):
+                tally.include(part)
+            if details and detail:
+                details.include(detail)
+        report(stop)
+    return tallies
+
+
+class _Panel(NamedTuple):
+    """All that it takes to judge a step's rows."""
+
+    memories: list[Memory]
+    detailed: list[int]
+    models: list[OutcomeModel]
+    scales: Scales
+    tallies: list[Tally]
+    details: Details | None
+    start: int
+
+    def judged(self, log: Log, first_row: int) -> tuple[list[Tally], Details | None]:
+        scales, tallies = self.scales.from_row(self.start + first_row), [it.blank() for it in self.tallies]
+        details = self.details and self.details.blank(self.start + first_row)
+        for row, chunk in scales.batches(log):
+            batch = replace(log, chunks=[chunk])
+            predictions = [model.predict(batch, chunk) for model in self.models]
             if details:
                 details.begin(chunk)
-            for index, memory in enumerate(memories):
+            for index, memory in enumerate(self.memories):
                 rows = scales.weighed(Served(memory, batch), chunk, row, predictions[0])
                 assert rows.modelled is not None
-                if details and index not in lenders:
-                    terms = robust_terms(
-                        np.minimum(rows.weights, tallies[0].cap), rows.rewards, *rows.modelled
-                    )
+                if details and index in self.detailed:
+                    terms = robust_terms(np.minimum(rows.weights, scales.cap), rows.rewards, *rows.modelled)
                     details.add(index, terms, rows.weights, rows.shares)
                 for objective, (tally, predicted) in enumerate(zip(tallies, predictions, strict=True)):
                     rows = rows.about(chunk.rewards[:, objective], predicted) if objective else rows
                     tally.add(index, rows.terms(chunk.users))
             for tally in tallies:
                 tally.end_batch(scales.drawn)
-        report(stop)
-    return tallies
+        return tallies, details
+
+
+def _retrainings(cuts: Sequence[int]) -> list[int]:
+    starts = [cuts[0]]
+    for start in cuts[1:-1]:
+        starts += [start] if start >= _RETRAINING_GROWTH * starts[-1] else []
+    return starts
+
+
+def _trained(seed: int, lesson: tuple[Policy, Log]) -> Memory:
+    fit(memory := Memory.new(lesson[0], seed, declared=True), lesson[1])
+    return memory
+
+
+def _lent(log: Log, borrower: tuple[Memory, Policy]) -> Memory:
+    return rebalanced(*borrower, log)
 
 
 def taught(policy: Policy, log: Log) -> Log:

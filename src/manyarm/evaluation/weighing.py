@@ -1,8 +1,9 @@
 """Importance weights for a log's rows: single decisions, or slots of lists under an assumption on clicks."""
 
+import copy
 import math
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -55,7 +56,7 @@ class Scales:
     """Weighs targets on any part of one log."""
 
     def __init__(self, log: Log, seed: int = 0, assumption: str | None = None) -> None:
-        self._log, self._random = log, np.random.default_rng(seed)
+        self._pools, self._seed, self._random = log.pools, seed, np.random.default_rng(seed)
         positions = np.zeros(1, np.int64) if log.positions is None else log.positions
         self._top = top_position(positions)
         self.length = int(positions.max()) - self._top + 1
@@ -65,12 +66,15 @@ class Scales:
         if self.assumption is not None:
             affordable = min(_PATH_CELLS // (len(log) * self._pool), _MOST_PATHS)
             self._paths = min(max(affordable, _FEWEST_PATHS[self.assumption]), self._count(self.length - 1))
+        # Where weights multiply, a whole list stands for an arm, as far as the log's length can bear.
+        lists = self._count(self.length) if log.conditional and self.assumption else 0
+        self.cap = max(weight_cap(log), min(20 * lists, len(log) / 20))
 
-    @property
-    def cap(self) -> float:
-        """Where weights multiply, a whole list stands for an arm, as far as the log's length can bear."""
-        lists = self._count(self.length) if self._log.conditional and self.assumption else 0
-        return max(weight_cap(self._log), min(20 * lists, len(self._log) / 20))
+    def from_row(self, row: int) -> Self:
+        """A copy for the partition that begins there, whose draws owe nothing to other partitions."""
+        other = copy.copy(self)
+        other._random, other.drawn = np.random.default_rng([self._seed, row]), False
+        return other
 
     def batches(self, part: Log) -> Iterator[tuple[int, Chunk]]:
         """Batches small enough to hold a number for every arm, each with the row at which it begins."""
@@ -82,7 +86,7 @@ class Scales:
     def weighed(
         self, target: Served | ByPlace, chunk: Chunk, start: int, predictions: Floats | None
     ) -> Weighed:
-        places = self._log.pools.places(chunk.pools, chunk.arms)
+        places = self._pools.places(chunk.pools, chunk.arms)
         logged, slots = (np.arange(len(chunk)), places), None
         if self.assumption in (CASCADE, NO_ASSUMPTION):
             slots = self._slots(chunk)

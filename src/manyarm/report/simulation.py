@@ -43,7 +43,7 @@ class _Runs(NamedTuple):
 def brief(result: Simulation | Simulations) -> Brief:
     played = _runs(result)
     if played.yardstick is None:
-        return [Say(played.summary), _regrets(played.runs)]
+        return [Say(played.summary), _regrets(played.runs), *_over_seeds(result)]
     parts: Brief = [
         Say(played.summary),
         _LIFTS,
@@ -55,7 +55,19 @@ def brief(result: Simulation | Simulations) -> Brief:
     if isinstance(result, Simulations):
         curve = _lines(result.trade_off)
         parts += [_TRADE_OFF, *lifts_tables("aim", curve), *specs(curve)]
-    return parts
+    return [*parts, *_over_seeds(result)]
+
+
+def _over_seeds(result: Simulation | Simulations) -> list[Say | Table]:
+    if isinstance(result, Simulation) or not result.over_seeds:
+        return []
+    last, figure = result.seed + len(result.over_seeds[0].by_seed) - 1, ".3g" if result.yardstick else ",.1f"
+    rows = [
+        (it.policy, f"{it.regret:{figure}}", f"{it.low:{figure}} to {it.high:{figure}}")
+        for it in result.over_seeds
+    ]
+    header = "policy", "mean Gini regret" if result.yardstick else "mean regret", "95% interval"
+    return [Say(f"Over seeds {result.seed} to {last}:"), Table(header, rows)]
 
 
 def page(result: Simulation | Simulations) -> Page:
@@ -90,6 +102,8 @@ def page(result: Simulation | Simulations) -> Page:
             Section("All objectives together", [*_ginis(played), GINI]),
             Section("The trade-off", [_TRADE_OFF, *curve]),
         ]
+    if repeated := _over_seeds(result):
+        sections.append(Section("Other seeds", [*repeated]))
     return Page(played.summary, headline, sections, badge="simulated", opening=[caution])
 
 

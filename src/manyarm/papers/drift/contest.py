@@ -8,11 +8,11 @@ import numpy as np
 from manyarm import progress
 from manyarm.errors import InputError
 from manyarm.estimators.sums import Interval
+from manyarm.evaluation.repeats import over_seeds
 from manyarm.papers.drift.arenas import Arena, Play
 from manyarm.papers.drift.findings import Contest, Result, contest_name
 from manyarm.papers.drift.methods import BASELINE, Method
 from manyarm.papers.parts import Ctr
-from manyarm.papers.repeats import over_seeds
 
 # Arenas are large, so each is made when its turn comes.
 Arenas = Sequence[Callable[[], Arena]]

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from manyarm import progress
 from manyarm.errors import InputError
+from manyarm.evaluation.repeats import over_seeds
 from manyarm.evaluation.replay import replay
 from manyarm.evaluation.simulate import simulate
 from manyarm.logs.log import Log
@@ -15,7 +16,6 @@ from manyarm.papers.drift.contest import Arenas, contest
 from manyarm.papers.drift.findings import Contest, Cost, Findings
 from manyarm.papers.drift.methods import METHODS, PROPOSED, Method
 from manyarm.papers.drift.tracking import KINDS, tracking
-from manyarm.papers.repeats import over_seeds
 from manyarm.papers.running import TUNING_SHARE, clicks_in_order, expected_matches, quiet_workers
 from manyarm.worlds import DriftWorld
 

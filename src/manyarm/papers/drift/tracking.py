@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from manyarm.bandit import Bandit
+from manyarm.evaluation.repeats import over_seeds
 from manyarm.numerics.arrays import Floats
 from manyarm.papers.drift.findings import Track, Tracking
 from manyarm.papers.drift.methods import TRACKERS
-from manyarm.papers.repeats import over_seeds
 from manyarm.worlds import DriftWorld
 
 KINDS = ("wandering", "jumping", "seasonal", "still")

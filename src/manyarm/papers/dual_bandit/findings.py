@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from manyarm.estimators.sums import Interval
+from manyarm.evaluation.repeats import over_seeds
 from manyarm.papers.dual_bandit.plan import Plan
-from manyarm.papers.repeats import over_seeds
 
 
 @dataclass(frozen=True)

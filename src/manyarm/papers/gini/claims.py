@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from manyarm.estimators.sums import Interval
+from manyarm.evaluation.repeats import over_seeds
 from manyarm.papers.gini.findings import Findings
 from manyarm.papers.gini.methods import DIVERSE, LINCB, MIXED, OGDE, OURS, PROMOTING, PURE, SINGLES, USERS
-from manyarm.papers.repeats import over_seeds
 from manyarm.papers.showing import verdict_on
 from manyarm.worlds.music import USER_METRICS
 

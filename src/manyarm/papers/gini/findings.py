@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from manyarm.estimators.sums import Interval
+from manyarm.evaluation.repeats import over_seeds
 from manyarm.numerics.arrays import Floats
-from manyarm.papers.repeats import over_seeds
 
 
 @dataclass(frozen=True)

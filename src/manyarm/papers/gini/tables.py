@@ -2,10 +2,10 @@
 
 from rich.table import Table
 
+from manyarm.evaluation.repeats import over_seeds
 from manyarm.papers.gini.claims import LITTLE, claims
 from manyarm.papers.gini.findings import Findings
 from manyarm.papers.gini.methods import MIXED, OGDE, OURS, PURE, STAGES
-from manyarm.papers.repeats import over_seeds
 from manyarm.papers.showing import cell, headed_table
 from manyarm.worlds.music import OBJECTIVES, USER_METRICS
 

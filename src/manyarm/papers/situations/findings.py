@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from manyarm.estimators.sums import Interval
+from manyarm.evaluation.repeats import over_seeds
 from manyarm.numerics.arrays import Floats
-from manyarm.papers.repeats import over_seeds
 
 SLOTS, WINDOWS = 10, 10
 ALL, CRITICAL, OTHER = KINDS = "all", "critical", "other"
