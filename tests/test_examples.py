@@ -346,3 +346,10 @@ def test_vowpal_wabbits_own_files(data):
     events = [json.loads(line) for line in (data / "vw" / "dsjson_cb.json").read_text().splitlines()]
     shown = [event["c"]["_multi"][event["a"][0] - 1]["_tag"] for event in events]
     assert read_log(data / "vw" / "dsjson_cb.json").arms.tolist() == shown
+
+
+def test_yahoos_folder_is_read_without_its_notes(tmp_path):
+    (tmp_path / "clicks.20090501.gz").write_bytes(gzip.compress(wabbit.r6a(wabbit.events(1)[0]).encode()))
+    for name in ("README.txt", "WebscopeReadMe.txt"):
+        (tmp_path / name).write_text("Terms of use")
+    assert len(read_log(tmp_path)) == 1

@@ -101,3 +101,10 @@ def test_a_bad_row_is_named_by_its_place_in_the_file(tmp_path, monkeypatch):
     monkeypatch.setattr(long, "_STRETCH_ROWS", 700)
     with pytest.raises(ma.InputError, match="row 4321, column 'propensity'"):
         ma.read_log(path)
+
+
+def test_a_stray_spelling_of_an_arm_is_found_across_stretches(tmp_path, monkeypatch):
+    arms = ["tech"] * 1400 + ["food"] * 699 + ["Tech "]
+    pl.DataFrame({"arm": arms, "click": 0, "propensity": 0.5}).write_parquet(tmp_path / "log.parquet")
+    whole, read = both(tmp_path / "log.parquet", monkeypatch, skip_bad_rows=True)
+    assert (read.arm_ids, read.counts) == (whole.arm_ids, whole.counts) == (("food", "tech"), {"skipped": 1})

@@ -27,6 +27,7 @@ from manyarm.logs.stored import Piece, Store, StoredChunks, fields_in
 from manyarm.logs.style import Style
 from manyarm.logs.table import Table, counted
 from manyarm.logs.users import user_numbers
+from manyarm.logs.values import spelt_alike
 from manyarm.numerics.arrays import Ints
 from manyarm.numerics.sparse_rows import SparseRows
 
@@ -71,6 +72,8 @@ class LongLog:
                 return assembled(load(self._source, self._style), request)
             headers.append(header)
             pieces.append(Piece(rows, {name: readers[_FIELDS.index(name)] for name in names}))
+        if _spelt_apart(headers):
+            return assembled(load(self._source, self._style), request)
         return _merged(headers, pieces, request.named["propensity"] in (UNIFORM, ESTIMATE))
 
 
@@ -87,6 +90,12 @@ def _read(
     apart = chunk.positions is None and not isinstance(chunk.contexts, SparseRows)
     summary = replace(log, chunks=[]), _kind(log) if apart else None, len(chunk), fields_in(chunk)
     return summary, [getattr(chunk, name) for name in _FIELDS]
+
+
+def _spelt_apart(headers: list[Log]) -> bool:
+    """Whether one arm may have two spellings, which some stretch could not weigh against each other."""
+    ids = [set(map(str, log.arm_ids)) for log in headers]
+    return any(not own.issuperset(alike) for alike in spelt_alike(set().union(*ids)) for own in ids)
 
 
 def _kind(log: Log) -> tuple[Any, ...]:

@@ -9,7 +9,7 @@ import msgspec
 import numpy as np
 import polars as pl
 
-from manyarm.errors import LARGEST_VALUE
+from manyarm.errors import LARGEST_VALUE, InputError
 from manyarm.logs.frames import as_text
 from manyarm.logs.hashed import HASHED_WIDTH, HashedRows, hashed_columns
 from manyarm.logs.log import Pools
@@ -20,7 +20,8 @@ from manyarm.numerics.sparse_rows import SparseRows
 POOL_AFFINITY, ITEM_JSON = "pool_affinity.", "item_json"
 
 _HASHED, _SPARSE = "context_hashed", "context_sparse."
-_CONTEXT = re.compile(rf"{_HASHED}|{re.escape(_SPARSE)}([1-9][0-9]{{0,8}})")
+_WIDEST = 1 << 24
+_CONTEXT = re.compile(rf"{_HASHED}|{re.escape(_SPARSE)}([1-9][0-9]{{0,18}})")
 type _Number = Annotated[float, msgspec.Meta(ge=-LARGEST_VALUE, le=LARGEST_VALUE)]
 
 
@@ -43,7 +44,16 @@ def _runs(values: list[Any], starts: Ints) -> Iterator[list[Any]]:
     return (values[start:stop] for start, stop in pairwise(starts.tolist()))
 
 
+def _check_width(source: str, width: int) -> None:
+    if width > _WIDEST:
+        raise InputError(
+            f"{source} has sparse contexts of {width:,} columns, and the limit in a file is {_WIDEST:,}. "
+            "Leave out the columns that are not in use."
+        )
+
+
 def sparse_column(rows: SparseRows) -> tuple[str, pl.Series]:
+    _check_width("The log", rows.shape[1])
     hashed = isinstance(rows, HashedRows)
     keys = rows.names_of(rows.columns) if isinstance(rows, HashedRows) else rows.columns.tolist()
     pairs = map(zip, _runs(keys, rows.starts), _runs(rows.values.tolist(), rows.starts), strict=True)
@@ -57,7 +67,7 @@ def sparse_contexts(table: Table, names: list[str]) -> SparseRows | None:
         return None
     for other in (name for name in names if name != match[0]):
         raise table.refusal(0, other, f"{match[0]} is the whole context. Move it there, or ignore it.")
-    width = int(match[1] or HASHED_WIDTH)
+    _check_width(table.source, width := int(match[1] or HASHED_WIDTH))
     place: Any = Annotated[int, msgspec.Meta(ge=0, lt=width)] if match[1] else str
     form = f'{{"0": 1.5}}, with keys under {width}' if match[1] else '{"user.age": 31, "device=phone": 1}'
     rows = _decoded(table, match[0], dict[place, _Number], form)

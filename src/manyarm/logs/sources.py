@@ -31,7 +31,7 @@ _UNREAD = {
 _FORMATS = "CSV, TSV or JSON Lines (plain or .gz), Parquet or .xlsx"
 # What else lies in a folder of logs: hidden files, Spark's markers, Excel's locks, and notes.
 _NOT_DATA = re.compile(
-    r"(?i)[._~].*|readme.*|licen[cs]e.*|thumbs\.db|desktop\.ini|.*\.(md|html|pdf|png|model)"
+    r"(?i)[._~].*|readme.*|.*readme(\.txt)?|licen[cs]e.*|thumbs\.db|desktop\.ini|.*\.(md|html|pdf|png|model)"
 )
 
 

@@ -1,6 +1,7 @@
 """What the values in a column are: numbers, categories or ids."""
 
 import unicodedata
+from collections.abc import Iterable
 
 import polars as pl
 
@@ -146,15 +147,18 @@ def ids(table: Table, name: str, owner: str = "an arm") -> pl.Series:
     return as_ids(text, distinct) if len(distinct) else text
 
 
+def spelt_alike(arms: Iterable[str]) -> list[list[str]]:
+    """The sets of ids that may be spellings of one."""
+    spellings: dict[str, list[str]] = {}
+    for arm in sorted(arms):
+        spellings.setdefault(unicodedata.normalize("NFKC", arm).casefold().strip(" \t\0."), []).append(arm)
+    # Short ids, such as a and A, may well differ by case alone.
+    return [alike for word, alike in spellings.items() if len(alike) > 1 and len(word) > 2]
+
+
 def _check_spellings(table: Table, name: str, text: pl.Series, distinct: pl.Series) -> None:
     """A stray `TECH` among `tech` would be one more arm, in every pool and in a uniform propensity."""
-    spellings: dict[str, list[str]] = {}
-    for arm in sorted(distinct):
-        spellings.setdefault(unicodedata.normalize("NFKC", arm).casefold().strip(" \t."), []).append(arm)
-    for word, arms in spellings.items():
-        # Short ids, such as a and A, may well differ by case alone.
-        if len(arms) == 1 or len(word) < 3:
-            continue
+    for arms in spelt_alike(distinct):
         counts = {arm: int((text == arm).sum()) for arm in arms}
         rare, *_, usual = sorted(arms, key=counts.__getitem__)
         if counts[usual] > 2 and counts[rare] <= max(1, _MOST_TYPOS * counts[usual]):
