@@ -18,7 +18,7 @@ from manyarm.engine.balancing import standings
 from manyarm.engine.counter import FLOAT, NO_TIME, NUMBERS, Counter
 from manyarm.engine.feed import Feed
 from manyarm.engine.fitting import fit
-from manyarm.engine.inputs import clock_of, kept, seconds, undecided
+from manyarm.engine.inputs import clock_of, kept, seconds, situation_table, undecided
 from manyarm.engine.memory import Memory
 from manyarm.engine.outcomes import learn_decision
 from manyarm.engine.pools import Pool
@@ -274,10 +274,12 @@ class Bandit:
         with self._lock:
             return weight_history(self._memory, arms, objective)
 
-    def choose_many(self, contexts: Any, arms: Arms | None = None, *, k: int = 1) -> Decisions:
+    def choose_many(
+        self, contexts: Any, arms: Arms | None = None, *, k: int = 1, situations: Any = None
+    ) -> Decisions:
         """What `choose` would give for each row of an array, a frame or a list of mappings.
 
-        Given a `Log`, it decides afresh for each row's context and pool.
+        Given a `Log`, it decides afresh for each row's context and pool. `situations` has a row for each.
         """
         k = whole("k", k, 1)
         if isinstance(contexts, Log) and arms is not None:
@@ -285,9 +287,8 @@ class Bandit:
         with self._lock:
             log = contexts if isinstance(contexts, Log) else undecided(contexts, self._counter.pool_of(arms))
             try:
-                feed = Feed(self._memory, log)
-                indices, propensities = feed.choices(k)
-                feed.count_unknown()
+                table = situation_table(self.policy, situations, len(log))
+                indices, propensities = Feed(self._memory, log).choices(k, table)
             finally:
                 if self._memory.untaught:
                     self._counter.reset()

@@ -75,3 +75,9 @@ def whole(field: str, value: object, low: int) -> int:
     if isinstance(value, bool) or not isinstance(value, numbers.Integral) or int(value) < low:
         raise InputError(f"{field} is {shown(value)}: it must be a whole number of at least {low}.")
     return int(value)
+
+
+def flag(field: str, value: object) -> bool:
+    if value not in (False, True):
+        raise InputError(f"{field} is {shown(value)}: it must be True or False, which in text are 1 and 0.")
+    return bool(value)

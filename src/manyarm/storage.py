@@ -164,9 +164,11 @@ def _restored(header: _Header, arrays: dict[str, Array]) -> Memory:
     situated: dict[str, Any] = (
         {"ontologies": Situations.from_plain(header.situations)} if header.situations else {}
     )
-    kind = getattr(models, header.model.kind)
+    kind, options = getattr(models, header.model.kind), header.model.options
+    if kind is models.Started:
+        options["trained"] = models.Trained(**options["trained"])
     policy = Policy(
-        kind(**header.model.options, **situated if kind is models.Cases else {}),
+        kind(**options, **situated if kind is models.Cases else {}),
         getattr(rules, header.rule.kind)(**header.rule.options),
         header.floor,
         header.objectives,

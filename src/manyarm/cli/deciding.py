@@ -12,6 +12,7 @@ import polars as pl
 from manyarm.arms import ArmId
 from manyarm.bandit import Bandit, copied_memory
 from manyarm.decision import Decisions
+from manyarm.engine.memory import Memory
 from manyarm.errors import InputError, shown
 from manyarm.features.encoder import Encoder
 from manyarm.features.hashed import Hashed
@@ -60,8 +61,10 @@ def decide(
         pools = [tuple(arms or bandit.arms)] * rows
     frame = pl.DataFrame(height=rows) if frame is None else frame
     # Ontologies read columns that the model may not.
-    named = situations and (memory.policy.model.situations or not isinstance(memory.contexts, Untouched))
-    contexts = frame if named else _as_model_takes(memory.contexts, frame, source)
+    keys = [key for name, it in own.items() for key in (name, *it.other_keys()) if key in frame.columns]
+    beside = frame.select(*dict.fromkeys(keys)) if keys and _takes_arrays(memory) else None
+    named = situations and not _takes_arrays(memory)
+    contexts = frame if named else _as_model_takes(memory.contexts, frame.drop(keys), source)
     first_arms = [offered[0] if offered else "" for offered in pools]
     log = Log.from_arrays(contexts, first_arms, np.zeros(rows), 1.0, pools=pools, times=times)
     if items is not None:
@@ -74,7 +77,8 @@ def decide(
         name: np.column_stack([by_arm.get(str(arm), np.zeros(rows)) for arm in log.arm_ids])
         for name, by_arm in affinities.items()
     }
-    return bandit.choose_many(replace(log, chunks=[replace(log.chunks[0], affinities=tables)]), k=k), ()
+    log = replace(log, chunks=[replace(log.chunks[0], affinities=tables)])
+    return bandit.choose_many(log, k=k, situations=beside), ()
 
 
 def unknown_notes(bandit: Bandit) -> list[str]:
@@ -96,6 +100,12 @@ def as_csv(decisions: Decisions) -> str:
     lines = zip(rows, slots, map(cells.get, chosen), propensities.ravel().tolist(), strict=True)
     writer.writerows(line for line in lines if line[2] is not None)
     return text.getvalue()
+
+
+def _takes_arrays(memory: Memory) -> bool:
+    maker = memory.contexts
+    unnamed = isinstance(maker, Encoder) and maker.columns.array_width is not None
+    return not memory.policy.model.situations and (unnamed or isinstance(maker, Untouched))
 
 
 def _names(maker: Features) -> tuple[list[str], list[str]]:

@@ -90,7 +90,9 @@ class Counter:
                 self.default_pool = Pool(ids, features if self.memory.policy.reads_items else None)
             return self.default_pool
         if isinstance(arms, Mapping):
-            return Pool.of(arms)
+            last = self.pool
+            same = last is not None and _same_ids(last.ids, tuple(arms)) and last.has(tuple(arms.values()))
+            return last if last is not None and same else Pool.of(arms)
         return self.pool_with(listed_ids(arms), None)
 
     def pool_with(self, ids: tuple[ArmId, ...], given: Sequence[Any] | None) -> Pool:
@@ -259,7 +261,7 @@ class Counter:
             self._make_room(contexts, items, arms)
             x = self.seat(pool, context)
         for place, rewards, propensity in slots:
-            if features is not None:
+            if features is not None and not memory.policy.model.sets_own_units:
                 memory.items.vector(features[place])
             moves = memory.contexts.observe_one(), memory.items.observe_one()
             if moves[0] is not None or moves[1] is not None:

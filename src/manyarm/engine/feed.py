@@ -135,13 +135,15 @@ class Feed:
 
     def concepts(self, chunk: Chunk) -> Floats | None:
         """Each row's situation, for a policy that has ontologies."""
-        if (situations := self.memory.policy.situations) is None:
+        if self.memory.policy.situations is None:
             return None
-        if self._concepts is None or self._concepts[0] is not chunk:
-            self._concepts = (
-                chunk,
-                situations.table(chunk.contexts, chunk.times, len(chunk)).astype(np.float64),
-            )
+        known = self._concepts
+        return known[1] if known and known[0] is chunk else self._situate(chunk, chunk.contexts)
+
+    def _situate(self, chunk: Chunk, rows: Any) -> Floats:
+        assert self.memory.policy.situations is not None
+        table = self.memory.policy.situations.table(rows, chunk.times, len(chunk))
+        self._concepts = chunk, table.astype(np.float64)
         return self._concepts[1]
 
     def _contexts(self, chunk: Chunk) -> Any:
@@ -211,10 +213,10 @@ class Feed:
             latest = self.log.pools[self.log.chunks[-1].pools[-1]].tolist()
             self.memory.note_arms(arms if self.memory.declared else [arms[arm] for arm in latest])
 
-    def choices(self, slots: int) -> tuple[Ints, Floats]:
+    def choices(self, slots: int, situations: Any = None) -> tuple[Ints, Floats]:
         """For each row and slot, an index into the log's arms, and its propensity.
 
-        Slots past the end of a row's pool have -1 and NaN.
+        Slots past the end of a row's pool have -1 and NaN. Ontologies read the frame `situations`, if given.
         """
         shape = len(self.log), min(slots, self.largest_pool)
         entries, propensities = np.empty(shape, np.int64), np.empty(shape)
@@ -224,19 +226,22 @@ class Feed:
         for chunk in self.batches():
             rows = slice(done, done + len(chunk))
             number = self.memory.decisions + done
+            if situations is not None:
+                self._situate(chunk, situations[rows])
             self._run(
                 choose_rows, chunk, self.memory.policy.rule.spread, number, entries[rows], propensities[rows]
             )
+            self._count_unknown(chunk)
             done += len(chunk)
         self.memory.decisions += done
         return np.fmod(entries, len(self.pool)) if self._affinities else entries, propensities
 
     def count_unknown(self) -> None:
-        if self.memory.policy.situations is None:
-            return
-        for chunk in self.batches():
-            concepts = self.concepts(chunk)
-            assert concepts is not None
+        for chunk in self.batches() if self.memory.policy.situations else ():
+            self._count_unknown(chunk)
+
+    def _count_unknown(self, chunk: Chunk) -> None:
+        if (concepts := self.concepts(chunk)) is not None:
             self.memory.count_unknown(np.count_nonzero(concepts < 0.0, axis=0))
 
     def shares(self, chunk: Chunk, pages: Ints | None = None) -> Floats:

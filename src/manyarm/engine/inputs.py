@@ -15,6 +15,7 @@ from manyarm.features.plain import is_vector
 from manyarm.logs.log import Chunk, Log, Pools, context_table
 from manyarm.numerics.arrays import floats
 from manyarm.numerics.sparse_rows import is_sparse, single_row
+from manyarm.policies.policy import Policy
 
 _SCALARS = frozenset({float, int, str, bool, type(None)})
 
@@ -60,3 +61,14 @@ def undecided(contexts: Any, pool: Pool) -> Log:
     nothing, first = np.broadcast_to(0.0, (len(table), 1)), np.zeros(len(table), np.int64)
     chunk = Chunk(table, arms=first, rewards=nothing, propensities=nothing[:, 0], pools=first)
     return Log([chunk], pool.ids, Pools.of([range(len(pool))]), items=pool.given)
+
+
+def situation_table(policy: Policy, situations: Any, rows: int) -> Any:
+    if situations is None:
+        return None
+    if policy.situations is None:
+        raise InputError(f"situations is given, but {policy.name} has no ontologies to read it.")
+    table = context_table(situations)
+    if table is None or not hasattr(table, "get_column") or len(table) != rows:
+        raise InputError(f"situations must be a frame or a list of mappings, with {rows:,} rows.")
+    return table

@@ -9,13 +9,13 @@ import numpy as np
 from manyarm.arms import ArmId
 from manyarm.engine.balancing import bind_ledger
 from manyarm.engine.steps import Agent
-from manyarm.engine.visibility import Visibility
+from manyarm.engine.visibility import Shown, Visibility
 from manyarm.errors import InputError
 from manyarm.features.columns import CONTEXT_LIMITS, ITEM_LIMITS, Columns, Limits
 from manyarm.features.encoder import Encoder
 from manyarm.features.hashed import Hashed
 from manyarm.features.plain import Features, Untouched
-from manyarm.models.balanced.ledger import BLIND, LAG, ROWS, Ledger, reprice, start_ledger
+from manyarm.models.balanced.ledger import BLIND, LAG, ROWS, Ledger, reprice, restate_rewards, start_ledger
 from manyarm.models.balanced.state import bind_balanced
 from manyarm.models.base import Layout, Learned, forget
 from manyarm.numerics.arrays import Floats, Ints, padded
@@ -23,6 +23,7 @@ from manyarm.numerics.events import BLANK
 from manyarm.policies.guard import Guard
 from manyarm.policies.policy import Policy
 from manyarm.rules.base import COUNT, CRITICAL, desk_for, new_tally
+from manyarm.rules.greedy import Blind
 from manyarm.rules.guarded import EPSILON, Guarded, Watch
 from manyarm.rules.measuring import Measuring
 from manyarm.training.report import Training
@@ -84,6 +85,13 @@ class Memory:
         if waited or counts.item(LAG):
             counts[LAG] += (waited - counts[LAG]) / min(counts[ROWS] + 1.0, _WAITS_REMEMBERED)
 
+    def observe_slots(self, rows: Shown) -> None:
+        """Once a bias shows, only the slots that were seen count. The ledger's past must then agree."""
+        before = self.slot_shares
+        self.visibility.observe(rows)
+        if self.ledger and (after := self.slot_shares) is not before and 1.0 in (min(before), min(after)):
+            restate_rewards(self.ledger_view(), float(np.mean(before) / np.mean(after)))
+
     def guard_with(self, guard: Guard) -> None:
         self.policy = replace(self.policy, guard=guard)
         self.critical = np.array(guard.critical, np.int64).reshape(-1, len(guard.situations.names))
@@ -92,6 +100,13 @@ class Memory:
     @property
     def slot_shares(self) -> Sequence[float] | Floats:
         return self.policy.visibility or self.visibility.shares
+
+    @property
+    def floor(self) -> float:
+        """The policy's, or more while it looks for position bias. A blind rule has its epsilon for that."""
+        policy = self.policy
+        probes = policy.visibility is None and not isinstance(policy.rule, Blind)
+        return max(policy.floor, self.visibility.probing) if probes else policy.floor
 
     @property
     def untaught(self) -> bool:
@@ -117,13 +132,15 @@ class Memory:
     def agent(self, pool_size: int, concepts: Floats | None) -> Agent:
         """The policy as kernels take it, for one thread. A guard needs the `concepts` of each event."""
         policy, desk = self.policy, desk_for(pool_size, self.tally)
+        # A desk has room to spare, and is kept for any pool that fits it. So must all other scratch be.
+        pool_size = len(desk.shares)
         state, rule = policy.model.bind(self.learned, self.seed), policy.rule
         if policy.balance:
             state = bind_balanced(state, self.ledger_view(), pool_size)
             rule = Measuring(rule, self.ledger["counts"][BLIND : BLIND + 1])
         if policy.guard is None:
-            return Agent(state, rule, desk, policy.floor, self.seed)
-        guarded = Guarded(rule, policy.floor, self.watch(concepts), np.zeros(pool_size))
+            return Agent(state, rule, desk, self.floor, self.seed)
+        guarded = Guarded(rule, self.floor, self.watch(concepts), np.zeros(pool_size))
         return Agent(state, guarded, desk, 0.0, self.seed)
 
     def watch(self, concepts: Floats | None) -> Watch:

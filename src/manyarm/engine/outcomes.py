@@ -1,5 +1,6 @@
 """Learning from a decision in general: any pool, any number of slots and any objectives."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from manyarm.engine.counter import Counter
 from manyarm.engine.inputs import clock_of, kept
 from manyarm.engine.pools import Pool
 from manyarm.engine.rewards import rewarded_columns, slot_rewards
-from manyarm.engine.visibility import Shown, groups_of
+from manyarm.engine.visibility import BY_MEAN, Shown, groups_of
 from manyarm.errors import InputError, shown, whole, within
 from manyarm.models.balanced.state import GROUP
 from manyarm.numerics.random import SEEN, derive, uniform
@@ -56,33 +57,38 @@ def learn_decision(counter: Counter, decision: Decision, reward: Any) -> None:
     if len(texts) == 1 or not memory.policy.allows_for_slots:
         counter.learn(pool, context, time, count, current, list(outcomes.values()))
         return
-    slots, places = np.array(list(outcomes)), np.array([place for place, _, _ in outcomes.values()])
-    earned = np.array([values for _, values, _ in outcomes.values()])[
-        :, columns := rewarded_columns(memory.policy)
-    ]
-    groups, means = groups_of([texts[slot] for slot in outcomes]), counter.means(pool, context, time, places)
-    rows = Shown(groups, slots, np.nan_to_num(earned[:, 0]), means[:, columns[0]])
-    chances = memory.visibility.seen(rows, memory.slot_shares)
-    key = derive(derive(memory.seed, count), SEEN)
+    columns, places = rewarded_columns(memory.policy), np.array([place for place, _, _ in outcomes.values()])
+    earned = [[values.item(column) for column in columns] for _, values, _ in outcomes.values()]
+    came = [not math.isnan(own[0]) for own in earned]
+    rows = Shown(
+        groups_of([texts[slot] for slot in outcomes]),
+        np.array(list(outcomes)),
+        np.array([own[0] if known else 0.0 for own, known in zip(earned, came, strict=True)]),
+        counter.means(pool, context, time, places)[:, columns[0]].copy(),
+        np.array([BY_MEAN] * len(places)),
+        np.array([1.0] * len(places)),
+    )
+    chances, key = memory.visibility.seen(rows, memory.slot_shares), derive(derive(memory.seed, count), SEEN)
     seen = [
         outcome
-        for (slot, outcome), chance, paid in zip(
-            outcomes.items(), chances.tolist(), (np.abs(earned) > 0.0).any(axis=1), strict=True
-        )
-        if chance >= 1.0 or paid or uniform(key, slot) < chance
+        for (slot, outcome), chance, own in zip(outcomes.items(), chances.tolist(), earned, strict=True)
+        if chance >= 1.0 or any(abs(value) > 0.0 for value in own) or uniform(key, slot) < chance
     ]
     if seen:
         counter.learn(pool, context, time, count, current, seen)
     for _ in range(len(outcomes) - len(seen) if not memory.untaught else 0):
         count_reward(memory.tally, 0.0)
-    if not np.isnan(earned[:, 0]).any():
-        memory.visibility.observe(rows)
+    if all(came):
+        floor = memory.floor
+        memory.observe_slots(rows)
+        if memory.floor != floor:
+            counter.reset()
 
 
 def _still_described(counter: Counter, pool: Pool) -> Pool:
     """The pool without arms that have since been removed, and the features that a balance reads with them."""
     balance = counter.memory.policy.balance
-    if balance is None or not balance.reads_items:
+    if balance is None or not balance.reads_items or pool.described:
         return pool
     places = [place for place, it in enumerate(pool.features(counter.memory)) if it is not None]
     if len(places) in (0, len(pool)):

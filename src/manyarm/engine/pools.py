@@ -37,6 +37,17 @@ class Pool:
     def __len__(self) -> int:
         return len(self.ids)
 
+    def has(self, features: tuple[Any, ...]) -> bool:
+        """Whether these are the very item features that it was given, as flat mappings."""
+        try:
+            return self.given is not None and type(self.given[0]) is dict and features == self.given
+        except ValueError, TypeError:  # an array or a missing value, which has no plain truth
+            return False
+
+    @cached_property
+    def described(self) -> bool:
+        return self.given is not None and all(features is not None for features in self.given)
+
     @cached_property
     def places(self) -> dict[str, int]:
         return dict(zip(self.texts, range(len(self)), strict=True))
@@ -48,6 +59,8 @@ class Pool:
         """Each arm's item features: those given, and else those that the bandit remembers."""
         if not memory.policy.reads_items:
             return [None] * len(self)
+        if self.given and self.described:
+            return list(self.given)
         return [
             memory.arms[text].features if given is None and text in memory.arms else given
             for text, given in zip(self.texts, self.given or repeat(None), strict=False)

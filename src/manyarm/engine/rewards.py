@@ -16,8 +16,6 @@ from manyarm.policies.policy import Policy
 
 def slot_rewards(policy: Policy, reward: Any, slots: int) -> list[Floats | None]:
     """A reward vector for each slot of a decision, or None where a slot's is not known."""
-    if isinstance(reward, Mapping):
-        _check_names(policy, reward)
     if (
         isinstance(reward, Mapping)
         and reward
@@ -80,7 +78,7 @@ def _check_range(policy: Policy, rewards: Floats) -> None:
 
 
 def _is_list(value: Any) -> bool:
-    return isinstance(value, list | tuple) or getattr(value, "ndim", 0) != 0
+    return isinstance(value, (list, tuple)) or getattr(value, "ndim", 0) != 0
 
 
 def _is_unknown(reward: Any) -> bool:
@@ -88,11 +86,6 @@ def _is_unknown(reward: Any) -> bool:
         list(reward.values()) if isinstance(reward, Mapping) else reward if _is_list(reward) else [reward]
     )
     return len(values) > 0 and all(value is None for value in values)
-
-
-def _check_names(policy: Policy, reward: Mapping[Any, Any]) -> None:
-    for stranger in (name for name in reward if name not in (policy.objectives or reward)):
-        raise unknown_name("objective", stranger, policy.objectives or ())
 
 
 def _per_slot(reward: Any, slots: int) -> Sequence[Any]:
@@ -109,7 +102,8 @@ def _vector(policy: Policy, reward: Any) -> Floats:
     if _is_list(reward) and len(reward) == len(wanted) > 1:
         reward = dict(zip(wanted, reward, strict=True))
     if isinstance(reward, Mapping):
-        _check_names(policy, reward)
+        for stranger in (name for name in reward if name not in (policy.objectives or reward)):
+            raise unknown_name("objective", stranger, policy.objectives or ())
         given = {
             name: it
             for name, it in reward.items()

@@ -6,6 +6,7 @@ and about the same expected reward in different slots, by Mantel and Haenszel's 
 best arms first, so plain rates by slot would overstate the bias.
 """
 
+import math
 import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -14,6 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from manyarm.numerics.arrays import Array, Floats, Ints, padded
+from manyarm.numerics.jit import kernel, step
 
 # Slots past these count as the last.
 MOST_SLOTS = 32
@@ -26,7 +28,11 @@ _GROWTH, _FIRST_DUE = 1.1, 20.0
 # so many standard errors.
 _STEP, _CAUTION = 0.5, 3.0
 _LEAST, _LIKELIEST, _MODEL_ROWS = 0.02, 0.95, 50.0
-_BATCH = 2**16
+BY_MEAN = -1
+# As a multiple of a uniform logger's propensity.
+_RAREST = 0.01
+# The share of slots that are drawn blindly at first. It falls to nothing by so many rewarded rows.
+_PROBING, _PROBED = 0.2, 1000.0
 
 
 class Shown(NamedTuple):
@@ -36,7 +42,8 @@ class Shown(NamedTuple):
     slots: Ints
     rewards: Floats
     means: Floats  # what the model expected of them
-    kinds: Ints | None = None  # for a log: rows are compared within these, and not by their means
+    kinds: Ints  # rows are compared within these, or else BY_MEAN
+    weights: Floats
 
 
 @dataclass
@@ -45,41 +52,88 @@ class Visibility:
     sums: Floats = field(default_factory=lambda: np.array([0.0, 0.0, _FIRST_DUE]))
     shares: Floats = field(default_factory=lambda: np.ones(1))  # of the first slot's, for each slot
 
+    @property
+    def probing(self) -> float:
+        """A blind slot pushes the favourites under it down, which a rule that is sure of them never would."""
+        return _PROBING * max(1.0 - float(self.sums[_DUE]) / _PROBED, 0.0) if self.counts.size else 0.0
+
     def observe(self, rows: Shown) -> None:
-        slots = np.minimum(rows.slots, MOST_SLOTS - 1)
-        if (needed := int(slots.max()) + 1) > self.counts.shape[2]:
+        if (needed := min(int(rows.slots.max()) + 1, MOST_SLOTS)) > self.counts.shape[2]:
             self.counts = padded(self.counts, *self.counts.shape[:2], needed)
-        self.sums[_TOTAL] += rows.rewards.sum()
-        self.sums[_REWARDED] += np.count_nonzero(rows.rewards)
-        cells = self._strata(rows)[0], slots
-        np.add.at(self.counts[_SHOWN], cells, 1.0)
-        np.add.at(self.counts[_EARNED], cells, np.abs(np.sign(rows.rewards)))
+        _count(self.counts, self.sums, *rows)
         if self.sums[_REWARDED] >= self.sums[_DUE]:
             self.sums[_DUE], self.shares = _GROWTH * self.sums[_REWARDED], _estimate(*self.counts)
 
     def seen(self, rows: Shown, shares: Sequence[float] | Floats) -> Floats:
         """The chance that each row was looked at, if slots have these shares."""
-        strata, chances = self._strata(rows)
-        # The model may have learned from biased rows, so the stratum's own rate counts as its rows grow.
-        looks, earned = np.zeros((2, len(strata)))
-        for start in range(0, len(strata), _BATCH):
-            batch = slice(start, start + _BATCH)
-            shown, rewarded = self.counts[:, strata[batch]]
-            looks[batch], earned[batch] = (
-                shown @ shares_at(shares, np.arange(shown.shape[1])),
-                rewarded.sum(1),
-            )
-        chances = np.minimum((earned + _MODEL_ROWS * chances) / (looks + _MODEL_ROWS), _LIKELIEST)
-        own = shares_at(shares, rows.slots)
-        return np.where(rows.rewards != 0.0, 1.0, own * (1.0 - chances) / (1.0 - own * chances))
+        out = np.empty(len(rows.slots))
+        _write_seen(self.counts, self.sums, np.asarray(shares), *rows[:-1], out)
+        return out
 
-    def _strata(self, rows: Shown) -> tuple[Ints, Floats]:
-        """Each row's stratum, and its chance of a reward, from the expected size of that."""
-        usual = self.sums[_TOTAL] / max(self.sums[_REWARDED], 1.0)
-        chances = np.minimum(np.maximum(rows.means / (usual or 1.0), 1e-9), _LIKELIEST)
-        levels = np.minimum((-_LEVELS_A_HALVING * np.log2(chances)).astype(np.int64), _LEVELS - 1)
-        levels = levels if rows.kinds is None else _LEVELS + np.minimum(rows.kinds, _LEVELS - 1)
-        return rows.groups * 2 * _LEVELS + levels, chances
+
+@step
+def _stratum(sums: Floats, group: int, mean: float, kind: int) -> tuple[int, float]:
+    """A row's stratum, and its chance of a reward, from the expected size of that."""
+    usual = sums[_TOTAL] / max(sums[_REWARDED], 1.0)
+    chance = min(max(mean / usual if usual else mean, 1e-9), _LIKELIEST)
+    level = min(kind if kind != BY_MEAN else int(-_LEVELS_A_HALVING * math.log2(chance)), _LEVELS - 1)
+    return (2 * group + (kind != BY_MEAN)) * _LEVELS + level, chance
+
+
+@kernel
+def _count(
+    counts: Floats,
+    sums: Floats,
+    groups: Ints,
+    slots: Ints,
+    rewards: Floats,
+    means: Floats,
+    kinds: Ints,
+    weights: Floats,
+) -> None:
+    for row in range(len(slots)):
+        sums[_TOTAL] += weights[row] * rewards[row]
+        sums[_REWARDED] += weights[row] * (rewards[row] != 0.0)
+    for row in range(len(slots)):
+        stratum, slot = (
+            _stratum(sums, groups[row], means[row], kinds[row])[0],
+            min(slots[row], MOST_SLOTS - 1),
+        )
+        counts[_SHOWN, stratum, slot] += weights[row]
+        counts[_EARNED, stratum, slot] += weights[row] * (rewards[row] != 0.0)
+
+
+@kernel
+def _write_seen(
+    counts: Floats,
+    sums: Floats,
+    shares: Floats,
+    groups: Ints,
+    slots: Ints,
+    rewards: Floats,
+    means: Floats,
+    kinds: Ints,
+    out: Floats,
+) -> None:
+    for row in range(len(slots)):
+        stratum, chance = _stratum(sums, groups[row], means[row], kinds[row])
+        # The model may have learned from biased rows, so the stratum's own rate counts as its rows grow.
+        looks, earned = _MODEL_ROWS, _MODEL_ROWS * chance
+        for slot in range(counts.shape[2]):
+            looks += counts[_SHOWN, stratum, slot] * shares[min(slot, len(shares) - 1)]
+            earned += counts[_EARNED, stratum, slot]
+        chance, own = min(earned / looks, _LIKELIEST), shares[min(slots[row], len(shares) - 1)]
+        out[row] = 1.0 if rewards[row] != 0.0 or own == 1.0 else own * (1.0 - chance) / (1.0 - own * chance)
+
+
+def as_uniform(slots: Ints, likeliness: Floats) -> Floats:
+    """Weights under which an arm meets the same users in every slot, as it would with a uniform logger.
+
+    Those of a slot add up to its effective number of rows, so that errors can be judged as from counts.
+    """
+    weights = 1.0 / np.maximum(likeliness, _RAREST)
+    shrunk = np.bincount(slots, weights) / np.maximum(np.bincount(slots, weights**2), 1e-300)
+    return weights * shrunk[slots]
 
 
 def groups_of(texts: Sequence[str]) -> Ints:

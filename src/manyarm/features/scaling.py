@@ -17,7 +17,7 @@ PLAIN, NUMBER, MISSING, PRESENT, UNSCALED = range(5)
 # The scaling in use is (value - CENTRE) · GAIN. The others are Welford's running sums.
 CENTRE, GAIN, COUNT, MEAN, SQUARES = range(5)
 # Values are clipped this many deviations out, so that one typo cannot flatten a column.
-_FARTHEST = 20.0
+FARTHEST = 20.0
 _SETTLED = 30.0
 
 
@@ -40,8 +40,8 @@ def observe(scaling: Scaling, raw: Floats) -> bool:
             if stats[COUNT] == 0.0:
                 stats[CENTRE] = value
             change = value - stats[MEAN]
-            if stats[COUNT] >= _SETTLED and abs(change) * stats[GAIN] > _FARTHEST:
-                change = math.copysign(_FARTHEST / stats[GAIN], change)
+            if stats[COUNT] >= _SETTLED and abs(change) * stats[GAIN] > FARTHEST:
+                change = math.copysign(FARTHEST / stats[GAIN], change)
             stats[COUNT] += 1.0
             share = 1.0 / stats[COUNT]
             stats[MEAN] += change * share
@@ -94,7 +94,7 @@ def scale(scaling: Scaling, raw: Floats, out: Floats) -> None:
             role, value = scaling.roles[i], raw[row, i]
             if role == NUMBER:
                 scaled = (value - scaling.stats[i, CENTRE]) * scaling.stats[i, GAIN]
-                value = 0.0 if math.isnan(value) else min(max(scaled, -_FARTHEST), _FARTHEST)
+                value = 0.0 if math.isnan(value) else min(max(scaled, -FARTHEST), FARTHEST)
             elif role == UNSCALED:
                 value = ABSENT if math.isnan(value) else value
             elif role != PLAIN:

@@ -11,6 +11,7 @@ from manyarm.models.linear import Linear, NormalInverseGamma
 from manyarm.models.logistic import Logistic
 from manyarm.models.particles import Particles
 from manyarm.models.sparse import Sparse
+from manyarm.models.started import Started
 from manyarm.models.trained import Trained
 from manyarm.models.warm import Warm
 
@@ -28,6 +29,7 @@ __all__ = [
     "NormalInverseGamma",
     "Particles",
     "Sparse",
+    "Started",
     "Trained",
     "Warm",
 ]

@@ -31,6 +31,7 @@ from manyarm.numerics.events import Event, home_of
 from manyarm.numerics.jit import slow_step, step
 from manyarm.numerics.packed import add_scaled, dot, fill, project, unpack
 from manyarm.numerics.random import WEIGHT_DRAWS, coarse_normal, derive
+from manyarm.numerics.sketch import MARGIN
 
 MOST_TERMS = 2048
 _DRAWS = 32
@@ -74,9 +75,11 @@ class HybridState(_HybridFields, Beliefs):
 
     def sd_of(self, event: Event, place: int, needed: float) -> float:
         _write_unexplained(self, event, place)
+        own, noise = form_of(self.ridges, event.x, home_of(event, place), 0.0), _noise(self)
+        if needed > 0.0 and noise * (own + _prior_form(self)) * MARGIN < needed * needed:
+            return 0.0
         project(self.root, self.z, self.whitened, True)
-        own = form_of(self.ridges, event.x, home_of(event, place), 0.0)
-        return math.sqrt(_noise(self) * (own + dot(self.whitened, self.whitened)))
+        return math.sqrt(noise * (own + dot(self.whitened, self.whitened)))
 
     def joint_draws(self) -> int:
         # A shared mean alone moves all arms alike.
@@ -126,6 +129,13 @@ def _write_unexplained(state: HybridState, event: Event, place: int) -> None:
     if state.ridges.counts[home] > 0.0:
         project(state.ridges.weights[home, len(state.beta) :], event.x, state.gain, False)
         add_scaled(state.z, -1.0, state.gain)
+
+
+@step
+def _prior_form(state: HybridState) -> float:
+    """The variance of z'β before any data, which only lower it. A well known arm leaves little of z."""
+    flat: float = state.z[0] ** 2 / _FLAT if state.calibrated else 0.0
+    return (dot(state.z, state.z) + flat) / state.ridges.ridge
 
 
 @step

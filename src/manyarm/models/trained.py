@@ -56,7 +56,7 @@ class TrainedState(_TrainedFields, Beliefs):
     __slots__ = ()
 
     def prepare_for(self, event: Event) -> None:
-        _meet_context(self, event.x)
+        meet_terms(self, event.x)
 
     def mean_of(self, event: Event, place: int) -> float:
         return _mean(self, event, place, self.objective)
@@ -71,7 +71,7 @@ class TrainedState(_TrainedFields, Beliefs):
         return math.sqrt(noise * _leverage(self, home_of(event, place), self.objective))
 
     def update_on(self, event: Event, place: int, rewards: Floats, propensity: float) -> None:
-        _meet_context(self, event.x)
+        meet_terms(self, event.x)
         home, active = home_of(event, place), self.active[1 : 1 + self.active[0]]
         for objective in range(len(rewards)):
             scales, error = (
@@ -89,7 +89,7 @@ class TrainedState(_TrainedFields, Beliefs):
 
 
 @slow_step
-def _meet_context(state: TrainedState, x: Floats) -> None:
+def meet_terms(state: TrainedState, x: Floats) -> None:
     terms, marks, count = state.terms, len(state.landmarks), 0
     terms[0], features = 1.0, terms[1 + marks :]
     for i in range(len(x)):
@@ -124,10 +124,15 @@ def _times_terms(state: TrainedState, weights: Floats) -> float:
 
 @step
 def _mean(state: TrainedState, event: Event, place: int, objective: int) -> float:
-    home, worth = home_of(event, place), state.worth[objective]
+    return trained_mean(state, home_of(event, place), event.roster.items[event.pool[place]], objective)
+
+
+@step
+def trained_mean(state: TrainedState, home: int, item: Floats, objective: int) -> float:
+    worth = state.worth[objective]
     score = worth[0] + _times_terms(state, state.weights[home, objective])
     if len(worth) > 1:
-        score += dot(worth[1:], event.roster.items[event.pool[place]])
+        score += dot(worth[1:], item)
     if abs(score) > _KNEE:
         score = math.copysign(_KNEE + math.log1p(abs(score) - _KNEE), score)
     mean: float = state.scales[LOWEST, objective] + state.scales[SPAN, objective] * sigmoid(score)

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, TypedDict, Unpack
 
-from manyarm.errors import InputError, shown
+from manyarm.errors import InputError, flag, shown
 from manyarm.models import Counts, Hybrid, Model
 from manyarm.policies.balancing import EQUAL, Balance
 from manyarm.policies.policy import Policy
-from manyarm.policies.presets import DEFAULT_FLOOR, auto
+from manyarm.policies.presets import DEFAULT_FLOOR, auto, started
 from manyarm.policies.specs import PolicyLike, as_policy, preset
 from manyarm.rules import GiniAscent, GiniGreedy, GiniMixture, GiniOGDE, Rule
 
@@ -31,15 +31,14 @@ def _balanced(base: Policy, objectives: Names, shared: Any, **options: Any) -> P
     return replace(base, objectives=objectives, balance=balance, **shared)
 
 
-def _base(model: Model | PolicyLike) -> Policy:
+def _base(model: Model | PolicyLike, start: PolicyLike | None) -> Policy:
     """A model alone gets `auto`'s rule. A policy lends its own, and its floor."""
-    if isinstance(model, Model):
-        return replace(auto(), model=model)
-    if (base := as_policy(model)).balance is not None:
+    base = replace(auto(), model=model) if isinstance(model, Model) else as_policy(model)
+    if base.balance is not None:
         raise InputError(
             f"model is {shown(model)}: give a model, or a policy for one objective such as 'kalman-ts'."
         )
-    return base
+    return replace(base, model=started(base.model, start))
 
 
 @preset(*_BALANCING)
@@ -50,15 +49,12 @@ def gini(
     *,
     per_round: bool = False,
     model: Model | PolicyLike = "auto",
+    start: PolicyLike | None = None,
     **shared: Unpack[Balancing],
 ) -> Policy:
     """The default for several objectives. It balances them over the long run, or else `per_round`."""
-    if per_round not in (False, True):
-        raise InputError(
-            f"per_round is {shown(per_round)}: it must be True or False, which in text are 1 and 0."
-        )
-    policy = _balanced(_base(model), objectives, shared, weights=weights, scales=scales)
-    return replace(policy, rule=GiniMixture()) if per_round else policy
+    policy = _balanced(_base(model, start), objectives, shared, weights=weights, scales=scales)
+    return replace(policy, rule=GiniMixture()) if flag("per_round", per_round) else policy
 
 
 @preset(*_BALANCING)
@@ -68,11 +64,12 @@ def weighted_sum(
     scales: Numbers = None,
     *,
     model: Model | PolicyLike = "auto",
+    start: PolicyLike | None = None,
     **shared: Unpack[Balancing],
 ) -> Policy:
     """A fixed sum of the scaled objectives. `priorities` follow their order, and are equal by default."""
     return _balanced(
-        _base(model),
+        _base(model, start),
         objectives,
         shared,
         priorities=EQUAL if priorities is None else priorities,

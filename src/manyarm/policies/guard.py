@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
-from manyarm.errors import InputError, shown, within
+from manyarm.errors import InputError, flag, shown, within
 from manyarm.situations import Situations
 
 OPTIONS = ("ontologies", "critical", "threshold", "least", "grow")
@@ -39,14 +39,12 @@ class Guard:
         listed = [listed] if isinstance(listed, Mapping) else listed
         if not isinstance(listed, Sequence):
             raise InputError(f"critical is {shown(critical)}: give a list such as [{{'place': 'office'}}].")
-        if grow not in (False, True):
-            raise InputError(f"grow is {shown(grow)}: it must be True or False, which in text are 1 and 0.")
         return cls(
             situations,
             tuple(dict.fromkeys(tuple(situations.declared(situation)) for situation in listed)),
             within("threshold", threshold, 0.0, 1.0, above=True),
             within("least", least, 0.0, 1.0),
-            bool(grow),
+            flag("grow", grow),
         )
 
     @property

@@ -2,12 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from manyarm.errors import InputError, shown, within
-from manyarm.models import BetaBernoulli, Model
+from manyarm.models import BetaBernoulli, Model, Started, Trained
 from manyarm.numerics.arrays import floats
 from manyarm.policies.balancing import Balance, names_of
 from manyarm.policies.custom import CustomModel
@@ -80,7 +81,7 @@ class Policy:
         elif self.objectives is not None:
             object.__setattr__(self, "objectives", self.balance.completed(self.objectives))
 
-    @property
+    @cached_property
     def rewarded(self) -> Sequence[str] | None:
         """The objectives that come as rewards, and are not read from item features."""
         return self.balance.learned(self.objectives) if self.balance and self.objectives else self.objectives
@@ -96,6 +97,11 @@ class Policy:
         return self.model.reads_items or bool(self.balance and self.balance.reads_items)
 
     @property
+    def trains(self) -> bool:
+        """Whether its first `fit` trains on the whole log at once."""
+        return isinstance(self.model, Trained | Started)
+
+    @property
     def situations(self) -> Situations | None:
         return self.guard.situations if self.guard else self.model.situations
 
@@ -103,7 +109,7 @@ class Policy:
     def allows_for_slots(self) -> bool:
         return not isinstance(self.model, CustomModel) and self.visibility != (1.0,)
 
-    @property
+    @cached_property
     def compiled(self) -> bool:
         """Parts from elsewhere run as plain Python: in a cached kernel, their types would outlive them."""
         modules = type(self.model).__module__, type(self.rule).__module__

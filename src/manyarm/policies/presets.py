@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, TypedDict, Unpack
 
-from manyarm.errors import within
+from manyarm.errors import InputError, shown, within
 from manyarm.models import (
     Adaptive,
     BetaBernoulli,
@@ -14,14 +14,17 @@ from manyarm.models import (
     KalmanBank,
     Linear,
     Logistic,
+    Model,
     NormalInverseGamma,
     Particles,
     Sparse,
+    Started,
+    Trained,
     Warm,
 )
 from manyarm.policies.guard import THRESHOLD, Guard
 from manyarm.policies.policy import Policy
-from manyarm.policies.specs import preset
+from manyarm.policies.specs import PolicyLike, as_policy, preset
 from manyarm.rules import (
     UCB,
     EGGreedy,
@@ -48,10 +51,27 @@ class Shared(TypedDict, total=False):
 
 
 @preset()
-def auto(**shared: Unpack[Shared]) -> Policy:
-    """The default: it learns how large effects are, how they drift and whether they are linear."""
+def auto(*, start: PolicyLike | None = None, drift: bool = True, **shared: Unpack[Shared]) -> Policy:
+    """The default: it learns how large effects are, how they drift and whether they are linear.
+
+    `start` is a trained policy, such as "log-dual-bandit", whose scores the first `fit` starts it from.
+    """
     shared.setdefault("floor", _AUTO_FLOOR)
-    return Policy(Adaptive(), Optimistic(), **shared)
+    return Policy(started(Adaptive(drift), start), Optimistic(), **shared)
+
+
+def started(model: Model, start: PolicyLike | None) -> Model:
+    if start is None:
+        return model
+    try:
+        trained = as_policy(start).model
+    except InputError as error:
+        raise InputError(f"start: {error}") from None
+    if not isinstance(trained, Trained):
+        raise InputError(f"start is {shown(start)}: give a trained policy, such as 'log-dual-bandit'.")
+    if type(model) is not Adaptive:
+        raise InputError(f"start needs the model of auto, and this one is {type(model).__name__}.")
+    return Started(model.drift, trained=trained)
 
 
 @preset()

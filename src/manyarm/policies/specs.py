@@ -12,14 +12,16 @@ from typing import Any, NamedTuple
 from manyarm.errors import InputError, shown, unknown_name
 from manyarm.policies import guard as guards
 from manyarm.policies.custom import AsGiven, CustomModel, CustomPolicy
+from manyarm.policies.files import is_file_name, policy_in
 from manyarm.policies.guard import Guard
 from manyarm.policies.policy import Policy
 from manyarm.policies.wording import NUMBER_LISTS, divided, read
 
-type PolicyLike = str | Policy | CustomPolicy | Callable[[], Any]
+type PolicyLike = str | os.PathLike[str] | Mapping[str, Any] | Policy | CustomPolicy | Callable[[], Any]
 _SHARED_OPTIONS = ("floor", "objectives", "visibility", *guards.OPTIONS)
 # Given as objects, these have no text. The policy itself keeps them.
-_OBJECTS = ("ontologies", "critical", "model")
+_LENDERS = ("model", "start")
+_OBJECTS = ("ontologies", "critical", *_LENDERS)
 
 
 class Preset(NamedTuple):
@@ -58,8 +60,7 @@ def preset[**P](*also: str, **grids: Sequence[float]) -> Callable[[Callable[P, P
 
 
 def _printable(options: dict[str, Any]) -> dict[str, Any]:
-    if "model" in options:
-        options = options | {"model": _as_text(options["model"])}
+    options = options | {name: _as_text(options[name]) for name in _LENDERS if name in options}
     return {
         name: _plain(value)
         for name, value in options.items()
@@ -70,9 +71,10 @@ def _printable(options: dict[str, Any]) -> dict[str, Any]:
 
 def _as_text(model: Any) -> Any:
     """A policy that lends its model, as its spec if that makes it again."""
-    policy = model() if any(model is known.make for known in PRESETS.values()) else model
+    if isinstance(model, str) and not is_file_name(model):
+        return model
     with suppress(InputError):
-        if isinstance(policy, Policy) and _parsed(policy.spec) == policy:
+        if _parsed((policy := as_policy(model)).spec) == policy:
             return policy.spec
     return model
 
@@ -88,7 +90,8 @@ def with_options(policy: Policy, **options: Any) -> Policy:
         situated = {"ontologies": policy.situations, "critical": ()} if policy.guard else {}
         make = PRESETS[policy.preset].make
         made = make(**{**policy.options, **situated, **options})
-        if policy.balance and "model" not in policy.options and "model" in inspect.signature(make).parameters:
+        lent = "model" in inspect.signature(make).parameters and "model" not in policy.options
+        if lent and options.keys().isdisjoint(_LENDERS):
             floor = options.get("floor", policy.floor)
             made = replace(made, model=policy.model, rule=policy.rule, floor=floor)
         return replace(made, guard=policy.guard, options={**policy.options, **options})
@@ -103,9 +106,21 @@ def for_objectives(policy: Policy, names: Sequence[str]) -> Policy:
 
 
 def as_policy(policy: PolicyLike) -> Policy:
-    """A `Policy` from text such as `linucb:alpha=0.5`, a preset, or a user's own class or object."""
+    """A `Policy` from text such as `linucb:alpha=0.5`, a mapping of its name and options, a TOML file of
+    that, a preset, or a user's own class or object."""
+    if isinstance(policy, os.PathLike) or (isinstance(policy, str) and is_file_name(policy)):
+        content = policy_in(policy)
+        try:
+            return as_policy(content)
+        except InputError as error:
+            raise InputError(f"{policy}: {error}") from None
     if isinstance(policy, str):
         return _parsed(policy)
+    if isinstance(policy, Mapping):
+        options = {_option(str(option)): value for option, value in policy.items()}
+        if not isinstance(name := options.pop("name", None), str):
+            raise InputError(f"policy is {shown(policy)}: give it a name, such as 'linucb'.")
+        return _preset(name)(**options)
     if any(policy is known.make for known in PRESETS.values()) or isinstance(policy, type):
         policy = policy()  # type: ignore[operator]
     if isinstance(policy, Policy):
@@ -120,18 +135,25 @@ def as_policy(policy: PolicyLike) -> Policy:
 
 def _parsed(spec: str) -> Policy:
     name, _, settings = spec.partition(":")
-    name = name.strip().lower().replace("_", "-")
-    if name not in PRESETS:
-        raise unknown_name("policy", name, PRESETS)
+    make = _preset(name)
     options: dict[str, Any] = {}
     for setting in divided(settings, ","):
         option, equals, value = map(str.strip, setting.partition("="))
-        option = option.replace("-", "_")
-        # Python keeps the word for itself.
-        option = "lam" if option == "lambda" else option
+        option = _option(option)
         if not equals or option in options:
             raise InputError(
                 f"In policy {shown(spec)}, write each option once, as name=value: {shown(setting)}."
             )
         options[option] = read(option, value)
-    return PRESETS[name].make(**options)
+    return make(**options)
+
+
+def _preset(name: str) -> Callable[..., Policy]:
+    if (name := name.strip().lower().replace("_", "-")) not in PRESETS:
+        raise unknown_name("policy", name, PRESETS)
+    return PRESETS[name].make
+
+
+def _option(name: str) -> str:
+    # Python keeps the word for itself.
+    return "lam" if name == "lambda" else name.replace("-", "_")

@@ -8,7 +8,7 @@ from manyarm.errors import InputError, shown
 
 NAME_LISTS = ("objectives", "minimise", "known")
 NUMBER_LISTS = ("visibility", "signals", "weights", "scales", "priorities")
-_TEXTS = ("by", "ontologies", "critical", "diversity", "model")
+_TEXTS = ("by", "ontologies", "critical", "diversity", "model", "start")
 
 
 def written(option: str, value: Any) -> str:

@@ -11,6 +11,7 @@ from manyarm.worlds.drift import DriftWorld
 from manyarm.worlds.linear import LinearWorld
 from manyarm.worlds.music import MusicWorld
 from manyarm.worlds.news import NewsWorld
+from manyarm.worlds.radio import RadioWorld
 from manyarm.worlds.reco import RecoWorld
 from manyarm.worlds.segments import SegmentWorld
 from manyarm.worlds.table import TableWorld
@@ -25,6 +26,7 @@ __all__ = [
     "LinearWorld",
     "MusicWorld",
     "NewsWorld",
+    "RadioWorld",
     "RecoWorld",
     "SegmentWorld",
     "TableWorld",
@@ -41,6 +43,7 @@ WORLDS: dict[str, Callable[..., World]] = {
     "recogym": RecoWorld,
     "music": MusicWorld,
     "trade-off": TradeOffWorld,
+    "radio": RadioWorld,
 }
 
 

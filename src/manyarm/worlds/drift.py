@@ -27,11 +27,11 @@ from manyarm.worlds.tastes import KINDS
 
 _LINKS = ("logistic", "linear")
 # Deviations of the parts of a click's log-odds.
-_QUALITY = 0.45  # the arm's own, for everyone
-_TASTE = 0.55  # this visitor's, for this arm
+QUALITY = 0.45  # the arm's own, for everyone
+TASTE = 0.55  # this visitor's, for this arm
 _KEENNESS = 0.25  # this visitor's, for every arm
 # The share of the variance of quality and taste that moves.
-_MOVING = 0.75
+MOVING = 0.75
 # A linear link has half the logistic's slope at the typical rate, so that few rates fall below 0.
 _LINEAR_SLOPE = 0.5
 # Traffic swings by this share of its mean each day: the peak is four times the trough.
@@ -111,14 +111,14 @@ class DriftWorld(World):
     def _weights_by_day(self, seed: int) -> Callable[[Floats], Floats]:
         (random,) = streams(seed, 1)
         shape, slopes = (self.arms, self.features), self.features - 1
-        deviations = np.r_[np.full(slopes, _TASTE / math.sqrt(slopes)), _QUALITY]
-        lasting = math.sqrt(1 - _MOVING) * deviations * random.standard_normal(shape)
+        deviations = np.r_[np.full(slopes, TASTE / math.sqrt(slopes)), QUALITY]
+        lasting = math.sqrt(1 - MOVING) * deviations * random.standard_normal(shape)
         lasting[:, :-1] += random.normal(0.0, _KEENNESS / math.sqrt(slopes), slopes)
         if self.link == "logistic":
             unit, typical = 1.0, log_odds_of(self.click_rate)
         else:
             unit, typical = _LINEAR_SLOPE * self.click_rate, self.click_rate
-        lasting, reach = unit * lasting, unit * math.sqrt(_MOVING) * deviations
+        lasting, reach = unit * lasting, unit * math.sqrt(MOVING) * deviations
         lasting[:, -1] += typical
         path = KINDS[self.kind](random, shape, self.days * self.pace / 7)
         return lambda days: lasting + reach * path(days * self.pace / 7)

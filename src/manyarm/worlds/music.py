@@ -15,7 +15,6 @@ from manyarm.numerics.arrays import Floats, Ints
 from manyarm.worlds.base import (
     Rounds,
     World,
-    drawn_rewards,
     log_odds_of,
     played_uniformly,
     rates_of,
@@ -53,7 +52,7 @@ _FIT_ON_SONGS = 0.3
 _HEARD, _HEARD_SHAPE = 0.75, 12.0  # the share of a song that is heard is a gamma variable
 
 
-class _Listeners(NamedTuple):
+class Listeners(NamedTuple):
     genres: Ints
     devices: Ints
     dayparts: Ints
@@ -61,7 +60,7 @@ class _Listeners(NamedTuple):
     keenness: Floats
 
     @classmethod
-    def drawn(cls, random: np.random.Generator, rows: int) -> _Listeners:
+    def drawn(cls, random: np.random.Generator, rows: int) -> Listeners:
         genres, devices, dayparts = (
             random.choice(len(shares), rows, p=shares) for shares in (_FANS, _DEVICE_SHARES, _DAYPART_SHARES)
         )
@@ -82,7 +81,7 @@ class _Listeners(NamedTuple):
         )
 
 
-class _Playlists(NamedTuple):
+class Playlists(NamedTuple):
     genres: Ints
     energies: Floats
     years: Floats
@@ -94,7 +93,7 @@ class _Playlists(NamedTuple):
     tastes: Floats  # favourite genres x playlists
 
     @classmethod
-    def drawn(cls, random: np.random.Generator, count: int) -> _Playlists:
+    def drawn(cls, random: np.random.Generator, count: int) -> Playlists:
         genres = random.permutation(np.arange(count) % len(_GENRES))
         return cls(
             genres,
@@ -115,7 +114,7 @@ class _Playlists(NamedTuple):
             dict(zip(names, row, strict=True)) for row in zip(*(it.tolist() for it in columns), strict=True)
         )
 
-    def fit(self, listeners: _Listeners) -> Floats:
+    def fit(self, listeners: Listeners) -> Floats:
         """Listeners x playlists. It averages about 0."""
         favourite = listeners.genres[:, None] == self.genres
         from_youth = (_THIS_YEAR + 20 - listeners.ages[:, None] - self.years) / 10
@@ -124,6 +123,31 @@ class _Playlists(NamedTuple):
         fit += _WISH_FOR_ENERGY[listeners.dayparts, None] * (self.energies - 0.5)
         fit += _UNFAMILIAR * self.promoted + _DIVERSE * self.diversities
         return fit
+
+    def played(
+        self,
+        listeners: Listeners,
+        fit: Floats,
+        click_rate: float,
+        luck: np.random.Generator,
+        alike: bool = True,
+    ) -> tuple[Floats, Floats]:
+        """Listeners x playlists x objectives, expected and drawn. Where a listener meets only one playlist,
+        all can have luck `alike`."""
+
+        def outcomes(clicks: Floats, songs: Floats, heard: Floats | float) -> Floats:
+            played = clicks * songs
+            columns = clicks, played * heard * self.song_seconds, played, self.diversities, self.promoted
+            return np.stack(np.broadcast_arrays(*columns), axis=2)
+
+        draws, keenness = (len(fit), 1) if alike else fit.shape, _KEENNESS * listeners.keenness[:, None]
+        rates = rates_of(log_odds_of(click_rate) + fit + self.covers + keenness)
+        more = _SONGS_AFTER_FIRST[listeners.devices, None] * np.exp(_FIT_ON_SONGS * fit + self.staying_powers)
+        # After each song, the listener stops with the same chance.
+        songs = 1 + np.floor(luck.exponential(size=draws) / np.log1p(1 / more))
+        heard = luck.gamma(_HEARD_SHAPE, _HEARD / _HEARD_SHAPE, draws)
+        clicks = (luck.random(draws) < rates).astype(np.float64)
+        return outcomes(rates, 1 + more, _HEARD), outcomes(clicks, songs, heard)
 
 
 @dataclass(frozen=True)
@@ -144,27 +168,11 @@ class MusicWorld(World):
 
     def blocks(self, rounds: int, seed: int) -> Iterator[Rounds]:
         editors, visitors, luck, logger = streams(seed, 4)
-        lists = _Playlists.drawn(editors, self.playlists)
+        lists = Playlists.drawn(editors, self.playlists)
         arms = range(self.playlists)
         header = Log([], tuple(arms), Pools.of([arms]), OBJECTIVES, lists.described())
 
-        def outcomes(clicks: Floats, songs: Floats, heard: Floats | float) -> Floats:
-            played = clicks * songs
-            columns = clicks, played * heard * lists.song_seconds, played, lists.diversities, lists.promoted
-            return np.stack(np.broadcast_arrays(*columns), axis=2)
-
         for span in spans(rounds, self.playlists * len(OBJECTIVES)):
-            listeners, by_row = _Listeners.drawn(visitors, len(span)), (len(span), 1)
-            fit = lists.fit(listeners)
-            keenness = _KEENNESS * listeners.keenness[:, None]
-            rates = rates_of(log_odds_of(self.click_rate) + fit + lists.covers + keenness)
-            more = _SONGS_AFTER_FIRST[listeners.devices, None] * np.exp(
-                _FIT_ON_SONGS * fit + lists.staying_powers
-            )
-            # After each song, the listener stops with the same chance.
-            songs = 1 + np.floor(luck.exponential(size=by_row) / np.log1p(1 / more))
-            heard = luck.gamma(_HEARD_SHAPE, _HEARD / _HEARD_SHAPE, by_row)
-            rewards = outcomes(drawn_rewards(luck, rates), songs, heard)
-            yield played_uniformly(
-                header, logger, listeners.frame(), outcomes(rates, 1 + more, _HEARD), rewards
-            )
+            listeners = Listeners.drawn(visitors, len(span))
+            means, rewards = lists.played(listeners, lists.fit(listeners), self.click_rate, luck)
+            yield played_uniformly(header, logger, listeners.frame(), means, rewards)

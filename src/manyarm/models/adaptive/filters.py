@@ -59,9 +59,8 @@ class Filters(NamedTuple):
     hypotheses: Floats  # 4 x filters
     # Filters x objectives: a restarted filter's mean target, which it expects of arms that it has not seen.
     levels: Floats
-    flat_weights: Floats  # `weights`, with the last two axes as one
     # Scratch.
-    blend: Floats  # objectives x features, as one axis
+    settled: Floats  # the still filter's mean for each objective
     gain: Floats
     errors: Floats  # filters x objectives
     surprises: Floats
@@ -103,8 +102,7 @@ def bind_filters(learned: Learned) -> Filters:
     dense = min(width, DENSE)
     return Filters(
         *(learned[name] for name in _NAMES),
-        flat_weights=learned["weights"].reshape(-1, FILTERS, objectives * width),
-        blend=np.zeros(objectives * width),
+        settled=np.zeros(objectives),
         gain=np.zeros(width),
         errors=np.zeros((FILTERS, objectives)),
         surprises=np.zeros(FILTERS),
@@ -162,22 +160,22 @@ def _shift(
 
 @pasted
 def expect(filters: Filters, x: Floats, home: int, tick: float, out: Floats) -> None:
-    """The mean that `believe` gives, for each objective. Blending weights first spares most dot products."""
-    blend, width, total, still = filters.blend, len(x), 0.0, 0.0
+    """The mean that `believe` gives, for each objective."""
     fill(out, 0.0)
     if filters.marks[home, COUNT] > 0.0:
-        fill(blend, 0.0)
+        settled, total = filters.settled, 0.0
+        for objective in range(len(out)):
+            settled[objective] = dot(filters.weights[home, STILL, objective], x)
         for which in range(FILTERS):
             trust = filters.hypotheses[TRUST, which]
             if trust >= NEGLIGIBLE:
-                kept = kept_share(filters, home, which, tick) if which != STILL else 0.0
-                total, still = total + trust, still + trust * (1.0 - kept) * (which < FIRST_RESTARTED)
-                if kept > 0.0:
-                    add_scaled(blend, trust * kept, filters.flat_weights[home, which])
-                add_scaled(out, trust * (1.0 - kept), filters.levels[which])
-        add_scaled(blend, still, filters.flat_weights[home, STILL])
+                total, kept = total + trust, kept_share(filters, home, which, tick)
+                for objective in range(len(out) if which != STILL else 0):
+                    out[objective] += trust * _shift(
+                        filters, x, home, which, objective, kept, settled[objective]
+                    )
         for objective in range(len(out)):
-            out[objective] = (out[objective] + dot(blend[objective * width :][:width], x)) / total
+            out[objective] = settled[objective] + out[objective] / total
 
 
 @pasted

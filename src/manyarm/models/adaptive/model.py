@@ -1,9 +1,10 @@
-"""The adaptive model's options, of which it has none, and its arrays."""
+"""The adaptive model's one option, and its arrays."""
 
 from dataclasses import dataclass, replace
 
 import numpy as np
 
+from manyarm.errors import flag
 from manyarm.models.adaptive.common import start_common
 from manyarm.models.adaptive.filters import DENSE, FIRST_PRIOR, start_filters
 from manyarm.models.adaptive.order import new_order
@@ -23,7 +24,15 @@ from manyarm.numerics.arrays import Floats
 
 @dataclass(frozen=True)
 class Adaptive(StepwiseModel):
-    """Weighs by evidence how large effects are, how they drift, and whether they are linear."""
+    """Weighs by evidence how large effects are, how they drift, and whether they are linear.
+
+    Without `drift`, it takes it that tastes never move.
+    """
+
+    drift: bool = True
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "drift", flag("drift", self.drift))
 
     @property
     def reads_items(self) -> bool:
@@ -61,7 +70,7 @@ class Adaptive(StepwiseModel):
         }
 
     def bind(self, learned: Learned, seed: int, objective: int = 0) -> AdaptiveState:
-        return bind_state(learned, objective)
+        return bind_state(learned, objective, self.drift)
 
     def weights_of(self, learned: Learned, home: int, item: Floats, time: float, objective: int) -> Posterior:
         parts = bind_parts(learned)

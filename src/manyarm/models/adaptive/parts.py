@@ -26,6 +26,7 @@ FEWEST_UNUSUAL = 5
 
 class Parts(NamedTuple):
     objective: int
+    drifts: bool
     agenda: Floats
     scales: Floats
     clock: Floats
@@ -47,10 +48,11 @@ class Parts(NamedTuple):
     event: Floats  # its tick and its time
 
 
-def bind_parts(learned: Learned, objective: int = 0) -> Parts:
+def bind_parts(learned: Learned, objective: int = 0, drifts: bool = True) -> Parts:
     contexts, items = bind_units("context", learned), bind_units("item", learned)
     return Parts(
         int(objective),
+        drifts,
         learned["shared_agenda"],
         learned["shared_scales"],
         learned["shared_clock"],

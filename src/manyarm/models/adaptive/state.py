@@ -69,8 +69,8 @@ class _Code:
     found: tuple[Pin[Parts], tuple[int, int, int, int, int]] | None = None
 
 
-def bind_state(learned: Learned, objective: int = 0) -> AdaptiveState:
-    parts = bind_parts(learned, objective)
+def bind_state(learned: Learned, objective: int = 0, drifts: bool = True) -> AdaptiveState:
+    parts = bind_parts(learned, objective, drifts)
     if _Code.found is None:
         first: Pin[Parts] = Pin(compiled=True)
         first.hold(parts)

@@ -160,7 +160,7 @@ def study(pin: Pin[Parts], place: int, row: float, occasion: int) -> tuple[float
             write_weights(parts, home, objective, facts[TICK], means[objective], variances[objective])
         if scales[pt.SQUARE, 0] > _UPSET * parts.agenda[pt.CALM] > 0.0:
             parts.agenda[pt.NEXT_REVIEW] = row
-        if is_sorted(parts.order):
+        if is_sorted(parts.order) or not parts.drifts:
             fl.trust_the_still(filters.hypotheses)
         elif square > 0.0:
             fl.reweigh(filters.hypotheses, filters.errors, error, square, row)

@@ -73,6 +73,13 @@ def start_ledger(objectives: int, homes: int) -> dict[str, Floats]:
     return {"book": book, "counts": counts, "arms": np.zeros((homes, MISSED + 2 * objectives))}
 
 
+def restate_rewards(ledger: Ledger, factor: float) -> None:
+    """As if the mean of every objective that comes as a reward had been so many times what it was."""
+    rows = MEAN, SIZE, TOTAL, LOGGED_MEAN, LOGGED_SIZE, USUAL, USUAL_SIZE
+    ledger.book[np.ix_(rows, ledger.terms[SOURCE] > DIVERSE)] *= factor
+    reprice(ledger)
+
+
 @step
 def note_range(book: Floats, objective: int, value: float) -> None:
     book[LOWEST, objective] = min(book[LOWEST, objective], value)
