@@ -13,24 +13,25 @@ from manyarm.engine.loops import count_rewards
 from manyarm.engine.memory import Memory
 from manyarm.engine.rewards import rewarded_columns
 from manyarm.engine.settling import note_rewards, note_shown, settle_prices, with_known
+from manyarm.engine.starting import start_from
 from manyarm.engine.summing import learn_by_sums
-from manyarm.engine.visibility import MOST_SLOTS, Shown, groups_of, shares_at
+from manyarm.engine.visibility import MOST_SLOTS, Shown, as_uniform, groups_of, shares_at
 from manyarm.logs.lists import open_arms, top_position
 from manyarm.logs.log import Chunk, Log
 from manyarm.logs.pages import sums_above
 from manyarm.logs.partitions import is_partitioned
 from manyarm.models import Trained
 from manyarm.models.base import SummedModel
-from manyarm.numerics.arrays import Array, Floats, Ints
+from manyarm.numerics.arrays import Floats, Ints
 from manyarm.numerics.random import SEEN, derive
 from manyarm.policies.policy import Policy
 from manyarm.rules.base import COUNT
 from manyarm.rules.guarded import grow_rows
 
-# As multiples of a uniform logger's propensity.
-_RAREST, _FAVOURED = 0.01, 1.01
+# As a multiple of a uniform logger's propensity.
+_FAVOURED = 1.01
 # A pool is long if it could fill so many lists.
-_LONG_POOL = 4
+_LONG_POOL = 3
 _LEARNED_IN_TURN = (
     "This bandit had already learned, so the log only adjusted it, row by row as `learn` would. "
     "To train on a log, fit a new bandit."
@@ -87,8 +88,10 @@ def _fit(memory: Memory, log: Log) -> list[str]:
         learn_by_sums(memory, log)
         notes = []
     else:
+        first = memory.untaught
         feed.learn()
-        notes = [_LEARNED_IN_TURN] if trains else []
+        notes = [_LEARNED_IN_TURN] if memory.policy.trains and len(log) else []
+        notes = start_from(memory, log, _fit) if notes and first else notes
     for chunk in feed.batches() if memory.policy.guard and memory.policy.guard.grow else ():
         memory.make_critical_room(len(chunk))
         grow_rows(memory.watch(feed.concepts(chunk)), memory.tally)
@@ -107,24 +110,24 @@ def _seen_rows(memory: Memory, log: Log) -> Log:
     rewards = Feed(memory, log).rewards(log.rewards.reshape(len(log), -1))[:, rewarded_columns(memory.policy)]
     groups = groups_of(list(map(str, log.arm_ids)))[np.concatenate([chunk.arms for chunk in log.chunks])]
     draws = np.random.default_rng(derive(derive(memory.seed, int(memory.tally[COUNT])), SEEN)).random(
-        (2, len(log))
+        len(log)
     )
-    kinds, fair = _comparable(log, np.minimum(slots, MOST_SLOTS), draws[0])
-    rows = Shown(groups, slots, rewards[:, 0], np.full(len(log), rewards[:, 0].mean()), kinds)
-    if fair.any():
-        visibility.observe(Shown._make(np.asarray(column)[fair] for column in rows))
+    kinds, weights = _comparable(log, np.minimum(slots, MOST_SLOTS))
+    rows = Shown(groups, slots, rewards[:, 0].copy(), np.full(len(log), rewards[:, 0].mean()), kinds, weights)
+    if weights.any():
+        memory.observe_slots(rows)
     shares = shares_at(memory.slot_shares, slots)
     if shares.min() == 1.0:
         return log
-    seen = rewards.any(axis=1) | (draws[1] < visibility.seen(rows, memory.slot_shares))
+    seen = rewards.any(axis=1) | (draws < visibility.seen(rows, memory.slot_shares))
     whole = Chunk.joined(log.chunks)
     # A row is there if its arm was chosen and its slot was looked at.
     whole = replace(whole, propensities=whole.propensities * shares)
     return replace(log, chunks=[whole[np.flatnonzero(seen)]])
 
 
-def _comparable(log: Log, slots: Ints, draws: Floats) -> tuple[Ints, Array]:
-    """Each row's kind, within which chance alone set its slot, and whether the row may be compared at all.
+def _comparable(log: Log, slots: Ints) -> tuple[Ints, Floats]:
+    """Each row's kind, within which chance alone set its slot, and how much it counts in a comparison.
 
     The logger may have known more than the log holds, so only its propensities can tell.
     """
@@ -134,9 +137,6 @@ def _comparable(log: Log, slots: Ints, draws: Floats) -> tuple[Ints, Array]:
         if log.pool_sizes.mean() > _LONG_POOL * (slots.max() + 1):
             # A favourite's rank among favourites is the logger's doing. Blind choices above push it down.
             favoured = likeliness > _FAVOURED
-            return 2 * sums_above(log.pages, favoured) + favoured, free
+            return 2 * sums_above(log.pages, favoured) + favoured, 1.0 * free
         likeliness = likeliness * np.exp(sums_above(log.pages, np.log(likeliness)))
-    # Thinned to a uniform logger's rows, an arm meets the same users in every slot.
-    rarest = np.ones(slots.max() + 1)
-    np.minimum.at(rarest, slots, likeliness)
-    return np.zeros(len(log), np.int64), free & (draws * likeliness <= np.maximum(rarest[slots], _RAREST))
+    return np.zeros(len(log), np.int64), as_uniform(slots, np.where(free, likeliness, np.inf))
