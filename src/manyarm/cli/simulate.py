@@ -20,7 +20,7 @@ def simulate(
         typer.Argument(
             metavar="WORLD",
             help="news, linear, still, wandering, jumping, seasonal, segments, recogym, music, trade-off, "
-            "or a table with --label.",
+            "radio, or a table with --label.",
         ),
     ],
     policies: Policies = None,

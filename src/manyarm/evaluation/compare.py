@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -27,7 +27,6 @@ from manyarm.evaluation.yardstick import Yardstick
 from manyarm.logs.lists import open_arms
 from manyarm.logs.log import Log
 from manyarm.logs.pages import page_starts
-from manyarm.models import Trained
 from manyarm.numerics.sparse_rows import is_wide
 from manyarm.policies.policy import Policy
 from manyarm.policies.presets import DEFAULT_FLOOR
@@ -113,7 +112,7 @@ def _compared(log: Log, policies: Any, anytime: bool, seed: int) -> Comparison:
     candidates, notes = _candidates(policies, log), list(log.notes)
     scales = Scales(log)
     notes += rare_rows(log, scales.cap, "the verdict")
-    if any(isinstance(policy.model, Trained) for policy in candidates.values()):
+    if any(policy.trains for policy in candidates.values()):
         notes += thin_evidence(log.rewards.reshape(len(log), -1)[:, 0], log) + unshown_arms(log)
         if len(log) > MOST_TRAINING_ROWS:
             notes.append(
@@ -198,7 +197,7 @@ def _usual_policies(log: Log) -> list[str]:
 def _candidates(policies: Any, log: Log) -> dict[str, Policy]:
     if policies is None:
         policies = _usual_policies(log)
-    elif isinstance(policies, str) or not isinstance(policies, Iterable):
+    elif isinstance(policies, str | Mapping) or not isinstance(policies, Iterable):
         policies = [policies]
     candidates: dict[str, Policy] = {}
     for given in (*_BASELINES, *policies):
@@ -230,9 +229,7 @@ def _replays(policies: dict[str, Policy], log: Log, seed: int) -> Iterator[tuple
     if (acceptance_rates(log) / log.pool_sizes).sum() < _FEWEST_REPLAY_MATCHES:
         return iter(())
     # A fixed arm is chosen in hindsight, as trained scores are, so they have no learning to replay.
-    learners = {
-        name: it for name, it in policies.items() if name != BEST_FIXED and not isinstance(it.model, Trained)
-    }
+    learners = {name: it for name, it in policies.items() if name != BEST_FIXED and not it.trains}
     return zip(learners, mapped(functools.partial(_replayed, log, seed), learners.values()), strict=True)
 
 

@@ -17,7 +17,7 @@ from manyarm.evaluation.verdict import BEST_FIXED, Effect, Judgement
 from manyarm.evaluation.yardstick import Yardstick, weights_to_try
 from manyarm.logs.log import Log
 from manyarm.numerics.arrays import Floats
-from manyarm.policies import Balance, Policy, gini, weighted_sum
+from manyarm.policies import Balance, Policy, gini, guard, weighted_sum
 from manyarm.policies.specs import PRESETS, with_options
 
 USUAL_POLICIES = "auto", "weighted-sum", "gini"
@@ -152,9 +152,11 @@ def _stated(balance: Balance) -> dict[str, Any]:
 
 def _variants(policy: Policy) -> dict[str, Policy]:
     names = tuple(policy.objectives or ())
-    kept = {name: it for name, it in policy.options.items() if name not in _VARIED}
+    kept = {name: it for name, it in policy.options.items() if name not in (*_VARIED, *guard.OPTIONS)}
     made = {aim: gini(weights=weights, **kept) for aim, weights in weights_to_try(len(names)).items()}
     for name in names:
         priorities = [_FAVOUR * (len(names) - 1) if other == name else 1 for other in names]
         made[f"favouring {name}"] = weighted_sum(priorities=priorities, **kept)
-    return {aim: replace(it, model=policy.model, rule=policy.rule) for aim, it in made.items()}
+    return {
+        aim: replace(it, model=policy.model, rule=policy.rule, guard=policy.guard) for aim, it in made.items()
+    }

@@ -21,7 +21,6 @@ from manyarm.evaluation.targets import Served
 from manyarm.evaluation.weighing import Scales, row_cuts
 from manyarm.logs.log import Log
 from manyarm.logs.partitions import over_partitions
-from manyarm.models import Trained
 from manyarm.policies.policy import Policy
 from manyarm.policies.specs import PRESETS, with_options
 
@@ -51,7 +50,7 @@ def walk_forward(
     scales = Scales(log, seed)
     tallies = [Tally(single, len(log) - cuts[0], scales.cap) for single in singles]
     own = [index for index in range(len(policies)) if index not in lenders]
-    trained = [index for index in own if isinstance(policies[index].model, Trained)]
+    trained = [index for index in own if policies[index].trains]
     retrainings = _retrainings(cuts)
     # What is saved will have been tuned and trained on all rows at once, so no training waits for another.
     lessons = [(policies[it], taught(policies[it], log[:start])) for start in retrainings for it in trained]
@@ -128,7 +127,7 @@ def _lent(log: Log, borrower: tuple[Memory, Policy]) -> Memory:
 
 def taught(policy: Policy, log: Log) -> Log:
     """The rows that a candidate is fitted to."""
-    return log[-MOST_TRAINING_ROWS:] if isinstance(policy.model, Trained) else log
+    return log[-MOST_TRAINING_ROWS:] if policy.trains else log
 
 
 def only(log: Log, objectives: Sequence[str]) -> Log:
