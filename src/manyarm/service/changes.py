@@ -32,6 +32,7 @@ class Declaration:
 
     origin: str | None = None
     bandit: Bandit | None = None
+    fit: Callable[[], Bandit] | None = None  # makes it from a log, which only a first start needs
     from_file: bool = False
     arms: Any = None
     settings: dict[str, Any] = field(default_factory=dict)
@@ -124,9 +125,9 @@ def _check_default(policy: Policy, settings: Settings) -> None:
 
 
 def _fresh(declaration: Declaration) -> Memory:
-    memory = copied_memory(declaration.bandit or Bandit())
-    policy = memory.policy
-    if type(policy.rule) is UCB and not (declaration.from_file or policy.floor or "floor" in policy.options):
+    memory = copied_memory(declaration.bandit or (declaration.fit or Bandit)())
+    policy, saved = memory.policy, declaration.from_file and not declaration.fit
+    if type(policy.rule) is UCB and not (saved or policy.floor or "floor" in policy.options):
         # It would log a propensity of 1, and leave `compare` nothing to work with.
         memory.policy = replaced(
             policy, floor=DEFAULT_FLOOR, options={**policy.options, "floor": DEFAULT_FLOOR}
