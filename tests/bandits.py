@@ -1,6 +1,8 @@
 """Set-up that the tests of the engine share."""
 
 import os
+import subprocess
+import sys
 import tempfile
 from contextlib import contextmanager
 from pathlib import Path
@@ -18,6 +20,22 @@ ARMS = ["a", "b", "c"]
 def sized(compiled, interpreted):
     """A size to suit how the kernels are run."""
     return interpreted if JIT_OFF else compiled
+
+
+def run_interpreted(path):
+    """Run a file of tests with the JIT off, which spares compiling many kinds of policy."""
+    command = [sys.executable, "-m", "pytest", "-q", "--tb=short", "-p", "no:cacheprovider"]
+    environment = os.environ | {"NUMBA_DISABLE_JIT": "1", "PYTEST_ADDOPTS": ""}
+    command.append(Path(__file__).parent / path)
+    result = subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
+    assert result.returncode == 0, result.stdout[-20_000:] + result.stderr
+
+
+@pytest.fixture
+def brief_settling(monkeypatch):
+    """In plain Python, the thousands of turns that settle a fitted balance's prices are too slow."""
+    if JIT_OFF:
+        monkeypatch.setattr("manyarm.engine.settling._TURNS", 16)
 
 
 def teach(bandit, context, arm, reward, propensity=0.5):

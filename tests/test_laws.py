@@ -5,21 +5,37 @@ off, when it covers all pairs at smaller sizes.
 """
 
 import copy
+import functools
+import importlib
+import inspect
 import json
-import os
 import pickle
-import subprocess
-import sys
+import pkgutil
 from dataclasses import replace
 
 import numpy as np
 import pytest
-from bandits import JIT_OFF, assert_frequencies, beliefs, reloaded, saved, shares, sized, teach
+from bandits import (
+    JIT_OFF,
+    assert_frequencies,
+    beliefs,
+    brief_settling,
+    refused,
+    reloaded,
+    run_interpreted,
+    saved,
+    shares,
+    sized,
+    teach,
+)
 from numpy.testing import assert_allclose
 
 import manyarm as ma
-from manyarm import models, rules
+from manyarm import models, rules, storage
+from manyarm.bandit import bandit_with, copied_memory
+from manyarm.numerics import winners
 
+pytestmark = pytest.mark.usefixtures(brief_settling.__name__)
 DEVICES = {"device": {"phone": "mobile", "watch": "mobile", "desk": "any", "mobile": "any"}}
 MODELS = {
     "counts": models.Counts(),
@@ -41,6 +57,7 @@ MODELS = {
     "cases": models.Cases(DEVICES, half_life=50),
     "kalman": models.KalmanBank(),
     "trained": models.Trained(alpha=0.5, l2=1.0, landmarks=3),
+    "started": models.Started(trained=models.Trained(alpha=0.5, l2=1.0, landmarks=0)),
 }
 RULES = {
     "ucb": rules.UCB(0.5),
@@ -66,6 +83,7 @@ PER_ROUND = {
     "pure": rules.GiniGreedy(),
     "ogde": rules.GiniOGDE(),
 }
+ALL_RULES = RULES | SCHEDULES | PER_ROUND
 PRESETS = ["auto", "linucb", "hybrid-linucb", "lints", "thompson", "epsilon-greedy", "squarecb", "log-cb"]
 POLICIES = (
     {f"{m}+{r}": ma.Policy(model, rule) for m, model in MODELS.items() for r, rule in RULES.items()} | OTHERS
@@ -74,6 +92,29 @@ POLICIES = (
 )
 IDS = ["a", "b", "c", "d"]
 ROWS = sized(120, 16)
+# What each lesson left in each model, so that it is given once and not again for every rule.
+LEARNED = {}
+
+
+@pytest.fixture(autouse=JIT_OFF, scope="module")
+def integrals_worked_once():
+    """A law asks for the same integral many times, and in plain Python each takes milliseconds."""
+    rows = [winners.MEANS, winners.SDS, winners.TAILS]
+
+    @functools.cache
+    def worked(given, shape):
+        work, scores = np.zeros(shape), np.frombuffer(given).reshape(len(rows), -1)
+        work[rows, : scores.shape[1]], out = scores, np.empty(scores.shape[1])
+        winners.win_probabilities(work, np.zeros(shape[1], np.int64), out)
+        return out
+
+    def recalled(work, places, out):
+        out[:] = worked(work[rows, : len(out)].tobytes(), work.shape)
+
+    with pytest.MonkeyPatch.context() as patch:
+        for module in (rules.thompson, rules.optimistic):
+            patch.setattr(module, "win_probabilities", recalled)
+        yield
 
 
 class Case:
@@ -81,7 +122,7 @@ class Case:
 
     def __init__(self, policy, form):
         self.policy, self.named, self.rng = policy, form.startswith("dict"), np.random.default_rng(0)
-        self.arms = dict.fromkeys(IDS)
+        self.form, self.arms = form, dict.fromkeys(IDS)
         if form.endswith("items"):
             for arm, (first, second) in zip(IDS, self.rng.normal(size=(4, 2)), strict=True):
                 self.arms[arm] = {"price": 50 + 9 * first} if self.named else [first, second]
@@ -107,8 +148,20 @@ class Case:
             teach(bandit, *outcome)
         return bandit
 
+    def after(self, lesson, arms=None, **changes):
+        """A new bandit after a lesson in which it chooses nothing. Few rules have any part in that."""
+        policy = replace(self.policy, **changes)
+        rule = None if type(policy.rule).learn_from is rules.Rule.learn_from else policy.rule
+        key = lesson.__code__, self.form, repr((arms, policy.model, rule, policy.guard, policy.objectives))
+        if key not in LEARNED:
+            LEARNED[key] = copied_memory(lesson(self.new(arms, **changes)))
+        return bandit_with(replace(copy.deepcopy(LEARNED[key]), policy=policy))
+
     def trained(self, **changes):
-        return self.taught(self.new(**changes).fit(self.log()[: ROWS // 2]), slice(ROWS // 2, None))
+        def lesson(bandit):
+            return self.taught(bandit.fit(self.log()[: ROWS // 2]), slice(ROWS // 2, None))
+
+        return self.after(lesson, **changes)
 
     def play(self, bandit, rows):
         decisions = []
@@ -122,6 +175,8 @@ def forms(model):
     """With the JIT off, only the forms that the model tells apart."""
     if model.only_key or model.situations or model.arrays_only:
         return ["arrays" if model.arrays_only else "dicts"]
+    if isinstance(model, models.Started):
+        return ["dicts+items"]
     if model.reads_items:
         return ["arrays", "dicts", "arrays+items", "dicts+items"][sized(0, 1) :]
     return ["arrays", "dicts+items"] if model.reads_contexts or not JIT_OFF else ["arrays"]
@@ -143,15 +198,24 @@ def assert_same_beliefs(case, one, other):
 
 @pytest.mark.skipif(JIT_OFF, reason="this is the run that it starts")
 def test_the_laws_hold_for_every_pair():
-    command = [sys.executable, "-m", "pytest", "-q", "--tb=short", "-p", "no:cacheprovider", __file__]
-    environment = os.environ | {"NUMBA_DISABLE_JIT": "1", "PYTEST_ADDOPTS": ""}
-    result = subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
-    assert result.returncode == 0, result.stdout[-20_000:] + result.stderr
+    run_interpreted(__file__)
 
 
-def test_every_model_and_rule_is_listed():
-    for package, listed in ((models, MODELS), (rules, RULES | SCHEDULES | PER_ROUND)):
-        assert {type(part).__name__ for part in listed.values()} == set(package.__all__) - {"Model", "Rule"}
+@pytest.mark.parametrize(
+    ("package", "base", "listed"),
+    [(models, models.Model, MODELS), (rules, rules.Rule, ALL_RULES)],
+    ids=["models", "rules"],
+)
+def test_every_model_and_rule_is_listed(package, base, listed):
+    """The source is searched too, in case a new part was not even exported."""
+    found = set()
+    for module in pkgutil.walk_packages(package.__path__, f"{package.__name__}."):
+        classes = inspect.getmembers(importlib.import_module(module.name), inspect.isclass)
+        found |= {name for name, it in classes if issubclass(it, base) and not inspect.isabstract(it)}
+    names = {type(part).__name__ for part in listed.values()}
+    # These are bases, or what a guard and a balance wrap a rule in.
+    assert names == found - {"Rule", "Blind", "PerRound", "Guarded", "Measuring"}
+    assert names == set(package.__all__) - {base.__name__}
 
 
 def test_probabilities_are_valid_from_the_start(case):
@@ -204,19 +268,23 @@ def test_one_fit_equals_many_fits_and_learning_row_by_row(case):
         pytest.skip("a fit makes room for a category sooner, which gives the particles other draws")
     if isinstance(case.policy.rule, rules.EGGreedy):
         pytest.skip("a log was written by another policy, so it says nothing of which epsilon pays")
-    log, pieces = case.log(), case.new()
-    if isinstance(case.policy.model, models.Trained):
+    log = case.log()
+    if case.policy.trains:
         # Its first log trains it, and the law holds for those that follow.
-        later = case.new().fit(log[: ROWS // 2]).fit(log[ROWS // 2 :])
+        later = case.after(lambda it: it.fit(log[: ROWS // 2]).fit(log[ROWS // 2 :]))
         assert_same_beliefs(case, later, case.trained())
         return
-    whole = case.new().fit(log)
-    for start, stop in [(0, 1), (1, 2), (2, 2), (2, 9), (9, ROWS)]:
-        pieces.fit(log[start:stop])
-    assert_same_beliefs(case, whole, pieces)
+
+    def in_pieces(bandit):
+        for start, stop in [(0, 1), (1, 2), (2, 2), (2, 9), (9, ROWS)]:
+            bandit.fit(log[start:stop])
+        return bandit
+
+    whole = case.after(lambda it: it.fit(log))
+    assert_same_beliefs(case, whole, case.after(in_pieces))
     # A warm start fits its offset and learns its errors, so the two differ by design.
     if not isinstance(case.policy.model, models.Warm):
-        assert_same_beliefs(case, whole, case.taught())
+        assert_same_beliefs(case, whole, case.after(case.taught))
         assert_same_beliefs(case, whole, case.trained())
 
 
@@ -274,8 +342,11 @@ def test_a_second_objective_does_not_disturb_the_first(case):
     rewards = {"seconds": 1 - case.rewards, "click": case.rewards}
     log = ma.Log.from_arrays(case.x, case.shown, rewards, case.propensities, pools=[IDS] * ROWS)
     case.rewards = [{"seconds": 1 - reward, "click": reward} for reward in case.rewards]
-    both = case.new(objectives=["click", "seconds"]).fit(log[: ROWS // 2])
-    assert_same_beliefs(case, plain, case.taught(both, slice(ROWS // 2, None)))
+    both = case.after(
+        lambda it: case.taught(it.fit(log[: ROWS // 2]), slice(ROWS // 2, None)),
+        objectives=["click", "seconds"],
+    )
+    assert_same_beliefs(case, plain, both)
 
 
 BALANCED = {f"{name}+thompson": (model, rules.Thompson()) for name, model in MODELS.items()}
@@ -302,3 +373,57 @@ def test_a_balance_works_over_any_model_and_rule(name):
     decision = bandit.choose(contexts[0])
     assert decision.propensity == pytest.approx(bandit.probabilities(contexts[0])[decision.arm])
     assert_allclose(shares(reloaded(bandit), contexts[:2]), shares(bandit, contexts[:2]))
+
+
+WRAPPINGS = {
+    "bare": {},
+    "guard": {"guard": GUARD},
+    "balance": {"objectives": ["x", "y"], "balance": ma.policies.Balance()},
+}
+WRAPPINGS["both"] = WRAPPINGS["guard"] | WRAPPINGS["balance"]
+ONE_OF_EACH = {type(model).__name__: model for model in reversed(MODELS.values())}
+
+
+@pytest.mark.parametrize("wrapping", WRAPPINGS if JIT_OFF else ["bare"])
+@pytest.mark.parametrize("name", ONE_OF_EACH if JIT_OFF else ["Linear"])
+def test_every_pair_obeys_the_laws_of_choice_under_a_guard_a_balance_and_both(name, wrapping):
+    model, parts = ONE_OF_EACH[name], WRAPPINGS[wrapping]
+    case = Case(ma.Policy(model, rules.UCB(), 0.05, **parts), "dicts")
+    rewards = {"x": case.rewards, "y": case.rewards[::-1]} if "balance" in parts else case.rewards
+    known = copied_memory(case.new().fit(ma.Log.from_arrays(case.x, case.shown, rewards, 0.25)))
+    for label, rule in ALL_RULES.items():
+        if label in PER_ROUND and "balance" not in parts:
+            with refused("balance"):
+                replace(case.policy, rule=rule)
+        elif JIT_OFF or label == "ucb":
+            bandit = bandit_with(replace(copy.deepcopy(known), policy=replace(case.policy, rule=rule)))
+            assert_laws_of_choice(bandit, {"x": 0.9, "y": 0.2} if "balance" in parts else 0.9, label)
+
+
+def assert_laws_of_choice(bandit, reward, label):
+    # The guard keeps some of its exploration for the first, and the least for the second.
+    contexts = [{"age": 31, "device": "desk"}, {"age": 50, "device": "watch"}]
+    twin = bandit_with(storage.unpacked(storage.packed(copied_memory(bandit)), label))
+    pages = [bandit.choose(context, k=2) for context in contexts]
+    arms, propensities = twin.choose_many(contexts, k=2)
+    assert arms.tolist() == [list(page.arms) for page in pages], label
+    assert_allclose(propensities, [page.propensities for page in pages], rtol=1e-7, err_msg=label)
+    for page in pages:
+        for slot, arm in enumerate(page.arms):
+            left = [it for it in IDS if it not in page.arms[:slot]]
+            chances = bandit.probabilities(page.context, left)
+            assert min(chances.values()) > 0 and sum(chances.values()) == pytest.approx(1), label
+            assert chances[arm] == pytest.approx(page.propensities[slot]), label
+    assert bandit.probabilities(page.context, left[::-1]) == pytest.approx(chances, abs=1e-9), label
+    for it in (bandit, twin):
+        it.learn(pages[0], [reward, None])
+    assert twin.probabilities(contexts[0]) == pytest.approx(bandit.probabilities(contexts[0])), label
+
+
+def test_what_does_not_combine_is_refused_with_the_reason():
+    with refused("narrowed, but not widened"):
+        ma.Policy(MODELS["beta"], rules.Thompson(2.0))
+    with refused("no signals of its own"):
+        ma.Policy(models.Cases(DEVICES, signals=(1.0, 1.0)), rules.UCB(), **WRAPPINGS["balance"])
+    with refused("different ontologies"):
+        ma.Policy(models.Cases({"place": {"desk": "work"}}), rules.UCB(), guard=GUARD)

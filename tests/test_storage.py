@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import safetensors.numpy
-from bandits import beliefs, file_parts, play, refused, reloaded, saved
+from bandits import beliefs, file_parts, play, refused, reloaded, run_interpreted, saved
 
 import manyarm as ma
 
@@ -57,6 +57,10 @@ def test_a_file_in_the_first_format_still_means_the_same():
     expected = json.loads((MODELS / "format-1.json").read_text())
     assert loaded.arms == [1, "007", "c"]
     np.testing.assert_allclose(beliefs(loaded, expected["contexts"]), expected["scores"], rtol=1e-9)
+
+
+def test_every_kind_of_policy_in_the_first_format_still_means_the_same():
+    run_interpreted("first_format.py")
 
 
 def test_another_process_goes_on_in_the_same_way(bandit, path):
