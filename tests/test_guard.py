@@ -2,6 +2,7 @@
 
 import itertools
 from collections import Counter
+from dataclasses import replace
 
 import numpy as np
 import planted
@@ -12,6 +13,8 @@ from numpy.testing import assert_allclose
 from test_cases import CLIENT, HOME, OFFICE, ONTOLOGIES, bandit_of, taught
 
 import manyarm as ma
+from manyarm.cli.deciding import decide
+from manyarm.policies.specs import as_policy
 
 DEVICES = {"device": {"phone": "mobile", "watch": "mobile", "mobile": "any", "desk": "any"}}
 PHONE, DESK = {"device": "phone", "age": 30}, {"device": "desk", "age": 30}
@@ -123,6 +126,27 @@ def test_the_situation_may_come_beside_an_array():
     assert bandit.critical == [{"device": "watch"}, {"device": "phone"}]
     with refused("no ontologies"):
         ma.Bandit("linucb", ["a"]).choose(np.ones(2), situation=PHONE)
+
+
+@pytest.mark.parametrize("spec", ["linucb", ma.Policy(ma.models.Hybrid(calibrated=True), ma.rules.UCB())])
+def test_a_file_of_contexts_may_have_situations_beside_an_array(spec, tmp_path):
+    log = ma.Log.from_arrays(np.eye(2)[[0, 1] * 10], [7, 7, 8, 8] * 5, [1, 0, 0, 1] * 5, 0.5)
+    bandit = (
+        ma.Bandit(replace(as_policy(spec), floor=1), seed=0)
+        .fit(log)
+        .guarded(ONTOLOGIES, [CLIENT], threshold=1)
+    )
+    situations = [CLIENT, CLIENT, HOME]
+    pl.DataFrame(situations).with_columns(x=pl.Series([0, 1, 1]), y=pl.Series([1, 0, 0])).write_csv(
+        path := tmp_path / "users.csv"
+    )
+    (arms, propensities), _ = decide(bandit, str(path), None, None, None, 1)
+    assert (arms[:2].tolist(), propensities[:2].tolist()) == ([8, 7], [1, 1]) and propensities[2] < 1
+    assert not bandit.unknown_concepts
+    with refused("situations", "2 rows", leaving=bandit):
+        bandit.choose_many(np.eye(2), situations=situations)
+    with refused("no ontologies"):
+        ma.Bandit(spec, [7]).choose_many(np.eye(2), situations=situations[:2])
 
 
 def test_a_calendar_reads_the_events_time():

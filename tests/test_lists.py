@@ -125,6 +125,20 @@ def test_slot_3_does_not_make_an_arm_look_bad_live_or_from_a_log():
     assert blind.fit(log).scores(USERS[0])[2].mean < 0.17
 
 
+@pytest.mark.parametrize("spec", ["linucb:alpha=0.3", "auto"])
+def test_a_policy_that_explores_little_probes_for_position_bias_and_then_stops(spec):
+    rates = np.random.default_rng(0).permuted(np.tile(0.6 * 0.8 ** np.arange(10), (2, 1)), axis=1)
+    bandit, told = (ma.Bandit(it, range(10), seed=0) for it in (spec, {"name": "linucb", "visibility": [1]}))
+    for it in (bandit, told):
+        browsed(it, VISIBILITY, 20, rates)
+    assert min(reloaded(bandit).probabilities(USERS[0]).values()) > 0.015
+    assert min(told.probabilities(USERS[0]).values()) == 0
+    browsed(bandit, VISIBILITY, 1500, rates)
+    # The rows from before it showed make the first estimates understate it.
+    assert_allclose(bandit.visibility, VISIBILITY, rtol=0.5)
+    assert min(bandit.probabilities(USERS[0]).values()) < 0.001
+
+
 def test_a_good_order_is_not_mistaken_for_position_bias():
     bandit = ma.Bandit("linear-epsilon-greedy", range(3), seed=0)
     log = browsed(bandit, np.ones(3), 4000, np.array([[0.6, 0.3, 0.1], [0.1, 0.3, 0.6]]))

@@ -14,6 +14,7 @@ from manyarm.worlds import (
     LinearWorld,
     MusicWorld,
     NewsWorld,
+    RadioWorld,
     RecoWorld,
     SegmentWorld,
     TableWorld,
@@ -205,6 +206,7 @@ def test_worlds_are_found_by_name_without_heavy_imports():
         RecoWorld(),
         MusicWorld(),
         TradeOffWorld(),
+        RadioWorld(),
     ]
     code = "import sys, manyarm.worlds, manyarm.papers; print({'polars', 'matplotlib'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
