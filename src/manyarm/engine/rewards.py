@@ -29,10 +29,11 @@ def slot_rewards(policy: Policy, reward: Any, slots: int) -> list[Floats | None]
         reward = [dict(zip(reward, values, strict=True)) for values in zip(*columns, strict=True)]
     elif slots == 1 and _is_list(reward) and len(reward) > 1 < len(policy.objectives or ()):
         reward = [reward]
-    return [
-        None if slots > 1 and _is_unknown(value) else _vector(policy, value)
-        for value in _per_slot(reward, slots)
-    ]
+    by_slot = _per_slot(reward, slots)
+    for named in (value for value in by_slot if policy.objectives and isinstance(value, Mapping)):
+        for stranger in (name for name in named if name not in (policy.objectives or ())):
+            raise unknown_name("objective", stranger, policy.objectives or ())
+    return [None if slots > 1 and _is_unknown(value) else _vector(policy, value) for value in by_slot]
 
 
 def objectives_in(policy: Policy, names: Sequence[str], table: Floats) -> Floats:
@@ -102,8 +103,6 @@ def _vector(policy: Policy, reward: Any) -> Floats:
     if _is_list(reward) and len(reward) == len(wanted) > 1:
         reward = dict(zip(wanted, reward, strict=True))
     if isinstance(reward, Mapping):
-        for stranger in (name for name in reward if name not in (policy.objectives or reward)):
-            raise unknown_name("objective", stranger, policy.objectives or ())
         given = {
             name: it
             for name, it in reward.items()
