@@ -9,6 +9,7 @@ model equals one refitted from the export. It needs Linux.
 """
 
 import argparse
+import itertools
 import math
 import random
 import shutil
@@ -38,19 +39,26 @@ def main() -> None:
     if shutil.disk_usage(options.disk).total > LARGEST_DISK:
         parser.error("--disk will be filled, so it must be a file system of under 1 GiB")
 
-    kinds = ["kill_server", "kill_parent", "kill_learners", "kill_learners", "kill_child"]
+    workers = 2 if options.store == "postgres" else 3
+    kinds = ["kill_server", "kill_parent", *["kill_children"] * 8]
     if options.store == "postgres":
-        kinds = ["lose_machine", "kill_parent", "kill_learners", "kill_child", "kill_database"]
-    draws = random.Random(options.seed)
-    faults = draws.choices(kinds, k=options.kills - 1)
-    faults[2:2] = ["fill_disk", "kill_on_full_disk"]
-    done, end = Counter(), time.monotonic() + options.seconds
+        kinds = [
+            "lose_machine",
+            "kill_parent",
+            "kill_learners",
+            *["kill_children"] * 4,
+            *["kill_database"] * 3,
+        ]
+    draws, kills = random.Random(options.seed), Counter()
+    sizes, end = {"fill_disk": 0, "kill_children": workers}, time.monotonic() + options.seconds
 
-    def in_time():
-        for fault in faults:
-            if time.monotonic() < end:
-                done[fault] += 1
-                yield fault
+    def faults():
+        for number in itertools.count():
+            if kills.total() >= options.kills or time.monotonic() > end:
+                return
+            fault = {1: "fill_disk", 2: "kill_on_full_disk"}.get(number) or draws.choice(kinds)
+            kills[fault] += sizes.get(fault, 1)
+            yield fault
 
     with ExitStack() as cleanup:
         folder = Path(cleanup.enter_context(tempfile.TemporaryDirectory()))
@@ -60,9 +68,10 @@ def main() -> None:
             store, layout = database.new_store(), {"machines": 2, "database": database}
         else:
             store = Path(cleanup.enter_context(tempfile.TemporaryDirectory(dir=options.disk)), "store.db")
-            layout = {"workers": 2}
-        counted = Ordeal(store, folder, seed=options.seed, disk=options.disk, **layout).run(in_time())
-    print("Passed.", counted, dict(done))
+            layout = {}
+        ordeal = Ordeal(store, folder, seed=options.seed, disk=options.disk, workers=workers, **layout)
+        counted = ordeal.run(faults())
+    print(f"Passed, with {kills.total()} kills.", counted, dict(kills))
 
 
 if __name__ == "__main__":

@@ -56,12 +56,16 @@ class Visitors:
                             "status"
                         ]
                     self.rewards[id_] = reward, "counted" if status == "repeated" else status
-                time.sleep(0.004)
+                time.sleep(0.02)
 
     def _post(self, http, draws, route, **body):
         while not (self._leaving.is_set() and self._abandoned):
             with suppress(httpx2.TransportError):
-                response = http.post(f"{draws.choice(self._urls)}{BANDIT}/{route}", json=body)
+                # Otherwise a worker that has been restarted would never be called again.
+                headers = {"Connection": "close"} if draws.random() < 0.2 else {}
+                response = http.post(
+                    f"{draws.choice(self._urls)}{BANDIT}/{route}", json=body, headers=headers
+                )
                 self.statuses[response.status_code] += 1
                 if response.is_success:
                     return response.json()
@@ -108,8 +112,18 @@ class Ordeal:
         """All of them, as any may be the one that leads."""
         kill_all([self._learner_of(it) for it in self.servers])
 
-    def kill_child(self, server):
-        kill_all([self._random.choice(self._children_of(server))])
+    def kill_children(self, server):
+        """Each at a moment of its own, and a worker only once it has callers."""
+        children, learner = self._children_of(server), self._learner_of(server)
+        for child in self._random.sample(children, len(children)):
+            until(
+                lambda it=child: (
+                    it == learner
+                    or any(c.raddr and c.laddr.port == server.port for c in it.net_connections())
+                )
+            )
+            time.sleep(self._random.uniform(0, 0.3))
+            kill_all([child])
 
     def lose_machine(self, server):
         """Another must take over before it is back."""
