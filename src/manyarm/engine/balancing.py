@@ -86,7 +86,7 @@ def unlike_above(groups: Floats, slots: Any) -> Floats:
 def standings(policy: Policy, arrays: Mapping[str, Floats]) -> dict[str, Standing]:
     book, live = arrays["book"], arrays["counts"][lg.LIVE]
     means = book[lg.TOTAL] / live if live else np.full(book.shape[1], math.nan)
-    means[book[lg.LOWEST] > book[lg.HIGHEST]] = math.nan
+    means[[lg.never_came(book, objective) for objective in range(len(means))]] = math.nan
     scales = np.where(book[lg.SCALE] > 0.0, book[lg.SCALE], math.nan)
     table = np.array([scales, means, book[lg.OFFSET] + book[lg.GAIN] * means, book[lg.PRICE]])
     table[2, book[lg.GAIN] == 0.0] = math.nan
