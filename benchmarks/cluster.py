@@ -18,7 +18,11 @@ FILE_ROWS = 250_000
 LINUCB = "linucb:alpha=0.1,ridge=30"
 JOBS = {
     "`train --policy linucb`": ["train", "--policy", LINUCB],
-    "`train --policy log-dual-bandit`": ["train", "--policy", "log-dual-bandit:alpha=0.9,l2=300,landmarks=0"],
+    "`train --policy log-dual-bandit`": [
+        "train",
+        "--policy",
+        "log-dual-bandit:alpha=0.9,l2=300,landmarks=0,iterations=20",
+    ],
     "`compare --policy linucb`": ["compare", "--policy", LINUCB],
 }
 
@@ -68,7 +72,11 @@ def measured(job: list[str], folder: Path, cluster: list[str]) -> tuple[dict, li
         *cluster,
         "--json",
     ]
-    result, figures = subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout.splitlines()
+    if not (
+        saved := folder.parent / f"{'-'.join([folder.name, *job, *cluster])}.json".replace(":", "-")
+    ).exists():
+        saved.write_bytes(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)
+    result, figures = saved.read_bytes().splitlines()
     return json.loads(result) | {"notes": None}, json.loads(figures)
 
 
@@ -76,15 +84,16 @@ def main() -> None:
     if sys.argv[1:2] == ["--drive"]:
         return drive(sys.argv[2:])
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rows", type=int, nargs=2, default=[2_000_000, 10_000_000])
+    parser.add_argument("--rows", type=int, nargs=2, default=[1_250_000, 5_000_000])
     parser.add_argument("--jobs", type=int, nargs="+", default=range(len(JOBS)), help="by number, from 0")
-    parser.add_argument("--folder", type=Path, default=Path(tempfile.gettempdir()), help="keeps the logs")
+    parser.add_argument("--folder", type=Path, help="keeps the logs and each run's figures, to go on from")
     options, runs, slopes = parser.parse_args(), [], []
     print(describe())
+    scratch = tempfile.TemporaryDirectory()
     for name, job in (list(JOBS.items())[number] for number in options.jobs):
         ends = []
         for rows in options.rows:
-            folder = written(options.folder.absolute(), rows)
+            folder = written((options.folder or Path(scratch.name)).absolute(), rows)
             (one, alone), (other, shared) = (measured(job, folder, it) for it in ([], ["--cluster", "local"]))
             ends.append([alone[1], shared[2], shared[1], shared[3]])
             figures = [f"{it:,.0f}" for it in (rows, *alone[:2], alone[3], *shared)]

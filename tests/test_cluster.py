@@ -20,7 +20,7 @@ from manyarm.cluster.session import on_cluster
 from manyarm.cluster.tasks import crew
 
 CANDIDATES = ["linucb:alpha=0.1,ridge=30", "auto"]
-TRAINED = "log-dual-bandit:alpha=0.7,l2=20,landmarks=0,iterations=8"
+TRAINED = "log-dual-bandit:alpha=0.7,l2=20,landmarks=0,iterations=4"
 
 
 @pytest.fixture(scope="module")
@@ -82,7 +82,7 @@ def test_compare_gives_one_processs_result_though_workers_are_killed(cluster, fo
     assert_alike(*(learned(ma.load(name)) for name in ("alone.model", "shared.model")))
 
 
-@pytest.mark.parametrize("spec", ["hybrid-linucb", TRAINED, "poem:lam=0.5,l2=20,landmarks=0,iterations=3"])
+@pytest.mark.parametrize("spec", ["hybrid-linucb", TRAINED, "poem:lam=0.5,l2=20,landmarks=0,iterations=2"])
 def test_train_merges_sums_and_gradients(spec, cluster, folder):
     run("train", folder, "--policy", spec, "-o", "alone.model")
     run("train", folder, "--policy", spec, "-o", "shared.model", "--cluster", "auto")

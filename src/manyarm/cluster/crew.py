@@ -57,7 +57,6 @@ class RayCrew:
     def __init__(self) -> None:
         self.closed = False
         self._uploaded = weakref.WeakKeyDictionary[Held[Any], Any]()
-        self._setting = _versions(), Path.cwd()
 
     def mapped[T, R](self, job: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
         return (result for result, _ in self._started(job, items, 0))
@@ -76,10 +75,10 @@ class RayCrew:
         if not (packs := list(map(self._packed, items))):
             return iter(())
         task, packed, pending = _task.options(num_returns=1 + count), self._packed(job), deque[Any]()
-        shared = ray.put(packed)
+        setting, shared = (_versions(), Path.cwd()), ray.put(packed)
         for item in packs:
             awaited = _awaited_by(packed, item)
-            made = task.remote(self._setting, shared, item, count, *awaited)
+            made = task.remote(setting, shared, item, count, *awaited)
             pending.append(made if count else [made])
         return self._results(pending, shared)
 

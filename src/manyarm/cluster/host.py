@@ -1,4 +1,4 @@
-"""The process that owns a local cluster. It prints the address, and lives until its standard input closes.
+"""The process that owns a local cluster. It prints the address, and lives until its input has a line or ends.
 
 `local.py` starts it with a private HOME and the settings that keep Ray on loopback.
 """
@@ -7,8 +7,9 @@ import os
 import shutil
 import sys
 import threading
-from http.server import BaseHTTPRequestHandler, HTTPServer
+from http.server import BaseHTTPRequestHandler
 from pathlib import Path
+from socketserver import TCPServer
 
 # What does not fit in the object store, Ray spills to the temporary folder.
 _STORE_BYTES_A_CORE, _MOST_STORE_BYTES = 2**29, 2**33
@@ -18,9 +19,10 @@ def serve(home: Path, nodes: int) -> None:
     # Without this file, Ray asks the clouds' metadata addresses where it is running.
     (home / "ray_bootstrap_config.yaml").write_text("{}")
     # It posts a report even when usage statistics are off. This server turns that down.
-    sink = HTTPServer(("127.0.0.1", 0), BaseHTTPRequestHandler)
+    # An HTTPServer would look up its own name.
+    sink = TCPServer(("127.0.0.1", 0), BaseHTTPRequestHandler)
     threading.Thread(target=sink.serve_forever, daemon=True).start()
-    os.environ["RAY_USAGE_STATS_REPORT_URL"] = f"http://127.0.0.1:{sink.server_port}/"
+    os.environ["RAY_USAGE_STATS_REPORT_URL"] = f"http://127.0.0.1:{sink.server_address[1]}/"
 
     from ray.cluster_utils import Cluster
 
@@ -38,7 +40,7 @@ def serve(home: Path, nodes: int) -> None:
                 no_monitor=True,
             )
         print(cluster.address, flush=True)
-        sys.stdin.read()
+        sys.stdin.readline()
     finally:
         cluster.shutdown()
 

@@ -46,7 +46,8 @@ def local_cluster(nodes: int = 1) -> Iterator[Local]:
                 raise ConnectionError(f"The local cluster did not start. {cause}")
             yield Local(address, credentials, host.pid)
         finally:
-            host.communicate()
+            # Closing the pipe is not enough if a forked process holds it too.
+            host.communicate("\n")
 
 
 def _environment(home: str) -> dict[str, str]:
