@@ -80,6 +80,16 @@ def measured(job: list[str], folder: Path, cluster: list[str]) -> tuple[dict, li
     return json.loads(result) | {"notes": None}, json.loads(figures)
 
 
+def largest_gap(one: object, other: object) -> float:
+    if isinstance(one, dict):
+        one, other = list(one.values()), list(other.values())
+    if isinstance(one, list):
+        return max((largest_gap(*pair) for pair in zip(one, other, strict=True)), default=0.0)
+    if one == other:
+        return 0.0
+    return abs(one - other) / max(abs(one), abs(other)) if isinstance(one, float) else float("inf")
+
+
 def main() -> None:
     if sys.argv[1:2] == ["--drive"]:
         return drive(sys.argv[2:])
@@ -97,7 +107,7 @@ def main() -> None:
             (one, alone), (other, shared) = (measured(job, folder, it) for it in ([], ["--cluster", "local"]))
             ends.append([alone[1], shared[2], shared[1], shared[3]])
             figures = [f"{it:,.0f}" for it in (rows, *alone[:2], alone[3], *shared)]
-            runs.append([name, *figures, "yes" if one == other else "no"])
+            runs.append([name, *figures, f"{largest_gap(one, other):.0e}"])
         # The difference of two lengths leaves out start-up, and the work that is done on a sample.
         per_row = [1e6 * (b - a) / (options.rows[1] - options.rows[0]) for a, b in zip(*ends, strict=True)]
         slopes.append([name, *(f"{it:.2f}" for it in per_row[:3]), f"{per_row[3]:.0f}"])
@@ -105,7 +115,7 @@ def main() -> None:
         ["Seconds alone", "CPU s", "MB"],
         ["Seconds on Ray", "Driver CPU s", "Other CPU s", "Driver MB"],
     )
-    print_table(["Job", "Rows", *one, *cluster, "Same result"], runs)
+    print_table(["Job", "Rows", *one, *cluster, "Largest relative gap"], runs)
     print_table(["Job", "One process, µs a row", "Workers, µs", "Driver, µs", "Driver, bytes a row"], slopes)
     return None
 
