@@ -1,6 +1,6 @@
 """The five papers in one bandit, against the same bandit less each part. docs/combining.md has the method.
 
-    python benchmarks/combining.py [--cache FILE]
+    python benchmarks/combining.py [--finer] [--cache FILE]
 
 Each run is kept in the cache as it ends, so the study can be stopped and taken up again.
 """
@@ -46,7 +46,7 @@ def exploring(optimism, drift=True):
     return {"model": ma.Policy(ma.models.Adaptive(drift), ma.rules.Optimistic(optimism=optimism), 0.001)}
 
 
-def by_optimism(options=None, drift=True, tried=(0.6, 0.3), **rest):
+def by_optimism(options=None, drift=True, tried=(0.6,), **rest):
     return {f"optimism {it}": Variant((options or {}) | exploring(it, drift), **rest) for it in tried}
 
 
@@ -68,6 +68,8 @@ WITHOUT = {
     "two objectives": (4, by_priorities((1, 0, 0))),
     "lists": (4, only(lists=False)),
     "new playlists": (4, only(newcomers=False)),
+}
+FINER = {
     "moving prices": (6, by_priorities((4, 2, 1), (4, 1, 1), (2, 1, 1))),
     "Dual Bandit's scores": (6, only({"start": None})),
     "visibility": (6, only({"visibility": [1]})),
@@ -133,6 +135,7 @@ def interval(values, sign="+"):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--cache", type=Path, default=Path(__file__).parent / ".combining-cache.json")
+    parser.add_argument("--finer", action="store_true", help="also take away pieces of the parts")
     arguments = parser.parse_args()
     cache = json.loads(arguments.cache.read_text()) if arguments.cache.exists() else {}
 
@@ -155,7 +158,7 @@ def main():
     print(f"The whole has the value {interval(list(map(value, whole)), '')}, from {objectives(whole)}.")
     print("| Without | Setting | Change | Seeds worse | Visits alike | Critical only | Objectives |")
     print("|---" * 7 + "|")
-    for part, (seeds, settings) in WITHOUT.items():
+    for part, (seeds, settings) in (WITHOUT | FINER if arguments.finer else WITHOUT).items():
         setting = tuned(part, settings)
         own = runs(f"{part}, {setting}", settings[setting], range(seeds))
         changes = [
