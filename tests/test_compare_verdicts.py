@@ -27,6 +27,13 @@ def test_the_rows_that_an_inconclusive_verdict_asks_for_settle_it():
     assert (longer.decision, longer.rows_needed) == ("ship", None)
 
 
+def test_a_gap_that_is_only_rounding_is_given_as_zero():
+    result = ma.compare(planted.log(1000), [])
+    winner = replace(result.leader, policy="twin", doubt=None, joint_lift=Interval(0.1, 0.05, 0.15))
+    winner = replace(winner, over_best_fixed=Interval(-5.55e-17, -0.01, 0.01))
+    assert "the gap is +0 (-0.01 to +0.01)" in verdict_on([winner], result.checks).reason
+
+
 def test_no_number_of_rows_is_promised_where_the_logger_never_explores():
     rng = np.random.default_rng(0)
     stranger = rng.random(20_000) < 0.08

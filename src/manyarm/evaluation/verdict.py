@@ -175,4 +175,6 @@ def _wins(judgement: Judgement) -> bool:
 
 
 def _described(interval: Interval) -> str:
-    return f"{interval.value:+.3g} ({interval.low:+.3g} to {interval.high:+.3g})"
+    # Two policies that choose alike differ only by rounding.
+    value = 0.0 if abs(interval.value) < 1e-9 * (interval.high - interval.low) < math.inf else interval.value
+    return f"{value:+.3g} ({interval.low:+.3g} to {interval.high:+.3g})"
