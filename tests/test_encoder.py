@@ -275,6 +275,30 @@ def test_width_is_bounded_on_very_many_keys():
     assert widths[1] == widths[3] <= 512
 
 
+def test_an_embedding_of_a_thousand_numbers_is_read_to_its_end():
+    x = np.random.default_rng(0).normal(size=(150, 1000)) * np.eye(1000)[-1]
+    bandit = ma.Bandit(arms=["a"], seed=0)
+    teach_rows(bandit, [{"text": row} for row in x[:2].tolist()], ["a"] * 2, x[:2, -1])
+    fit_rows(bandit, pl.DataFrame(x, [f"text.{it}" for it in range(1000)]), ["a"] * 150, x[:, -1])
+    assert bandit.scores({"text": [0.0] * 999 + [1.5]})["a"].mean == pytest.approx(1.5, abs=0.1)
+
+
+def test_a_long_pool_of_items_is_encoded_as_short_ones_are():
+    rng = np.random.default_rng(0)
+    items = {
+        arm: {"price": int(rng.integers(99)), "maker": f"m{arm % 50}", "size": [7, "7", "L"][arm % 3]}
+        | ({"sale": True} if arm % 4 else {})
+        for arm in range(2, 62)
+    }
+    bandit = ma.Bandit("hybrid-linucb", items, seed=0)
+    fit_rows(bandit, None, list(items), rng.random(60))
+    fresh = {f"new {arm}": {"colour": "red"} | features for arm, features in items.items()}
+    alone = [bandit.scores(None, {arm: features})[arm] for arm, features in fresh.items()]
+    assert_allclose(list(bandit.scores(None, fresh).values()), alone)
+    with pytest.raises(ma.InputError, match=r"price.*the text 'free'"):
+        bandit.scores(None, fresh | {"odd": {"price": "free"}})
+
+
 @pytest.mark.parametrize("policy", ["auto", "hybrid-linucb"])
 def test_a_new_item_starts_warm(policy):
     rng = np.random.default_rng(0)

@@ -31,7 +31,7 @@ MALFORMED = [
     ("choose", {"arms": ARMS, "context": "phone"}, "context"),
     ("choose", {"arms": ARMS, "context": [0] * 1025}, "context"),
     ("choose", {"arms": ARMS, "context": {"age": 10**400}}, "context"),
-    ("choose", {"arms": ARMS, "context": {f"k{it}": 1 for it in range(513)}}, "context"),
+    ("choose", {"arms": ARMS, "context": {f"k{it}": 1 for it in range(2049)}}, "context"),
     ("choose", {"arms": ARMS, "contxt": {}}, "contxt"),
     ("choose", {"arms": ARMS, "k": 0}, "k"),
     ("choose", {"arms": ARMS, "id": "a\0"}, "id"),

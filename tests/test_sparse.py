@@ -158,8 +158,8 @@ def test_the_command_line_trains_and_chooses(tmp_path):
 def test_bad_wide_input_is_named():
     bandit, x = ma.Bandit(SMALL, ARMS), one_hot(np.array([[3, 9], [4, 700]]))
     teach(bandit, {"user": "u1"}, "a", 1.0)
-    with refused("513 active values", "512", leaving=bandit):
-        bandit.choose(np.ones(513))
+    with refused("2,049 active values", "2,048", leaving=bandit):
+        bandit.choose(np.ones(2049))
     with refused("600 active values", leaving=bandit):
         bandit.choose_many(one_hot(np.arange(600)[None]))
     with refused("context['age']", "nan", leaving=bandit):

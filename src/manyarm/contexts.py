@@ -17,10 +17,10 @@ _DEEPEST = 8
 
 def flattened(field: str, value: Any) -> Flat:
     """Nested mappings and lists get dotted names, as in `user.age` or `topics.0`. None means missing."""
-    flat: Flat = {}
-    if type(value) is dict and _is_flat(value):
-        flat = value.copy()
-    elif value is not None:
+    if type(value) is dict and (flat := _usual(value)) is not None:
+        return flat
+    flat = {}
+    if value is not None:
         _add(flat, field, "", value, 0)
     for name, entry in flat.items():
         if not name.isascii() or (isinstance(entry, str) and not entry.isascii()):
@@ -38,12 +38,24 @@ def plain_copy(value: Any) -> Any:
     return value if isinstance(value, str | int | None) else float(value)
 
 
-def _is_flat(mapping: dict[Any, Any]) -> bool:
-    for name, value in mapping.items():
-        usable = type(value) is str or (type(value) is float and abs(value) <= LARGEST_VALUE)
-        if not usable or type(name) is not str:
-            return False
-    return True
+def _usual(mapping: dict[Any, Any]) -> Flat | None:
+    """A copy, if it has only plain numbers and text, and so needs no more checks."""
+    flat = mapping.copy()
+    try:
+        for name, value in mapping.items():
+            kind = type(value)
+            if kind is str:
+                value.encode()
+            elif not ((kind is float or kind is int or kind is bool) and abs(value) <= LARGEST_VALUE):
+                return None
+            elif kind is not float:
+                flat[name] = float(value)
+            if type(name) is not str:
+                return None
+            name.encode()
+    except UnicodeEncodeError:
+        return None
+    return flat
 
 
 def _native(value: Any) -> Any:

@@ -1,4 +1,4 @@
-"""Lists for a rule that plays the highest mean or else any arm. The pool is scored once, or not at all."""
+"""Lists for a rule that plays the highest score or else any arm. The pool is scored once, or not at all."""
 
 import math
 
@@ -8,23 +8,24 @@ from manyarm.numerics.events import Event
 from manyarm.numerics.jit import pasted, slow_step, step
 from manyarm.numerics.leaders import admit
 from manyarm.numerics.random import derive, uniform
-from manyarm.rules.best import TIE
+from manyarm.rules.best import TIE, score_of
 
 _TAKEN = -math.inf
 
 
 @pasted
-def score_pool(model: Beliefs, event: Event, means: Floats, leaders: Ints) -> bool:
-    """Fill `leaders` with the places of the highest means, in order. Returns whether all `means` are set."""
+def score_pool(model: Beliefs, event: Event, alpha: float, means: Floats, leaders: Ints) -> bool:
+    """Fill `leaders` in order of mean + alpha · sd, highest first. Returns whether all `means` are set."""
     whole = True
-    if model.leaders_of(event, leaders):
+    if alpha == 0.0 and model.leaders_of(event, leaders):
         for rank in range(len(leaders)):
             means[leaders[rank]] = model.mean_of(event, leaders[rank])
             admit(means, leaders[: rank + 1], leaders[rank])
         whole = means[leaders[-1]] >= _bar(means[leaders[-2]])
     least = -math.inf
     for place in range(len(means) if whole else 0):
-        mean = means[place] = model.mean_of(event, place)
+        bar = _bar(least) if place >= len(leaders) else -math.inf
+        mean = means[place] = score_of(model, event, place, model.mean_of(event, place), alpha, bar)
         if mean > least or place < len(leaders):
             least = admit(means, leaders[: place + 1], place)
     return whole

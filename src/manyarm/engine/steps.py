@@ -25,10 +25,13 @@ class Agent(NamedTuple):
 def weigh(agent: Agent, event: Event) -> None:
     """Leave each place's probability in the desk's `shares`. The model must be prepared for the event."""
     agent.rule.weigh_pool(agent.model, event, agent.desk)
-    shares = agent.desk.shares[: len(event.pool)]
-    if agent.floor > 0.0:
-        for place in range(len(shares)):
-            shares[place] = agent.floor / len(shares) + (1.0 - agent.floor) * shares[place]
+    _add_floor(agent.desk.shares[: len(event.pool)], agent.floor)
+
+
+@step
+def _add_floor(shares: Floats, floor: float) -> None:
+    for place in range(len(shares) if floor > 0.0 else 0):
+        shares[place] = floor / len(shares) + (1.0 - floor) * shares[place]
 
 
 @step
@@ -52,11 +55,13 @@ def draw_list(agent: Agent, event: Event, key: int, page: Ints, pins: int, prope
     agent.model.prepare_for(event)
     entries, minds_page = page[pins:], agent.model.meet_page(event, page[:pins])
     pool, slots = event.pool, min(len(entries), len(event.pool))
-    blind = agent.rule.blind_share(event, agent.desk) if slots > 1 and not minds_page else math.nan
+    blind, alpha = math.nan, agent.rule.bound_width()
+    if slots > 1 and not minds_page:
+        blind = agent.rule.blind_share(event, agent.desk) if math.isnan(alpha) else 0.0
     if not math.isnan(blind):
         wanted, blind = min(slots + 1, len(pool)), agent.floor + (1.0 - agent.floor) * blind
         means, leaders = agent.desk.shares[: len(pool)], agent.desk.spots[:wanted]
-        whole = score_pool(agent.model, event, means, leaders)
+        whole = score_pool(agent.model, event, 0.0 if math.isnan(alpha) else alpha, means, leaders)
         draw_slots(means, whole, leaders, blind, key, entries[:slots], propensities)
         for slot in range(slots):
             entries[slot] = pool[entries[slot]]
@@ -65,9 +70,14 @@ def draw_list(agent: Agent, event: Event, key: int, page: Ints, pins: int, prope
         agent.model, event, agent.desk, key, entries[:slots], propensities
     ):
         slots = 0
+    place = 0
     for slot in range(slots):
-        weigh(agent, Event(event.x, pool, event.roster, event.time, event.row, 0))
         shares = agent.desk.shares[: len(pool)]
+        if slot == 0 or minds_page or not agent.rule.weigh_without(agent.model, agent.desk, place, len(pool)):
+            agent.rule.weigh_pool(
+                agent.model, Event(event.x, pool, event.roster, event.time, event.row, 0), agent.desk
+            )
+        _add_floor(shares, agent.floor)
         place = sample(shares, uniform(key, slot))
         entries[slot], propensities[slot] = pool[place], min(shares[place], 1.0)
         if slot + 1 < slots:

@@ -19,6 +19,7 @@ from manyarm.logs.log import Chunk, Log, Pools
 from manyarm.logs.samples import sampled
 from manyarm.models import Counts, Hybrid
 from manyarm.numerics.arrays import Floats, Ints
+from manyarm.numerics.sparse_rows import NARROW
 from manyarm.policies.policy import Policy
 from manyarm.rules import EpsilonGreedy
 from manyarm.training.support import unusual
@@ -172,7 +173,7 @@ class _Hybrids:
 
 def _too_wide(log: Log) -> bool:
     contexts = log.chunks[0].contexts
-    return contexts is not None and contexts.shape[1] > CONTEXT_LIMITS.keys
+    return contexts is not None and contexts.shape[1] > NARROW
 
 
 def _best_ridge(log: Log) -> float:

@@ -17,6 +17,11 @@ class Limits(msgspec.Struct, frozen=True):
     buckets: int  # shared, by hashing, among all that comes after a limit is reached
     crossed: int  # the first so many features join context x item terms
 
+    @property
+    def values(self) -> int:
+        """In one row. All those of the first row get features, so an embedding is never hashed."""
+        return 4 * self.keys
+
 
 CONTEXT_LIMITS = Limits(keys=512, levels_per_key=128, levels=384, buckets=64, crossed=32)
 ITEM_LIMITS = Limits(keys=256, levels_per_key=32, levels=96, buckets=16, crossed=12)
@@ -85,11 +90,11 @@ class Columns(msgspec.Struct):
         return self.first_bucket + zlib.crc32(token.encode()) % self.limits.buckets
 
     def check_count(self, field: str, count: int) -> None:
-        if count > self.limits.keys:
-            raise InputError(f"{field} has {count:,} values, and the limit is {self.limits.keys}: use fewer.")
+        if count > (most := self.limits.values):
+            raise InputError(f"{field} has {count:,} values, and the limit is {most:,}: use fewer.")
 
     def _out_of_keys(self) -> bool:
-        return len(self.numbers) + len(self.categories) >= self.limits.keys
+        return self.started and len(self.numbers) + len(self.categories) >= self.limits.keys
 
     def _out_of_levels(self, levels: dict[str, int]) -> bool:
         return len(levels) >= self.limits.levels_per_key or self.levels >= self.limits.levels

@@ -9,6 +9,7 @@ import numpy as np
 from manyarm.contexts import Flat, flattened
 from manyarm.errors import LARGEST_VALUE, InputError, unknown_name
 from manyarm.features.columns import Columns, level_text, text_for_number
+from manyarm.features.listed import write_mappings
 from manyarm.features.plain import Features, Table, check_width, is_vector
 from manyarm.features.scaling import (
     MISSING,
@@ -81,7 +82,9 @@ class Encoder(Features):
     def raw(self, table: Table, rows: int) -> Floats:
         raw = np.tile(self._blank, (rows, 1))
         if isinstance(table, Sequence):
-            written = self._raw[0]
+            if self.only_key is None and write_mappings(self.columns, table, raw):
+                return raw
+            raw[:], written = self._blank, self._raw[0]
             for row, value in enumerate(table):
                 if value is not None:
                     self._write(value)
@@ -160,8 +163,10 @@ class Encoder(Features):
                 kind = type(value)
                 if (kind is float or kind is int or kind is bool) and _LOWEST <= value <= LARGEST_VALUE:
                     raw[numbers[name]] = value
-                elif kind is str:
-                    raw[categories[name][value]] = 1.0
+                elif kind is str and (feature := categories[name].get(value)):
+                    raw[feature] = 1.0
+                elif kind is str and value.isascii() and (feature := self.columns.indicator(name, value)):
+                    raw[feature] += 1.0
                 else:
                     return False
         except KeyError:

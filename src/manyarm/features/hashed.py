@@ -20,7 +20,7 @@ from manyarm.numerics.arrays import Array, Floats, Ints, floats
 from manyarm.numerics.jit import pasted
 from manyarm.numerics.sparse_rows import SparseRows
 
-MOST_VALUES = CONTEXT_LIMITS.keys
+MOST_VALUES = CONTEXT_LIMITS.values
 # The count, the intercept, and up to two features for each value.
 WIDTH = 2 + 2 * MOST_VALUES
 # No hash is this large, or negative.
@@ -85,7 +85,7 @@ class Hashed(Features):
 
     def _check_count(self, count: int) -> None:
         if count > MOST_VALUES:
-            raise InputError(f"{self.field} has {count:,} active values, and the limit is {MOST_VALUES}.")
+            raise InputError(f"{self.field} has {count:,} active values, and the limit is {MOST_VALUES:,}.")
 
 
 def _features_of(name: str, value: float | str) -> tuple[int, ...]:

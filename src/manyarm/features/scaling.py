@@ -19,6 +19,8 @@ CENTRE, GAIN, COUNT, MEAN, SQUARES = range(5)
 # Values are clipped this many deviations out, so that one typo cannot flatten a column.
 FARTHEST = 20.0
 _SETTLED = 30.0
+# Among so many features some estimate is always moving, so they wait to move together.
+_MANY, _LONGEST_WAIT = 256, 4096
 
 
 class Scaling(NamedTuple):
@@ -46,7 +48,9 @@ def observe(scaling: Scaling, raw: Floats) -> bool:
             share = 1.0 / stats[COUNT]
             stats[MEAN] += change * share
             stats[SQUARES] += change * change * (1.0 - share)
-            moved |= _follow(stats)
+            count = int(stats[COUNT])
+            if len(scaling.roles) <= _MANY or count & (count - 1) == 0 or count % _LONGEST_WAIT == 0:
+                moved |= _follow(stats)
     return moved
 
 

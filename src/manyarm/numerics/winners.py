@@ -13,13 +13,15 @@ from numpy.polynomial import legendre
 from manyarm.numerics.arrays import Floats, Ints
 from manyarm.numerics.beliefs import BETA, NORMAL
 from manyarm.numerics.jit import kernel, pasted, step
-from manyarm.numerics.lanes import LANES, Block, Lanes, alike, larger, load, store, total
+from manyarm.numerics.lanes import LANES, Block, Lanes, alike, larger, load, root, store, total
 from manyarm.numerics.packed import fill, highest
 from manyarm.numerics.random import derive, gamma, normal
 
 _NODES = LANES
 # Rows of the work table. The caller fills the first three; the rest are packed to the arms that can win.
-MEANS, SDS, TAILS, _TOP, _SHAPE, _OTHER_SHAPE, _LOG_PEAK, _BELOW, _WON, _REACHED, _DENSITIES = range(11)
+# Neighbours that are alike, as untried arms are, take one column, and _COPIES has how many they are.
+MEANS, SDS, TAILS, _TOP, _SHAPE, _OTHER_SHAPE, _LOG_PEAK, _COPIES = range(8)
+_BELOW, _WON, _REACHED, _DENSITIES = range(8, 12)
 _NEGLIGIBLE = 1e-8
 
 
@@ -38,14 +40,14 @@ _DEPTHS, _WEIGHTS = _NODES, _NODES + 1
 @kernel
 def win_probabilities(work: Floats, places: Ints, out: Floats) -> None:
     """All arms are of one family. `work` is overwritten, and `places` is scratch."""
-    count = _contenders(work, places, len(out))
+    count, arms = _contenders(work, places, len(out))
     family = work[TAILS, 0]
     won = work[_WON, :count]
     fill(won, 0.0 if count > 1 else 1.0)
     fill(work[_BELOW, :count], 1.0)
     densities = work[_DENSITIES : _DENSITIES + _NODES].reshape((work.shape[1], _NODES))[:count]
     # The highest of many scores is more sharply peaked than any one of them.
-    reach = 3.0 / math.sqrt(1.0 + math.log(count))
+    reach = 3.0 / math.sqrt(1.0 + math.log(arms))
     top = highest(work[_TOP, :count])
     while count > 1:
         bottom = _panel_bottom(work, count, top, reach)
@@ -58,14 +60,15 @@ def win_probabilities(work: Floats, places: Ints, out: Floats) -> None:
     fill(out, 0.0)
     whole = 0.0
     for arm in range(count):
-        whole += won[arm]
+        whole += won[arm] * work[_COPIES, arm]
     for arm in range(count):
-        out[places[arm]] = won[arm] / whole
+        for copy in range(int(work[_COPIES, arm])):
+            out[places[arm] + copy] = won[arm] / whole
 
 
 @kernel
-def _contenders(work: Floats, places: Ints, size: int) -> int:
-    """Drop the arms that cannot win, and set up the densities of the rest."""
+def _contenders(work: Floats, places: Ints, size: int) -> tuple[int, int]:
+    """Drop the arms that cannot win, and set up the densities of the rest. Counts their columns, and them."""
     widest = highest(work[SDS, :size])
     if widest == 0.0:
         fill(work[TAILS, :size], NORMAL)
@@ -73,8 +76,8 @@ def _contenders(work: Floats, places: Ints, size: int) -> int:
     centre = 0.0 if family == BETA else highest(work[MEANS, :size])
     # A score that is known exactly becomes a very narrow one.
     narrowest = max(1e-9 * widest, 1e-13 * abs(centre), 1e-150)
-    cut = -math.inf
-    for place in range(size):
+    cut, kinds = -math.inf, _fold_copies(work, places, size)
+    for place in range(kinds):
         mean, sd, tails = work[MEANS, place] - centre, max(work[SDS, place], narrowest), work[TAILS, place]
         up = down = 5.7
         if family == BETA:
@@ -86,21 +89,36 @@ def _contenders(work: Floats, places: Ints, size: int) -> int:
         work[MEANS, place], work[SDS, place] = mean, sd
         work[_TOP, place] = min(mean + up * sd, 1.0) if family == BETA else mean + up * sd
         cut = max(cut, mean - down * sd)
-    count = 0
-    for place in range(size):
+    count = arms = 0
+    for place in range(kinds):
         if work[_TOP, place] > cut:
             mean, sd, tails = work[MEANS, place], work[SDS, place], work[TAILS, place]
             work[MEANS, count], work[SDS, count], work[TAILS, count] = mean, sd, tails
-            work[_TOP, count], work[_SHAPE, count], places[count] = work[_TOP, place], 1.0 / sd, place
+            work[_TOP, count], work[_SHAPE, count], places[count] = work[_TOP, place], 1.0 / sd, places[place]
+            work[_COPIES, count] = work[_COPIES, place]
+            arms += int(work[_COPIES, place])
             if family == BETA:
                 hits, misses = _beta_shapes(mean, sd)
                 work[_SHAPE, count], work[_OTHER_SHAPE, count] = hits - 1.0, misses - 1.0
                 work[_LOG_PEAK, count] = math.lgamma(hits + misses) - math.lgamma(hits) - math.lgamma(misses)
             elif family != NORMAL:
                 peak = math.lgamma(0.5 * tails + 0.5) - math.lgamma(0.5 * tails)
-                work[_LOG_PEAK, count] = peak - math.log(sd * math.sqrt(tails * math.pi))
+                work[_OTHER_SHAPE, count] = math.exp(peak) / (sd * math.sqrt(tails * math.pi))
             count += 1
-    return count
+    return count, arms
+
+
+@step
+def _fold_copies(work: Floats, places: Ints, size: int) -> int:
+    last = -1
+    for place in range(size):
+        mean, sd, tails = work[MEANS, place], work[SDS, place], work[TAILS, place]
+        if last < 0 or sd != work[SDS, last] or mean != work[MEANS, last] or tails != work[TAILS, last]:
+            last += 1
+            work[MEANS, last], work[SDS, last], work[TAILS, last] = mean, sd, tails
+            work[_COPIES, last], places[last] = 0.0, place
+        work[_COPIES, last] += 1.0
+    return last + 1
 
 
 @step
@@ -149,30 +167,41 @@ def _reached(tops: Floats, bottom: float, room: Floats) -> Ints:
 @kernel
 def _densities(work: Floats, arms: Ints, top: float, bottom: float, out: Block) -> None:
     means, shapes, family = work[MEANS], work[_SHAPE], work[TAILS, 0]
-    if family == NORMAL:
+    if family != BETA:
         points = top - (top - bottom) * load(_RULE, _DEPTHS)
         for rank in range(len(arms)):
             arm = np.uint64(arms[rank])
             z = (points - means[arm]) * shapes[arm]
-            store(out, rank, _bell(z) * (shapes[arm] * 0.3989422804014327))
+            if family == NORMAL:
+                store(out, rank, _decayed(0.5 * z * z) * (shapes[arm] * 0.3989422804014327))
+            else:
+                tails = work[TAILS, arm]
+                fall = (0.5 * tails + 0.5) * _log(1.0 + z * z * (1.0 / tails))
+                store(out, rank, _decayed(fall) * work[_OTHER_SHAPE, arm])
         return
     for node in range(_NODES):
         y = top - (top - bottom) * _RULE[_DEPTHS, node]
-        hit, miss = (math.log(y), math.log1p(-y)) if family == BETA else (0.0, 0.0)
+        hit, miss = math.log(y), math.log1p(-y)
         for rank in range(len(arms)):
             arm = np.uint64(arms[rank])
-            if family == BETA:
-                fall = shapes[arm] * hit + work[_OTHER_SHAPE, arm] * miss
-            else:
-                scaled, tails = (y - means[arm]) * shapes[arm], work[TAILS, arm]
-                fall = -(0.5 * tails + 0.5) * math.log1p(scaled * scaled / tails)
+            fall = shapes[arm] * hit + work[_OTHER_SHAPE, arm] * miss
             out[rank, node] = math.exp(work[_LOG_PEAK, arm] + fall)
 
 
 @step
-def _bell(z: Lanes) -> Lanes:
-    """exp(-z² / 2) to an absolute 1e-11."""
-    u = larger(z * z * (-1.0 / 128.0), -40.0 / 64.0)
+def _log(value: Lanes) -> Lanes:
+    """For values from 1: to 1e-10 up to 20, and to 1e-5 up to 1,000, where a density hardly counts."""
+    eighth = root(root(root(value)))
+    s = (eighth - 1.0) / (eighth + 1.0)
+    square = s * s
+    high = 1 / 7 + square * (1 / 9 + square * (1 / 11 + square * (1 / 13)))
+    return 16.0 * s * (1.0 + square * (1 / 3 + square * (1 / 5 + square * high)))
+
+
+@step
+def _decayed(fall: Lanes) -> Lanes:
+    """exp(-fall) to an absolute 1e-11."""
+    u = larger(fall * (-1.0 / 64.0), -40.0 / 64.0)
     square = u * u
     high = (1 / 24 + u * (1 / 120)) + square * (1 / 720 + u * (1 / 5040))
     value = (1.0 + u) + square * ((1 / 2 + u * (1 / 6)) + square * high)
@@ -191,15 +220,25 @@ def _integrate(work: Floats, arms: Ints, width: float, densities: Block) -> floa
         for node in range(_NODES):
             passed = passed + load(_RULE, node) * densities[rank, node]
         cdf = larger(below[arm] - width * passed, 1e-30)
-        product = product * cdf
+        copies = int(work[_COPIES, arm])
+        product = product * (cdf if copies == 1 else _power(cdf, copies))
         store(densities, rank, density / cdf)
         below[arm] -= total(weights * density)
         # What is left of an arm that has been passed is the quadrature's own error.
-        left *= below[arm] if below[arm] > 1e-6 else 0.0
+        left *= below[arm] ** copies if below[arm] > 1e-6 else 0.0
     weights = weights * product
     for rank in range(len(arms)):
         won[np.uint64(arms[rank])] += total(weights * load(densities, rank))
     return left
+
+
+@step
+def _power(base: Lanes, exponent: int) -> Lanes:
+    result = alike(1.0)
+    while exponent:
+        result = result * base if exponent & 1 else result
+        base, exponent = larger(base * base, 1e-100), exponent >> 1
+    return result
 
 
 @kernel

@@ -17,6 +17,8 @@ from manyarm.rules.best import weigh_best
 COUNT, _ORIGIN, _SUM, _SQUARES, CRITICAL, LOG_WEIGHTS = range(6)
 CANDIDATES = 10
 _WORK_ROWS = 32
+# The last rows of `Desk.work` keep what a rule has read of each place, for a list's later slots.
+READ_MEANS, READ_SDS, READ_OTHER = range(_WORK_ROWS - 3, _WORK_ROWS)
 
 
 class Desk(NamedTuple):
@@ -49,6 +51,14 @@ def reward_variance(tally: Floats) -> float:
     return max(tally[_SQUARES] / count - (tally[_SUM] / count) ** 2, 0.0)
 
 
+@step
+def drop_reading(work: Floats, place: int, size: int) -> None:
+    for row in range(READ_MEANS, _WORK_ROWS):
+        later = work[row, place:]
+        for other in range(size - place):
+            later[other] = later[other + 1]
+
+
 def desk_for(pool_size: int, tally: Floats) -> Desk:
     size = max(pool_size, MOST_DRAWS)
     spots, unused = np.zeros(size, np.int64), np.zeros(size, np.int64)
@@ -66,6 +76,11 @@ class Rule:
     def weigh_pool(self, model: Beliefs, event: Event, desk: Desk) -> None:
         """Write each place's probability into `desk.shares`."""
         raise NotImplementedError
+
+    @method
+    def weigh_without(self, model: Beliefs, desk: Desk, place: int, size: int) -> bool:
+        """Weigh the `size` arms of the last pool other than `place`, if that needs no new scores."""
+        return False
 
     @method
     def weigh_safely(self, model: Beliefs, event: Event, desk: Desk) -> None:

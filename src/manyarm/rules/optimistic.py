@@ -6,8 +6,9 @@ from typing import NamedTuple
 from manyarm.errors import within
 from manyarm.numerics.beliefs import NORMAL, Beliefs
 from manyarm.numerics.events import Event
+from manyarm.numerics.jit import slow_step
 from manyarm.numerics.winners import MEANS, SDS, TAILS, win_probabilities
-from manyarm.rules.base import Desk, Rule
+from manyarm.rules.base import READ_MEANS, READ_OTHER, READ_SDS, Desk, Rule, drop_reading
 
 # The most times less known that one arm counts as than another.
 _MOST_NEGLECT = 1e6
@@ -35,16 +36,28 @@ class Optimistic(_OptimisticFields, Rule):
         within("optimism", self.optimism, 0.0)
 
     def weigh_pool(self, model: Beliefs, event: Event, desk: Desk) -> None:
-        means, sds, least = desk.work[MEANS], desk.work[SDS], math.inf
         for place in range(len(event.pool)):
-            means[place], sds[place] = model.ranking_of(event, place)
-            least = min(least, sds[place])
-        for place in range(len(event.pool)):
-            sd = sds[place]
-            neglect = (sd / least) ** 2 if sd * sd < _MOST_NEGLECT * least * least else _MOST_NEGLECT
-            hope = self.optimism * sd * math.sqrt(math.log(1.0 + neglect))
-            room = _ROOM * max(model.ceiling_of(event, place) - means[place], 0.0)
-            narrowed = max(room / hope, _NARROWEST) if hope > room else 1.0
-            means[place] += min(hope, room)
-            sds[place], desk.work[TAILS, place] = self.width * sd * narrowed, NORMAL
-        win_probabilities(desk.work, desk.spots, desk.shares[: len(event.pool)])
+            desk.work[READ_MEANS, place], desk.work[READ_SDS, place] = model.ranking_of(event, place)
+            desk.work[READ_OTHER, place] = model.ceiling_of(event, place)
+        _weigh_hopes(desk, self.width, self.optimism, len(event.pool))
+
+    def weigh_without(self, model: Beliefs, desk: Desk, place: int, size: int) -> bool:
+        drop_reading(desk.work, place, size)
+        _weigh_hopes(desk, self.width, self.optimism, size)
+        return True
+
+
+@slow_step
+def _weigh_hopes(desk: Desk, width: float, optimism: float, size: int) -> None:
+    work, least = desk.work, math.inf
+    for place in range(size):
+        least = min(least, work[READ_SDS, place])
+    for place in range(size):
+        mean, sd = work[READ_MEANS, place], work[READ_SDS, place]
+        neglect = (sd / least) ** 2 if sd * sd < _MOST_NEGLECT * least * least else _MOST_NEGLECT
+        hope = optimism * sd * math.sqrt(math.log(1.0 + neglect))
+        room = _ROOM * max(work[READ_OTHER, place] - mean, 0.0)
+        narrowed = max(room / hope, _NARROWEST) if hope > room else 1.0
+        work[MEANS, place] = mean + min(hope, room)
+        work[SDS, place], work[TAILS, place] = width * sd * narrowed, NORMAL
+    win_probabilities(work, desk.spots, desk.shares[:size])

@@ -10,7 +10,7 @@ from manyarm.numerics.jit import slow_step
 from manyarm.numerics.packed import fill
 from manyarm.numerics.random import derive, uniform
 from manyarm.numerics.winners import MEANS, SDS, TAILS, draw_score, win_probabilities
-from manyarm.rules.base import Desk, Rule
+from manyarm.rules.base import READ_MEANS, READ_OTHER, READ_SDS, Desk, Rule, drop_reading
 
 
 class _ThompsonFields(NamedTuple):
@@ -35,11 +35,16 @@ class Thompson(_ThompsonFields, Rule):
             _weigh_draws(model, event, desk, self.width, 0, draws)
             return
         for place in range(len(event.pool)):
-            tails = model.tails_of(event, place)
-            desk.work[MEANS, place], sd = model.ranking_of(event, place)
-            desk.work[SDS, place] = _widened(sd, tails, self.width)
-            desk.work[TAILS, place] = tails
-        win_probabilities(desk.work, desk.spots, desk.shares[: len(event.pool)])
+            desk.work[READ_OTHER, place] = model.tails_of(event, place)
+            desk.work[READ_MEANS, place], desk.work[READ_SDS, place] = model.ranking_of(event, place)
+        _weigh_readings(desk, self.width, len(event.pool))
+
+    def weigh_without(self, model: Beliefs, desk: Desk, place: int, size: int) -> bool:
+        if model.joint_draws() > 0:
+            return False
+        drop_reading(desk.work, place, size)
+        _weigh_readings(desk, self.width, size)
+        return True
 
     def picks_place(self, model: Beliefs, event: Event, desk: Desk, place: int, key: int) -> bool:
         draws = model.joint_draws()
@@ -57,6 +62,15 @@ class Thompson(_ThompsonFields, Rule):
             if score > own or uniform(key, 0) * ties >= 1.0:
                 return False
         return True
+
+
+@slow_step
+def _weigh_readings(desk: Desk, width: float, size: int) -> None:
+    work = desk.work
+    for place in range(size):
+        work[MEANS, place], work[TAILS, place] = work[READ_MEANS, place], work[READ_OTHER, place]
+        work[SDS, place] = _widened(work[READ_SDS, place], work[READ_OTHER, place], width)
+    win_probabilities(work, desk.spots, desk.shares[:size])
 
 
 @slow_step
