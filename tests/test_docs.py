@@ -10,7 +10,7 @@ from typer.testing import CliRunner
 from manyarm.cli.commands import app
 
 ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
 DATA_FILES = {
     "hillstrom.csv.gz": "hillstrom",
     "in-vehicle-coupon-recommendation.csv.gz": "coupon",
