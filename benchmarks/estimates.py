@@ -35,6 +35,8 @@ RUNS = {
     ("clicks", 1_000_000): 5,
 }
 BLOCKS = 10
+# With fewer runs a cell's own figures are mostly noise, so its row is pooled.
+FEWEST_RUNS = 40
 # A normal interval is the yardstick only where the evidence holds so many rewards, and as many misses.
 NORMAL_FROM = 10
 RIVAL_ROWS, RIVAL_LOGS = 1000, {1_000: 5, 10_000: 3}
@@ -178,6 +180,25 @@ def coverage(shares: list[float]) -> str:
     return f"{np.mean(shares):.1%} ({min(shares):.1%})"
 
 
+def row_of(name: str, own: list[Result]) -> list[str]:
+    runs = min(len(it.covered) for it in own)
+    if runs < FEWEST_RUNS:
+        errors = {method: sum(it.errors[method].mean() for it in own) for method in own[0].errors}
+        # Each error counts in its own interval's half-width, so that no problem outweighs the rest.
+        width = np.mean([it.width**-2 for it in own]) ** -0.5
+        ratios = (f"{errors[DEFAULT_METHOD] / errors[over]:.2f}" for over in ("ips", "dr"))
+        covered = np.mean([it.covered.mean() for it in own])
+        return [name, f"{len(own)} x {runs}", f"{covered:.1%}", f"{width:.2f}", "", *ratios, "", ""]
+    return [
+        name,
+        f"{len(own)} x {runs:,}",
+        coverage([it.covered.mean() for it in own]),
+        *(spread([it.width for it in own if it.normal == normal]) for normal in (True, False)),
+        *(spread([it.ratio(over) for it in own]) for over in ("ips", "dr")),
+        *(spread([it.against_obp(m) for it in own if it.rivals]) for m in RIVAL_MODELS.values()),
+    ]
+
+
 def report(cache: Path, every_cell: bool) -> None:
     results = [Result(cell, cache) for cell in cells() if (cache / f"{cell}-0.json").exists()]
     groups = {key: [it for it in results if it.cell[:2] == key] for key in RUNS}
@@ -195,18 +216,9 @@ def report(cache: Path, every_cell: bool) -> None:
             "/ DR",
             *(f"/ obp's DR, {name}" for name in RIVAL_MODELS),
         ],
-        [
-            [
-                name,
-                f"{len(own)} x {min(len(it.covered) for it in own):,}",
-                coverage([it.covered.mean() for it in own]),
-                *(spread([it.width for it in own if it.normal == normal]) for normal in (True, False)),
-                *(spread([it.ratio(over) for it in own]) for over in ("ips", "dr")),
-                *(spread([it.against_obp(m) for it in own if it.rivals]) for m in RIVAL_MODELS.values()),
-            ]
-            for name, own in groups.items()
-        ],
+        [row_of(name, own) for name, own in groups.items()],
     )
+    results = [it for it in results if len(it.covered) >= FEWEST_RUNS]
     # Where the target never errs and weights take two values, beta-ips is exact, and would zero the mean.
     varied = [it for it in results if it.ratio("ips", "beta-ips") > 1e-12]
     kinds = {kind: [it for it in varied if it.cell.group == kind] for kind in ("tables", "clicks")}
@@ -218,6 +230,10 @@ def report(cache: Path, every_cell: bool) -> None:
         ],
     )
     print("Under 93% by over two standard errors:", [str(it.cell) for it in results if it.clearly_short])
+    for name, models in RIVAL_MODELS.items():
+        ratios = {str(it.cell): it.against_obp(models) for it in results if it.rivals}
+        behind = {cell: f"{ratio:.2f}" for cell, ratio in ratios.items() if ratio > 1.05}
+        print(f"Over 5% behind obp's DR, {name}:", behind)
     for over in ("ips", "dr"):
         print(
             f"Behind {over} by over two standard errors:",
