@@ -19,6 +19,7 @@ from manyarm.features.columns import Columns
 from manyarm.features.encoder import Encoder
 from manyarm.features.hashed import Hashed
 from manyarm.features.plain import Features, Untouched
+from manyarm.features.wide import Narrowed, Selection
 from manyarm.files import PathLike, replacing
 from manyarm.models.balanced.ledger import ACTIVE, GAIN
 from manyarm.models.base import is_cache
@@ -68,6 +69,7 @@ class _Header(msgspec.Struct):
     guard: _Guard | None = None
     visibility: list[float] | None = None
     balance: dict[str, Any] | None = None
+    selection: Selection | None = None  # of the context's columns, if it is wide
 
 
 def save(memory: Memory, path: PathLike) -> None:
@@ -104,6 +106,7 @@ def packed(memory: Memory) -> bytes:
         guard=_Guard(**_without_ontologies(policy.guard.options)) if policy.guard else None,
         visibility=None if policy.visibility is None else list(policy.visibility),
         balance=None if policy.balance is None else vars(policy.balance),
+        selection=memory.contexts.selection if isinstance(memory.contexts, Hashed | Narrowed) else None,
     )
     arrays = {f"model.{name}": array for name, array in memory.learned.items() if not is_cache(name)}
     arrays["tally"] = memory.tally
@@ -193,6 +196,10 @@ def _restored(header: _Header, arrays: dict[str, Array]) -> Memory:
         column_names=header.column_names,
         training=header.training,
     )
+    if header.selection:
+        memory.contexts = (Hashed if policy.model.hashes_contexts else Narrowed)(
+            CONTEXT_FIELD, header.selection
+        )
     if len(used) + len(memory.free_homes) != header.capacity - 1 or len(arrays["tally"]) > len(memory.tally):
         raise ValueError("its arms do not fit its arrays")
     if header.guard:

@@ -14,6 +14,7 @@ from manyarm.errors import InputError, unknown_name
 from manyarm.features.encoder import Encoder
 from manyarm.features.plain import Features
 from manyarm.features.scaling import CENTRE, COUNT, GAIN, MISSING, restatement
+from manyarm.features.wide import Narrowed
 from manyarm.files import PathLike
 from manyarm.models.trail import ROUND, TIME, WIDTH, has_trail, snapshots_of
 from manyarm.numerics.arrays import Floats
@@ -96,6 +97,8 @@ def _objective_index(memory: Memory, objective: str | None) -> int:
 
 def _names(maker: Features) -> list[str]:
     """A name for each feature in use. An encoder may have spare ones after them."""
+    if isinstance(maker, Narrowed):
+        return maker.selection.names or [f"x{column}" for column in maker.selection.columns]
     if not isinstance(maker, Encoder):
         return [f"x{feature}" for feature in range(maker.width)]
     columns = maker.columns

@@ -17,10 +17,12 @@ from manyarm.errors import InputError, shown
 from manyarm.features.encoder import Encoder
 from manyarm.features.hashed import Hashed
 from manyarm.features.plain import Features, Untouched
+from manyarm.features.wide import Narrowed
 from manyarm.logs.examples.recognise import example_files
 from manyarm.logs.log import Log
 from manyarm.logs.read import read_contexts, read_items, read_times
 from manyarm.logs.roles import AFFINITY
+from manyarm.numerics.sparse_rows import SparseRows
 from manyarm.situations import Ontology
 from manyarm.situations.calendars import Calendar
 
@@ -60,16 +62,18 @@ def decide(
     if arms is not None or pools is None:
         pools = [tuple(arms or bandit.arms)] * rows
     frame = pl.DataFrame(height=rows) if frame is None else frame
-    # Ontologies read columns that the model may not.
-    keys = [key for name, it in own.items() for key in (name, *it.other_keys()) if key in frame.columns]
-    beside = frame.select(*dict.fromkeys(keys)) if keys and _takes_arrays(memory) else None
-    named = situations and not _takes_arrays(memory)
-    contexts = frame if named else _as_model_takes(memory.contexts, frame.drop(keys), source)
+    contexts, beside = frame, None
+    if not isinstance(frame, SparseRows):
+        # Ontologies read columns that the model may not.
+        keys = [key for name, it in own.items() for key in (name, *it.other_keys()) if key in frame.columns]
+        beside = frame.select(*dict.fromkeys(keys)) if keys and _takes_arrays(memory) else None
+        if not situations or _takes_arrays(memory):
+            contexts = _as_model_takes(memory.contexts, frame.drop(keys), source)
     first_arms = [offered[0] if offered else "" for offered in pools]
     log = Log.from_arrays(contexts, first_arms, np.zeros(rows), 1.0, pools=pools, times=times)
     if items is not None:
         numbers, categories = _names(memory.items)
-        traits = [name for name in numbers if name != AFFINITY]
+        traits = [name for name in numbers if name != AFFINITY and name not in affinities]
         log = log.with_items(
             read_items(items, text=categories, features=traits, arm=memory.column_names.get("arm"))
         )
@@ -105,6 +109,7 @@ def as_csv(decisions: Decisions) -> str:
 def _takes_arrays(memory: Memory) -> bool:
     maker = memory.contexts
     unnamed = isinstance(maker, Encoder) and maker.columns.array_width is not None
+    unnamed |= isinstance(maker, Narrowed) and maker.selection.names is None
     return not memory.policy.model.situations and (unnamed or isinstance(maker, Untouched))
 
 
@@ -119,7 +124,7 @@ def _as_model_takes(maker: Features, frame: pl.DataFrame, source: str) -> Any:
         known, names = maker.columns, {*maker.columns.numbers, *maker.columns.categories}
         read = [name for name in frame.columns if known.first_bucket or name in names]
         return frame[read] if read else None
-    if isinstance(maker, Hashed):
+    if isinstance(maker, Hashed) or (isinstance(maker, Narrowed) and maker.selection.names):
         return frame
     if not maker.width:
         return None

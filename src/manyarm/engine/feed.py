@@ -16,6 +16,8 @@ from manyarm.errors import InputError, shown
 from manyarm.features.encoder import Encoder
 from manyarm.features.hashed import Hashed
 from manyarm.features.plain import Features
+from manyarm.features.wide import Selection
+from manyarm.logs.hashed import HashedRows
 from manyarm.logs.log import Chunk, Log, Pools
 from manyarm.models.balanced.ledger import write_target_rows
 from manyarm.models.base import Outcomes
@@ -52,6 +54,8 @@ class Feed:
         check_takes(memory.policy, contexts)
         width = contexts.shape[1] if isinstance(contexts, np.ndarray | SparseRows) else None
         memory.adopt(width, vector_width(self._features))
+        if isinstance(contexts, HashedRows) and isinstance(memory.contexts, Hashed) and memory.untaught:
+            memory.contexts = Hashed(memory.contexts.field, Selection(contexts.shape[1]))
         self._raw_items: tuple[Features, Floats] | None = None
 
     def batches(self, cells_per_row: int = 0) -> Iterator[Chunk]:
@@ -65,7 +69,7 @@ class Feed:
 
     def _batch_rows(self, chunk: Chunk, cells_per_row: int) -> int:
         contexts, items = self.memory.contexts, self.memory.items
-        cells = cells_per_row + 4 + items.width * (len(self.pool) if self._affinities else 1)
+        cells = cells_per_row + 4 + items.width * (self.largest_pool if self._affinities else 1)
         if isinstance(contexts, Encoder):
             # The batch may itself widen the encoder.
             cells += max(contexts.width, 64)
@@ -113,24 +117,25 @@ class Feed:
         roster = self.pool.roster(memory, self.item_rows(chunk), self.traits)
         if not self._affinities:
             return Events(x, times, writable(chunk.pools), pools.starts, pools.members, roster)
-        # Each row gets a roster of its own, with its affinities.
-        rows, (homes, keys, items, traits) = np.arange(len(chunk)), roster
-        table = pools.table(chunk.pools)
-        members = (table + len(self.pool) * rows[:, None])[table >= 0]
+        # Each place in each row's pool gets an entry of its own, with its affinities.
+        arms, (homes, keys, items, traits) = self.offers(chunk)[1], roster
         starts = np.r_[0, np.cumsum(pools.sizes[chunk.pools])]
-        roster = Roster(
-            np.tile(homes, len(chunk)), np.tile(keys, len(chunk)), items, np.tile(traits, (len(chunk), 1))
-        )
-        return Events(x, times, rows, starts, members, roster)
+        roster = Roster(homes[arms], keys[arms], items, traits[arms] if len(traits) else traits)
+        return Events(x, times, np.arange(len(chunk)), starts, np.arange(len(arms)), roster)
+
+    def offers(self, chunk: Chunk) -> tuple[Ints, Ints]:
+        """A row and an arm, for each place in each row's pool."""
+        return self.log.pools.offers(chunk.pools)
 
     def item_rows(self, chunk: Chunk) -> Floats:
-        """Each arm's features. With affinities, that is all arms for the first row, then for the next."""
+        """Each arm's features. With affinities, those of each of the `offers`."""
         items = self.memory.items
         raw = self.item_table(items)
         if self._affinities:
-            raw = np.tile(raw, (len(chunk), 1))
+            rows, arms = self.offers(chunk)
+            raw = raw.take(arms, axis=0)
             for name, feature in self.affinity_features(items):
-                raw[:, feature] = chunk.affinities[name].ravel()
+                raw[:, feature] = chunk.affinities[name][rows, arms]
         return items.scaled(raw)
 
     def concepts(self, chunk: Chunk) -> Floats | None:
@@ -232,9 +237,11 @@ class Feed:
                 choose_rows, chunk, self.memory.policy.rule.spread, number, entries[rows], propensities[rows]
             )
             self._count_unknown(chunk)
+            if self._affinities:
+                entries[rows] = np.append(self.offers(chunk)[1], -1)[entries[rows]]
             done += len(chunk)
         self.memory.decisions += done
-        return np.fmod(entries, len(self.pool)) if self._affinities else entries, propensities
+        return entries, propensities
 
     def count_unknown(self) -> None:
         for chunk in self.batches() if self.memory.policy.situations else ():

@@ -7,19 +7,22 @@ import numpy as np
 
 from manyarm.engine.feed import Feed
 from manyarm.engine.loops import count_rewards
+from manyarm.engine.memory import CONTEXT_FIELD
 from manyarm.engine.summing import study_partitions
 from manyarm.errors import InputError
 from manyarm.features.encoder import Encoder
-from manyarm.features.plain import check_width
+from manyarm.features.plain import Untouched, check_width
+from manyarm.features.wide import Narrowed, Selection
+from manyarm.logs.hashed import HashedRows
 from manyarm.logs.log import Chunk
 from manyarm.logs.partitions import is_partitioned, outcomes_only
 from manyarm.models import trained as tr
 from manyarm.models.adaptive.priors import guessed_size
 from manyarm.numerics.arrays import Floats, spread_over, writable
 from manyarm.numerics.events import BLANK
-from manyarm.numerics.sparse_rows import SparseRows
+from manyarm.numerics.sparse_rows import SparseRows, is_wide
 from manyarm.training.bends import Bends
-from manyarm.training.columns import gains_for, has_blank_rows, scaled
+from manyarm.training.columns import commonest, gains_for, has_blank_rows, scaled
 from manyarm.training.heldout import splits
 from manyarm.training.report import Training
 from manyarm.training.rows import Part, Rows
@@ -32,6 +35,8 @@ from manyarm.training.tuning import TUNED, untuned
 # L-BFGS keeps about 35 copies of the weights.
 _MOST_WEIGHTS = 5_000_000
 _MOST_LANDMARK_CELLS, _MOST_LANDMARK_WIDTH = 2**28, 4096
+# Hashed features have a long tail, each too rare to tell arms apart. Time goes with the number of weights.
+_HASHED_WEIGHTS, _FEWEST_HASHED = 100_000, 128
 _GUESSED_FROM = 100_000
 
 
@@ -41,12 +46,16 @@ def train(feed: Feed) -> Training:
     rewards = np.concatenate([feed.targets(chunk) for chunk in outcomes_only(log).chunks])
     lowest, spans = rewards.min(axis=0), np.ptp(rewards, axis=0)
     model = _for_signs(given, memory.policy.name, lowest, spans)
+    if wide := is_wide(log.chunks[0].contexts):
+        # The arms and their features must be known to tell how many columns there is room for.
+        _read_only(feed, Selection(memory.contexts.width))
     _check_size(feed, given)
     if is_partitioned(log):
         study_partitions(memory, log)
     else:
         for chunk in _chunks(feed):
             feed.study(chunk, every_arm=True)
+    left_out = _narrow(feed) if wide else []
     _check_size(feed, given)
     rows, gains = _rows(feed), np.ones(memory.contexts.width)
     if not isinstance(memory.contexts, Encoder):
@@ -62,6 +71,7 @@ def train(feed: Feed) -> Training:
         model, held_out_by = settled(model, first, splits(len(log), log.users, log.times, memory.seed))
     model = untuned(model, first)
     notes = thin_evidence(rewards[:, 0], log) + unshown_arms(log, [arm.id for arm in memory.arms.values()])
+    notes += left_out
     if model.ips or model.alpha != 1.0:
         notes += rare_rows(log, model.clip or np.inf, "the policy")
     bends = Bends.learned(first, model.landmarks) if model.landmarks and spans[0] else None
@@ -93,6 +103,30 @@ def _for_signs(model: tr.Trained, name: str, lowest: Floats, spans: Floats) -> t
             f"of {name} needs one sign. Use mle or ips-mle, which take any, or raise the losses to 0."
         )
     return replace(model, alpha=1.0) if mixed.any() else model
+
+
+def _narrow(feed: Feed) -> list[str]:
+    """Read only the columns that the log uses, or the commonest of them. Returns a note if that loses any."""
+    tables = [chunk.contexts for chunk in feed.log.chunks if isinstance(chunk.contexts, SparseRows)]
+    width, owners = tables[0].shape[1], len(feed.log.arm_ids) + feed.memory.layout().item_width
+    counts = sum((np.bincount(it.columns, minlength=width) for it in tables), np.zeros(width, np.int64))
+    hashed = isinstance(tables[0], HashedRows)
+    columns = commonest(counts, max(_HASHED_WEIGHTS // owners, _FEWEST_HASHED) if hashed else width)
+    names = tables[0].names_of(columns) if isinstance(tables[0], HashedRows) else None
+    whole = Untouched(CONTEXT_FIELD, width, feed.memory.policy.model.largest_feature)
+    _read_only(feed, whole if len(columns) == width else Selection(width, columns.tolist(), names))
+    if len(columns) == (used := np.count_nonzero(counts)) or not used:
+        return []
+    return [
+        f"The policy reads the {len(columns):,} commonest of the {used:,} hashed features. Each of the rest "
+        f"is in at most {counts[columns].min():,} rows."
+    ]
+
+
+def _read_only(feed: Feed, columns: Selection | Untouched) -> None:
+    memory = feed.memory
+    memory.contexts = Narrowed(CONTEXT_FIELD, columns) if isinstance(columns, Selection) else columns
+    memory.learned = memory.policy.model.start(memory.layout(), {})
 
 
 def _in_like_units(rows: Rows) -> tuple[Rows, Floats]:
@@ -146,13 +180,16 @@ def _parts(feed: Feed) -> list[Part]:
 
 def _part(feed: Feed, chunk: Chunk) -> Part:
     contexts, items = feed.memory.contexts, feed.memory.items
-    if isinstance(x := chunk.contexts, SparseRows):
+    if isinstance(x := chunk.contexts, SparseRows) and isinstance(contexts, Narrowed):
+        x = contexts.narrowed(x)
+    elif isinstance(x, SparseRows):
         check_width(contexts.field, x.shape[1], contexts.width)
     else:
         x = contexts.matrix(x, len(chunk))
     features = [feature for _, feature in feed.affinity_features(items)]
-    affinities = feed.item_rows(chunk)[:, features] if features else np.empty(0)
-    affinities = affinities.reshape(len(chunk), len(feed.pool), len(features))
+    affinities = np.zeros((len(chunk), len(feed.pool), len(features)))
+    if features:
+        affinities[feed.offers(chunk)] = feed.item_rows(chunk)[:, features]
     return Part(
         compact(x), writable(chunk.arms), chunk.rewards[:, 0], chunk.propensities, chunk.pools, affinities
     )

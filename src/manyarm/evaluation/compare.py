@@ -16,7 +16,7 @@ from manyarm.evaluation.check import Checks, screened
 from manyarm.evaluation.detail import Detail, Details
 from manyarm.evaluation.objectives import USUAL_POLICIES, Objectives, TradeOff
 from manyarm.evaluation.order import SEQUENCES, in_fair_order, steps
-from manyarm.evaluation.outcome_model import OutcomeModel
+from manyarm.evaluation.outcome_model import OutcomeModel, too_wide
 from manyarm.evaluation.replay import Bucket, acceptance_rates, replay
 from manyarm.evaluation.sharing import cluster_notes
 from manyarm.evaluation.tally import Tally
@@ -27,7 +27,6 @@ from manyarm.evaluation.yardstick import Yardstick
 from manyarm.logs.lists import open_arms
 from manyarm.logs.log import Log
 from manyarm.logs.pages import page_starts
-from manyarm.numerics.sparse_rows import is_wide
 from manyarm.policies.policy import Policy
 from manyarm.policies.presets import DEFAULT_FLOOR
 from manyarm.policies.specs import PolicyLike, as_policy, with_options
@@ -178,13 +177,13 @@ def _compared(log: Log, policies: Any, anytime: bool, seed: int) -> Comparison:
 def usual_policy(log: Log) -> str:
     """The one to fit when none is named."""
     several = len(log.objectives) > 1
-    if is_wide(log.chunks[0].contexts):
+    if too_wide(log):
         return f"gini:model={_TRAINED}" if several else _TRAINED
     return "gini" if several else "auto"
 
 
 def _usual_policies(log: Log) -> list[str]:
-    if is_wide(log.chunks[0].contexts):
+    if too_wide(log):
         return [usual_policy(log)]
     if len(log.objectives) > 1:
         return list(USUAL_POLICIES)

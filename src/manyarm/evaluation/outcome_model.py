@@ -19,7 +19,7 @@ from manyarm.logs.log import Chunk, Log, Pools
 from manyarm.logs.samples import sampled
 from manyarm.models import Counts, Hybrid
 from manyarm.numerics.arrays import Floats, Ints
-from manyarm.numerics.sparse_rows import NARROW
+from manyarm.numerics.sparse_rows import SparseRows
 from manyarm.policies.policy import Policy
 from manyarm.rules import EpsilonGreedy
 from manyarm.training.support import unusual
@@ -30,6 +30,8 @@ _TUNING_ROWS = 20_000
 _PRIOR_REWARDS = 5.0
 _SLOT_SWEEPS = 20
 _FOLDS, _BATCH_ROWS, _SAMPLE_ROWS = 4, 8192, 2000
+# Arms x features cubed, as inverting takes.
+_MOST_WORK = 2**31
 _COMMON_REWARDS = 0.125
 _MOST_LANDMARKS, _LANDMARK_CELLS, _MOST_PRODUCTS = 96, 2**25, 2**23
 # Trees learn from a sample of a long log, and are not asked about more rows x arms than this.
@@ -70,7 +72,7 @@ class OutcomeModel:
     def __init__(self, sample: Log, ridge: float | None = None) -> None:
         """Unless it is given, the ridge is the one that best predicts `sample`. Nothing is fitted yet."""
         self.ridge = _best_ridge(sample) if ridge is None else ridge
-        model = Counts() if _too_wide(sample) else Hybrid(self.ridge, calibrated=True)
+        model = Counts() if too_wide(sample) else Hybrid(self.ridge, calibrated=True)
         self._memory = Memory.new(
             Policy(model, EpsilonGreedy(), objectives=sample.objectives), 0, declared=True
         )
@@ -92,7 +94,7 @@ class OutcomeModel:
 def cross_fitted(log: Log) -> ByPlace:
     """Expected rewards, each from a model that has seen neither that row nor its page."""
     first = log.chunks[0]
-    if log.items is None and not first.affinities and not _too_wide(log):
+    if log.items is None and not first.affinities and not too_wide(log):
         encoder = Encoder(CONTEXT_FIELD, Columns(CONTEXT_LIMITS))
         for chunk in log.batches(_BATCH_ROWS):
             encoder = encoder.admitting(chunk.contexts, len(chunk))
@@ -171,9 +173,19 @@ class _Hybrids:
         return predictions
 
 
-def _too_wide(log: Log) -> bool:
+def too_wide(log: Log) -> bool:
+    """Whether a matrix over pairs of features, for each arm, would be too slow to fit unasked."""
     contexts = log.chunks[0].contexts
-    return contexts is not None and contexts.shape[1] > NARROW
+    if contexts is None:
+        return False
+    if (width := contexts.shape[1]) > CONTEXT_LIMITS.keys:
+        return True
+    if not isinstance(contexts, np.ndarray | SparseRows):
+        limits, sample = CONTEXT_LIMITS, contexts.head(_SAMPLE_ROWS)
+        counts = [column.n_unique() for column in sample if not column.dtype.is_numeric()]
+        levels = min(sum(min(count, limits.levels_per_key) for count in counts), limits.levels)
+        width += levels - len(counts) + limits.buckets * (levels < sum(counts))
+    return bool(len(log.arm_ids) * width**3 > _MOST_WORK)
 
 
 def _best_ridge(log: Log) -> float:

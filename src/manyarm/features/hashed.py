@@ -5,8 +5,8 @@ A vector holds how many features are active, then the hash of each. The rest of 
 
 import functools
 import math
-import re
 import zlib
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
@@ -16,6 +16,7 @@ from manyarm.contexts import flattened
 from manyarm.errors import InputError
 from manyarm.features.columns import CONTEXT_LIMITS, level_text
 from manyarm.features.plain import Features, Table, is_vector
+from manyarm.features.wide import LIST_PLACE, Selection, frame_rows, hashed_row
 from manyarm.numerics.arrays import Array, Floats, Ints, floats
 from manyarm.numerics.jit import pasted
 from manyarm.numerics.sparse_rows import SparseRows
@@ -27,7 +28,6 @@ WIDTH = 2 + 2 * MOST_VALUES
 _INTERCEPT, _ABSENT = 2**32, -1
 # Whole numbers up to this size have a bin to themselves.
 _ALONE = 3.0
-_LIST_PLACE = re.compile(r"\.[0-9]+$")
 
 
 @pasted
@@ -41,9 +41,19 @@ class Hashed(Features):
 
     width = WIDTH
 
+    def __init__(self, field: str, selection: Selection | None = None) -> None:
+        """`selection` has the width of a hashed log, if named values must go to its columns."""
+        super().__init__(field)
+        self.selection = selection
+
     def vector(self, value: Any) -> Floats:
         if is_vector(value):
             value = SparseRows.of(floats(self.field, value, 1)[None]).mapping(0)
+        elif self.selection:
+            sums = Counter[str]()
+            for column, _, number in hashed_row(self.field, value, self.selection.width):
+                sums.update({str(column): number})
+            value = {column: total for column, total in sums.items() if total}
         flat = flattened(self.field, value)
         self._check_count(len(flat))
         features = [0, _INTERCEPT]
@@ -62,6 +72,8 @@ class Hashed(Features):
             return _vectors(np.empty((rows, 0), np.int64))
         if isinstance(table, np.ndarray | SparseRows):
             return _vectors(self._of_rows(SparseRows.of(table) if isinstance(table, np.ndarray) else table))
+        if self.selection:
+            return super().raw(frame_rows(table), rows)
         self._check_count(table.width)
         columns = [np.empty((rows, 0), np.int64)]
         for column in table.iter_columns():
@@ -103,7 +115,7 @@ def _features_of(name: str, value: float | str) -> tuple[int, ...]:
 @functools.lru_cache(4 * MOST_VALUES)
 def _key_hash(name: str, text: bool) -> int:
     # A list of text is a bag of words: where one stands does not matter.
-    return zlib.crc32(f"{_LIST_PLACE.sub('', name) if text else name}=".encode())
+    return zlib.crc32(f"{LIST_PLACE.sub('', name) if text else name}=".encode())
 
 
 def _table_of(names: list[str], values: list[Any]) -> Ints:

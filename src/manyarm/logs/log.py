@@ -22,7 +22,7 @@ from manyarm.logs.columns import (
 from manyarm.logs.lists import CONDITIONAL, MARGINAL, as_lists
 from manyarm.logs.pages import first_rows, page_break
 from manyarm.logs.stored import StoredChunks
-from manyarm.numerics.arrays import Array, Floats, Ints, floats
+from manyarm.numerics.arrays import Array, Floats, Ints, floats, joined_ranges
 from manyarm.numerics.sparse_rows import SparseRows, checked_rows, is_sparse
 
 if TYPE_CHECKING:
@@ -84,6 +84,11 @@ class Pools:
         places = np.arange(self.sizes.max())
         entries = np.minimum(self.starts[pools, None] + places, len(self.members) - 1)
         return np.where(places < self.sizes[pools, None], self.members[entries], -1)
+
+    def offers(self, pools: Ints) -> tuple[Ints, Ints]:
+        """A row and an arm, for each place of each row's pool."""
+        sizes = self.sizes[pools]
+        return np.repeat(np.arange(len(pools)), sizes), self.members[joined_ranges(self.starts[pools], sizes)]
 
     @cached_property
     def _index(self) -> tuple[Ints, Ints]:

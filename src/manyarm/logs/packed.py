@@ -14,7 +14,7 @@ from manyarm.logs.frames import as_text
 from manyarm.logs.hashed import HASHED_WIDTH, HashedRows, hashed_columns
 from manyarm.logs.log import Pools
 from manyarm.logs.table import Table
-from manyarm.numerics.arrays import Array, Floats, Ints, joined_ranges
+from manyarm.numerics.arrays import Array, Floats, Ints
 from manyarm.numerics.sparse_rows import SparseRows
 
 POOL_AFFINITY, ITEM_JSON = "pool_affinity.", "item_json"
@@ -83,16 +83,10 @@ def sparse_contexts(table: Table, names: list[str]) -> SparseRows | None:
     return sparse if match[1] else HashedRows.named(sparse, list(numbers), columns, np.bincount(keys))
 
 
-def _cells(pools: Pools, rows: Ints) -> tuple[Ints, Ints]:
-    """A row and an arm, for each place of each row's pool."""
-    sizes = pools.sizes[rows]
-    return np.repeat(np.arange(len(rows)), sizes), pools.members[joined_ranges(pools.starts[rows], sizes)]
-
-
 def affinity_lists(
     affinities: Mapping[str, Floats], pools: Pools, rows: Ints
 ) -> Iterator[tuple[str, pl.Series]]:
-    cells, starts = _cells(pools, rows), np.r_[0, np.cumsum(pools.sizes[rows])]
+    cells, starts = pools.offers(rows), np.r_[0, np.cumsum(pools.sizes[rows])]
     for name, values in affinities.items():
         yield POOL_AFFINITY + name, as_json(_runs(values[cells].tolist(), starts))
 
@@ -109,7 +103,7 @@ def pool_affinities(
         faults = np.array(list(map(len, lists))) != pools.sizes[rows]
         table.refuse(faults, name, "give one number for each arm of the row's pool, in its order.")
         values = found[name.removeprefix(POOL_AFFINITY)] = np.zeros((len(rows), arms))
-        values[_cells(pools, rows)] = list(chain.from_iterable(lists))
+        values[pools.offers(rows)] = list(chain.from_iterable(lists))
     return found
 
 

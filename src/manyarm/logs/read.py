@@ -15,7 +15,7 @@ from manyarm.logs.examples.recognise import example_files
 from manyarm.logs.features import affinity_values, feature_frame, item_features, known_frame, typed
 from manyarm.logs.log import Log
 from manyarm.logs.long import LongLog
-from manyarm.logs.packed import POOL_AFFINITY, pool_affinities
+from manyarm.logs.packed import POOL_AFFINITY, pool_affinities, sparse_contexts
 from manyarm.logs.pools import read_pools
 from manyarm.logs.rewards import Join, Window
 from manyarm.logs.roles import (
@@ -34,6 +34,7 @@ from manyarm.logs.style import Style
 from manyarm.logs.table import Table, option, plain
 from manyarm.logs.times import seconds
 from manyarm.numerics.arrays import Floats
+from manyarm.numerics.sparse_rows import SparseRows
 
 
 def read_log(
@@ -172,7 +173,7 @@ def read_contexts(
     features: Sequence[str] = (),
     pool: str | None = None,
     logged_pool: str | None = None,
-) -> tuple[pl.DataFrame | None, list[tuple[ArmId, ...]] | None, dict[str, dict[str, Floats]]]:
+) -> tuple[pl.DataFrame | SparseRows | None, list[tuple[ArmId, ...]] | None, dict[str, dict[str, Floats]]]:
     """The contexts to decide for, each row's pool if there is a column of them, and affinities by arm.
 
     A log's own columns, such as the arm and the reward, are left out. `text` and `features` name what a model
@@ -191,7 +192,9 @@ def read_contexts(
     affinity_arms = affinity_columns(table)
     by_pool = [name for name in table.columns if name.startswith(POOL_AFFINITY)]
     left_out = {*affinity_arms, *by_pool, *(name for names in roles.values() for name in names)}
-    frame = known_frame(table, [name for name in table.columns if name not in left_out], text, features)
+    used = [name for name in table.columns if name not in left_out]
+    frame: pl.DataFrame | SparseRows | None = sparse_contexts(table, used)
+    frame = known_frame(table, used, text, features) if frame is None else frame
 
     pools, affinities = None, {}
     if len(roles["pool"]) > 1:

@@ -1,14 +1,19 @@
-"""What one L2 means for the columns of a raw array, whose units nobody has made alike."""
+"""The columns of a raw array: which are worth a weight, and what one L2 means where their units differ."""
 
 import numpy as np
 
-from manyarm.numerics.arrays import Floats, spread_over
+from manyarm.numerics.arrays import Floats, Ints, spread_over
 from manyarm.numerics.sparse_rows import SparseRows
 from manyarm.training.rows import Rows
 from manyarm.training.tables import Table
 
 _SAMPLE = 20_000
 _LARGEST_COUNT = 5000
+
+
+def commonest(counts: Ints, most: int) -> Ints:
+    """Up to so many of the columns that are in use, in their own order. There is always one."""
+    return np.sort(np.argsort(-counts, kind="stable")[: max(min(most, int(np.count_nonzero(counts))), 1)])
 
 
 def gains_for(rows: Rows) -> Floats:

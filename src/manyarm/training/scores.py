@@ -94,6 +94,9 @@ def blocks_of(part: Part, rows: Rows) -> Iterator[Block]:
             max(_CELLS // size, _FEWEST_ROWS), np.searchsorted(ordered, ordered[start], "right") - start
         )
         count = max(count, int((_MIXED_CELLS / size) ** 0.5))
+        if count * size >= len(rows.items):
+            # More rows can then add few arms, and each block costs a pass over its arms' weights.
+            count = max(count, _CELLS // len(rows.items))
         own, start = order[start : start + count], start + count
         kinds, kind_of_row = np.unique(part.pools[own], return_inverse=True)
         members = [pools[kind] for kind in kinds]
