@@ -5,7 +5,7 @@ import math
 import struct
 import weakref
 from collections.abc import Callable, Mapping, Sequence
-from operator import itemgetter
+from operator import is_none, itemgetter
 from typing import Any
 
 import numpy as np
@@ -278,7 +278,7 @@ class Counter:
             memory.note_wait(number, len(slots))
         if offered and not self._noted:
             self._noted = True
-            if memory.note_arms(pool.arms()):
+            if memory.note_arms(pool.news_for(memory)):
                 self.default_pool = None
         self._mark_ready()
         homed = [place for place, _, _ in slots]
@@ -286,7 +286,7 @@ class Counter:
             homed = np.flatnonzero(self.bench.roster.homes).tolist()
         self._homed.update((pool.ids[place], (place, pool.ids[place])) for place in homed)
         # With no item features to count, nothing but the context stands between a reward and the kernel.
-        no_items = features is None or (memory.items.width == 1 and all(it is None for it in features))
+        no_items = features is None or (memory.items.width == 1 and all(map(is_none, features)))
         single = memory.policy.compiled and self._situations is None and not self.bench.roster.traits.size
         if no_items and single and pool.given is None and (self._noted or pool is self.default_pool):
             self._settled_ids = pool.ids

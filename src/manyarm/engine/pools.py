@@ -3,7 +3,8 @@
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
-from itertools import repeat
+from itertools import filterfalse, repeat
+from operator import attrgetter
 from typing import Any, Self
 
 import numpy as np
@@ -18,6 +19,7 @@ from manyarm.numerics.arrays import Floats, Ints, floats
 from manyarm.numerics.events import BLANK, Roster
 
 _NO_TRAITS = np.empty((0, 0))
+_STRANGER = Arm("", None)
 
 
 class Pool:
@@ -55,16 +57,23 @@ class Pool:
     def arms(self) -> Iterator[tuple[str, Arm]]:
         return zip(self.texts, map(Arm, self.ids, self.given or repeat(None), strict=False), strict=True)
 
+    def news_for(self, memory: Memory) -> Iterator[tuple[str, Arm]]:
+        """As `arms`, less those of which there can be nothing to note."""
+        if self.given:
+            return self.arms()
+        unknown = () if memory.declared else filterfalse(memory.arms.__contains__, self.texts)
+        return ((text, Arm(self.ids[self.places[text]], None)) for text in unknown)
+
     def features(self, memory: Memory) -> list[Any]:
         """Each arm's item features: those given, and else those that the bandit remembers."""
         if not memory.policy.reads_items:
             return [None] * len(self)
         if self.given and self.described:
             return list(self.given)
-        return [
-            memory.arms[text].features if given is None and text in memory.arms else given
-            for text, given in zip(self.texts, self.given or repeat(None), strict=False)
-        ]
+        known = map(attrgetter("features"), map(memory.arms.get, self.texts, repeat(_STRANGER)))
+        if self.given is None:
+            return list(known)
+        return [own if given is None else given for own, given in zip(known, self.given, strict=True)]
 
     def traits(self, memory: Memory) -> Floats:
         balance = memory.policy.balance

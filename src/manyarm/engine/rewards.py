@@ -9,9 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from manyarm.errors import InputError, number, shown, unknown_name
+from manyarm.errors import LARGEST_VALUE, InputError, number, shown, unknown_name
 from manyarm.numerics.arrays import Floats, writable
 from manyarm.policies.policy import Policy
+
+_PLAIN = frozenset({float, int, bool})
 
 
 def slot_rewards(policy: Policy, reward: Any, slots: int) -> list[Floats | None]:
@@ -30,6 +32,9 @@ def slot_rewards(policy: Policy, reward: Any, slots: int) -> list[Floats | None]
     elif slots == 1 and _is_list(reward) and len(reward) > 1 < len(policy.objectives or ()):
         reward = [reward]
     by_slot = _per_slot(reward, slots)
+    if policy.objectives is None and all(type(it) in _PLAIN and abs(it) <= LARGEST_VALUE for it in by_slot):
+        _check_range(policy, table := np.array(by_slot, float)[:, None])
+        return list(table)
     for named in (value for value in by_slot if policy.objectives and isinstance(value, Mapping)):
         for stranger in (name for name in named if name not in (policy.objectives or ())):
             raise unknown_name("objective", stranger, policy.objectives or ())

@@ -39,6 +39,10 @@ class Adaptive(StepwiseModel):
         return True
 
     @property
+    def draws_by_id(self) -> bool:
+        return False
+
+    @property
     def textbook(self) -> bool:
         return False
 
