@@ -160,8 +160,8 @@ def test_bad_wide_input_is_named():
     teach(bandit, {"user": "u1"}, "a", 1.0)
     with refused("2,049 active values", "2,048", leaving=bandit):
         bandit.choose(np.ones(2049))
-    with refused("600 active values", leaving=bandit):
-        bandit.choose_many(one_hot(np.arange(600)[None]))
+    with refused("2,100 active values", leaving=bandit):
+        bandit.choose_many(np.ones((1, 2100)))
     with refused("context['age']", "nan", leaving=bandit):
         teach(bandit, {"age": np.nan}, "a", 1.0)
     with refused("(2, 1070866)", "choose_many"):

@@ -330,8 +330,8 @@ def test_bad_options_are_refused(spec, words):
         ma.Bandit(spec)
 
 
-@pytest.mark.parametrize(("spec", "width"), [("mle", 10**7), ("mle:landmarks=10", 10**4)])
+@pytest.mark.parametrize(("spec", "width"), [("mle", 2_600_000), ("mle:landmarks=10", 10**4)])
 def test_a_model_past_the_limits_is_refused(spec, width):
-    bandit, contexts = ma.Bandit(spec), scipy.sparse.eye_array(2, width)
+    bandit, contexts = ma.Bandit(spec), scipy.sparse.csr_array(np.ones((2, width)))
     with refused("features", leaving=bandit):
         bandit.fit(ma.Log.from_arrays(contexts, [0, 1], [0, 1], 0.5))

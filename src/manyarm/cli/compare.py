@@ -27,7 +27,7 @@ def demo(
     folder: Annotated[Path, typer.Option("--output", "-o", help="Where the log and the report go.")] = Path(
         "manyarm-demo"
     ),
-    rows: Annotated[int, typer.Option(min=100, max=10_000_000, help="The log's length.")] = 200_000,
+    rows: Annotated[int, typer.Option(min=100, max=10_000_000, help="The log's length.")] = 100_000,
     seed: Seed = 0,
     as_json: Json = False,
 ) -> None:
@@ -36,7 +36,9 @@ def demo(
 
     folder.mkdir(parents=True, exist_ok=True)
     check_report(report := folder / "report.html")
-    log_path, items_path = ma.worlds.NewsWorld().write_log(folder, rows, seed)
+    # A busy front page, on which so many rows are enough to show readers' tastes.
+    world = ma.worlds.NewsWorld(pool=10, days=1.0, click_rate=0.1)
+    log_path, items_path = world.write_log(folder, rows, seed)
     again = [
         "manyarm",
         "compare",
