@@ -1,4 +1,5 @@
-PYTHON ?= python3
+# The tests need Ray, and so the Python that .python-version names. The demo runs on any later one too.
+PYTHON ?= $(or $(shell command -v python$$(cat .python-version)),python3)
 VENV ?= .venv
 BIN := $(VENV)/bin
 
