@@ -59,8 +59,7 @@ def _environment(home: str) -> dict[str, str]:
     }
     # Workers must find the same modules and compiled code, though their HOME is another.
     found = {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))}
-    if folder := cache_folder():
-        found["MANYARM_CACHE_DIR"] = str(folder.parent.absolute())
+    found["MANYARM_CACHE_DIR"] = str(cache_folder().parent.absolute())
     return (
         inherited | found | QUIET | {"HOME": home, "USERPROFILE": home, "RAY_TMPDIR": home, "no_proxy": "*"}
     )

@@ -4,6 +4,7 @@ Kernels run without Numba's reference counting, so slices and tuples of arrays c
 The price is that they cannot allocate: Python hands them their scratch space.
 """
 
+import contextlib
 import functools
 import hashlib
 import logging
@@ -14,43 +15,64 @@ from typing import Any, cast
 
 import numba
 import platformdirs
-from numba.core import event
+from numba.core import caching, event
 from numba.extending import overload_method, register_jitable
 
 # Named one by one: blanket fastmath would remove the checks for NaN.
 _FASTMATH = {"reassoc", "contract", "nsz"}
 _OPTIONS = {"_nrt": False, "error_model": "numpy", "fastmath": _FASTMATH, "no_cfunc_wrapper": True}
-_KERNEL_PACKAGES = ("numerics", "features", "situations", "models", "rules", "worlds", "training", "engine")
-# The log scanners and the policies never call each other, so an edit to one keeps the other's code.
-_SCANNER_PACKAGES = ("numerics", "logs/scanners")
+_KERNEL_PACKAGES = ("numerics", "features", "situations", "models", "rules", "worlds", "engine")
+# The kernels of each of these call only their own and `numerics`, so other edits keep their code.
+_APART = ("logs/scanners", "estimators", "training")
 
 
 @functools.cache
-def cache_folder(packages: tuple[str, ...] = _KERNEL_PACKAGES) -> Path | None:
-    """Where compiled code is kept, or None if nothing can be written there.
-
-    Numba misses edits to a callee in another file, so the folder is named by all the kernel sources.
-    """
+def cache_folder(packages: tuple[str, ...] = _KERNEL_PACKAGES) -> Path:
+    """Numba misses edits to a callee in another file, so the folder is named by all the kernel sources."""
     package = Path(__file__).parent.parent
     sources = [package / "errors.py", *(path for n in packages for path in (package / n).rglob("*.py"))]
     digest = hashlib.sha256(b"".join(path.read_bytes() for path in sorted(sources))).hexdigest()
-    folder = Path(os.environ.get("MANYARM_CACHE_DIR") or platformdirs.user_cache_dir("manyarm")) / digest[:16]
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-    except OSError:
-        return None
-    return folder if os.access(folder, os.W_OK) else None
+    return Path(os.environ.get("MANYARM_CACHE_DIR") or platformdirs.user_cache_dir("manyarm")) / digest[:16]
+
+
+class _Locator(caching.UserProvidedCacheLocator):  # type: ignore[misc]
+    """Takes a folder that cannot be written, as in a container, and code compiled at another path."""
+
+    def ensure_cache_path(self) -> None:
+        pass
+
+    @classmethod
+    def get_suitable_cache_subpath(cls, source: str) -> str:
+        return Path(source).parent.name
+
+
+class _Cache(caching.FunctionCache):  # type: ignore[misc]
+    class _impl_class(caching.CompileResultCacheImpl):  # type: ignore[misc]
+        _locator_classes = (_Locator,)
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        with contextlib.suppress(OSError):
+            return super().load_overload(signature, context)
+
+    def save_overload(self, signature: Any, code: Any) -> None:
+        try:
+            Path(self.cache_path).mkdir(parents=True, exist_ok=True)
+            super().save_overload(signature, code)
+        except OSError:
+            _tell("Compiled code cannot be kept. Set MANYARM_CACHE_DIR to a writable folder.")
 
 
 def _compiled[F: Callable[..., Any]](function: F, **options: bool) -> F:
-    scans = function.__module__.startswith("manyarm.logs.scanners.")
-    folder = cache_folder(_SCANNER_PACKAGES) if scans else cache_folder()
-    # Numba reads this setting when a function is decorated; other libraries keep their own.
-    theirs, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(folder or "")
+    compiled = numba.njit(**_OPTIONS, **options)(function)
+    package = "/".join(function.__module__.split(".")[1:-1])
+    folder = cache_folder(("numerics", package) if package in _APART else _KERNEL_PACKAGES)
+    # Numba reads this setting when a cache is made; other libraries keep their own.
+    theirs, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(folder)
     try:
-        return cast(F, numba.njit(cache=folder is not None, **_OPTIONS, **options)(function))
+        compiled._cache = _Cache(function)
     finally:
         numba.config.CACHE_DIR = theirs
+    return cast(F, compiled)
 
 
 def kernel[F: Callable[..., Any]](function: F) -> F:
@@ -114,20 +136,15 @@ def entry_point[F: Callable[..., Any]](function: F, *arguments: object) -> F:
     return cast(F, compile_for(tuple(map(numba.typeof, arguments)))) if compile_for else function
 
 
-class _CompilingNotice(event.Listener):  # type: ignore[misc]
-    given = False
+@functools.cache
+def _tell(message: str) -> None:
+    logging.getLogger("manyarm").warning(message)
 
+
+class _CompilingNotice(event.Listener):  # type: ignore[misc]
     def on_start(self, started: Any) -> None:
-        if not self.given and started.data["dispatcher"].py_func.__module__.startswith("manyarm."):
-            self.given = True
-            kept = (
-                "Later runs reuse it."
-                if cache_folder()
-                else "Set MANYARM_CACHE_DIR to a writable folder to keep it."
-            )
-            logging.getLogger("manyarm").warning(
-                "manyarm is compiling the code that this run needs. %s", kept
-            )
+        if started.data["dispatcher"].py_func.__module__.startswith("manyarm."):
+            _tell("manyarm is compiling the code that this run needs, once. It can take a minute or two.")
 
     def on_end(self, ended: Any) -> None:
         pass
