@@ -360,3 +360,8 @@ def test_clicks_at_once_and_misses_after_a_wait_are_not_taken_for_drift(seed):
         if turn >= 50 and not clicks[turn - 50]:
             bandit.learn(decisions[turn - 50], 0.0)
     assert np.mean([rates[decision.arm] for decision in decisions[1500:]]) > 0.37
+
+
+def test_replay_that_matches_no_row_learns_nothing():
+    log = ma.Log.from_arrays(np.ones((3, 1)), [0, 1, 2], [0, 1, 0], 1e-3, pools=[range(1000)] * 3)
+    assert ma.replay(ma.Bandit("auto", seed=0), log).matched == 0

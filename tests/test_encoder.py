@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 import manyarm as ma
+from manyarm.models import Linear
 
 POLICIES = ["linucb", "lints", "hybrid-linucb", "auto"]
 ITEMS = {"a": {"price": 3.0, "kind": "book"}, "b": {"price": 90.0, "kind": "film"}, "c": {"pages": 400.0}}
@@ -281,6 +282,38 @@ def test_an_embedding_of_a_thousand_numbers_is_read_to_its_end():
     teach_rows(bandit, [{"text": row} for row in x[:2].tolist()], ["a"] * 2, x[:2, -1])
     fit_rows(bandit, pl.DataFrame(x, [f"text.{it}" for it in range(1000)]), ["a"] * 150, x[:, -1])
     assert bandit.scores({"text": [0.0] * 999 + [1.5]})["a"].mean == pytest.approx(1.5, abs=0.1)
+
+
+def test_wide_contexts_move_their_scaling_together_and_seldom(monkeypatch):
+    rng, moves = np.random.default_rng(0), []
+    x = rng.normal(3.0, 10.0 ** rng.integers(-3, 4, 140), (300, 140))
+    contexts = [{f"x{i}": value for i, value in enumerate(row) if rng.random() < 0.9} for row in x.tolist()]
+    rescale = Linear.rescale
+    monkeypatch.setattr(Linear, "rescale", lambda *given: moves.append(rescale(*given)))
+    online = teach_rows(ma.Bandit("linucb", ["a"]), contexts, ["a"] * 300, x[:, 0])
+    assert width_of(online) > 256
+    assert 2 <= len(moves) <= 25
+    errors = beliefs(online, contexts[-50:])[:, 0, 0] - x[-50:, 0]
+    assert errors.std() < 0.5 * x[:, 0].std()
+
+
+def test_a_context_with_no_known_key_is_pointed_out(caplog):
+    bandit = teach_rows(ma.Bandit("linucb", ["a"]), [{"Visitor.device": "phone"}], ["a"], [1.0])
+    bandit.choose({"Visitor.device": "desk", "new": 1.0})
+    assert "None of the keys" not in caplog.text
+    bandit.choose({"device": "phone"})
+    assert "'Visitor.device'" in caplog.text
+
+
+@pytest.mark.parametrize("frame", [pl.DataFrame, pd.DataFrame])
+def test_a_frame_of_items_is_a_pool(frame):
+    items = frame({"arm": ["a", "b"], "price": [1, 2]})
+    assert ma.Bandit(arms=items).arms == ["a", "b"]
+    assert ma.Bandit().choose(None, items).items == ({"price": 1.0}, {"price": 2.0})
+    with pytest.raises(ma.InputError, match=r"a DataFrame.*choose_many"):
+        ma.Bandit(arms=items).choose(items)
+    with pytest.raises(ma.InputError, match="list of ids"):
+        ma.Bandit(arms=items).choose(exclude=items)
 
 
 def test_a_long_pool_of_items_is_encoded_as_short_ones_are():

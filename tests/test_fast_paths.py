@@ -73,3 +73,37 @@ def test_a_batch_of_tiny_contexts_is_chosen_as_single_ones_are(size):
     twin, contexts = copy.deepcopy(bandit), rng.normal(size=(200, 12)) * size
     batch = bandit.choose_many(contexts)
     assert list(zip(*batch, strict=True)) == [(it.arm, it.propensity) for it in map(twin.choose, contexts)]
+
+
+@pytest.mark.parametrize("policy", ["linucb", "sparse-ts"])
+def test_a_context_that_is_changed_in_place_is_read_again(policy):
+    bandit, context = ma.Bandit(policy, ARMS, seed=0), {"device": "phone", "tags": {"age": 3.0}}
+    play(bandit, [context, {"device": "desk", "tags": {"age": 9.0}}] * 9, lambda x, _: x["device"] == "desk")
+    for given in (context, {"device": "phone", "tags.age": 3.0}):
+        before = beliefs(bandit, [given])
+        given["device"] = "desk"
+        after = beliefs(bandit, [given])
+        assert (after != before).any()
+        assert (after == beliefs(copy.copy(bandit), [given])).all()
+
+
+def test_remembered_items_are_shared_only_while_they_are_the_same():
+    bandit, items = ma.Bandit("hybrid-linucb", seed=0), {"a": {"price": 1.0}, "b": {"price": 5.0}}
+    play(bandit, [{"u": 1.0}] * 9, lambda _, arm: arm == "b", items)
+    twin, decision = copy.copy(bandit), bandit.choose({"u": 1.0}, dict(reversed(items.items())))
+    items["a"]["price"] = 9.0
+    assert decision.items == ({"price": 5.0}, {"price": 1.0})
+    play(bandit, [{"u": 1.0}], lambda *_: 0.0, items)
+    assert bandit.choose({"u": 1.0}).items[0] == {"price": 9.0}
+    assert twin.choose({"u": 1.0}).items[0] == {"price": 1.0}
+    with refused("price", leaving=bandit):
+        bandit.choose({"u": 1.0}, {"a": {"price": np.inf}, "b": {"price": np.ones(2)}})
+
+
+def test_bounds_stay_exact_as_sparse_and_dense_contexts_alternate():
+    rng, bandit = np.random.default_rng(0), ma.Bandit("linucb:alpha=3", range(8), seed=0)
+    for row in range(400):
+        x = rng.normal(size=40) * (rng.random(40) < (0.1 if row % 7 > 1 else 1.0))
+        bounds = beliefs(bandit, [x])[0] @ (1.0, 3.0)
+        bandit.learn(decision := bandit.choose(x), x[0])
+        assert bounds[decision.arm] == pytest.approx(bounds.max(), rel=1e-9)

@@ -33,7 +33,7 @@ from numpy.testing import assert_allclose
 import manyarm as ma
 from manyarm import models, rules, storage
 from manyarm.bandit import bandit_with, copied_memory
-from manyarm.numerics import winners
+from manyarm.numerics import far, winners
 
 pytestmark = pytest.mark.usefixtures(brief_settling.__name__)
 DEVICES = {"device": {"phone": "mobile", "watch": "mobile", "desk": "any", "mobile": "any"}}
@@ -105,15 +105,14 @@ def integrals_worked_once():
     def worked(given, shape):
         work, scores = np.zeros(shape), np.frombuffer(given).reshape(len(rows), -1)
         work[rows, : scores.shape[1]], out = scores, np.empty(scores.shape[1])
-        winners.win_probabilities(work, np.zeros(shape[1], np.int64), out)
+        winners.win_probabilities(work, np.zeros(shape[1], np.int64), np.zeros((1, 8)), out)
         return out
 
-    def recalled(work, places, out):
-        out[:] = worked(work[rows, : len(out)].tobytes(), work.shape)
+    def recalled(work, places, record, out):
+        out[:], record[0] = worked(work[rows, : len(out)].tobytes(), work.shape), 0.0
 
     with pytest.MonkeyPatch.context() as patch:
-        for module in (rules.thompson, rules.optimistic):
-            patch.setattr(module, "win_probabilities", recalled)
+        patch.setitem(far._ENTRIES, winners.addresses()[0], recalled)
         yield
 
 

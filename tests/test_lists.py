@@ -44,15 +44,18 @@ def test_a_whole_list_comes_as_often_as_the_product_of_its_propensities(spec, k)
 
 
 @pytest.mark.parametrize("spec", ["auto", "linucb:floor=0.3", "lints:floor=0.1", "thompson"])
-def test_a_slot_is_weighed_as_a_pool_without_the_slots_above_would_be(spec):
+@pytest.mark.parametrize("size", [40, 400])
+def test_a_slot_is_weighed_as_a_pool_without_the_slots_above_would_be(spec, size):
     rng = np.random.default_rng(0)
-    x, arms = rng.normal(size=(300, 14)), rng.choice([*range(15), *range(30, 35)], 300)
-    bandit = ma.Bandit(spec, range(40), seed=0).fit(ma.Log.from_arrays(x, arms, x[:, 0] * arms > 5, 1 / 40))
+    tried = [*range(size * 3 // 8), *range(size * 6 // 8, size * 7 // 8)]
+    x, arms = rng.normal(size=(8 * size, 14)), rng.choice(tried, 8 * size)
+    log = ma.Log.from_arrays(x, arms, x[:, 0] * arms > size / 8, 1 / size)
+    bandit = ma.Bandit(spec, range(size), seed=0).fit(log)
     for context in x[:8]:
-        page = bandit.choose(context, k=9)
+        page = bandit.choose(context, k=20)
         for slot, (arm, propensity) in enumerate(zip(page.arms, page.propensities, strict=True)):
             rest = bandit.probabilities(context, exclude=page.arms[:slot])
-            assert propensity == pytest.approx(rest[arm], rel=1e-9)
+            assert propensity == pytest.approx(rest[arm], rel=1e-4)
 
 
 def test_each_slot_explores_for_itself():

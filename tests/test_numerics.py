@@ -56,6 +56,9 @@ def test_packed_matrices_act_like_full_ones(width):
     matrix, product, square = packed.pack(full[None])[0], np.empty(width), np.empty(packed.packed_size(width))
     packed.multiply(matrix, x, product)
     assert_allclose(product, full @ x, atol=1e-13)
+    few = x * (np.arange(width) % 9 == 2)
+    packed.multiply(matrix, few, product)
+    assert_allclose(product, full @ few, atol=1e-13)
     for lopsided, triangular in [(full + np.tri(width), False), (np.tril(full), True)]:
         packed.project(lopsided, x, product, triangular)
         assert_allclose(product, lopsided @ x, atol=1e-13)

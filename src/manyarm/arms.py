@@ -35,11 +35,17 @@ def id_texts(ids: Sequence[ArmId]) -> list[str]:
     return texts
 
 
+def is_frame(value: Any) -> bool:
+    return hasattr(value, "columns")
+
+
 def listed_ids(arms: Arms, field: str = "arms") -> tuple[ArmId, ...]:
     """The ids in whatever a caller gave as `arms`."""
     if isinstance(arms, np.ndarray) and arms.ndim == 1:
         return tuple(arms.tolist())
-    if isinstance(arms, str | bytes | np.ndarray) or not isinstance(arms, Iterable):
+    if type(arms) is list:
+        return tuple(arms)
+    if isinstance(arms, str | bytes | np.ndarray) or not isinstance(arms, Iterable) or is_frame(arms):
         raise InputError(
             f"{field} is {shown(arms)}: give a list of ids, or a mapping of id to item features."
         )

@@ -15,7 +15,7 @@ from manyarm.cluster.session import ClusterLike, on_cluster
 from manyarm.decision import Decision, Decisions, Score, Standing
 from manyarm.engine.arranging import arranged, choose_arranged
 from manyarm.engine.balancing import standings
-from manyarm.engine.counter import FLOAT, NO_TIME, NUMBERS, Counter
+from manyarm.engine.counter import FLOAT, NO_TIME, Counter
 from manyarm.engine.feed import Feed
 from manyarm.engine.fitting import fit
 from manyarm.engine.inputs import clock_of, kept, seconds, situation_table, undecided
@@ -23,6 +23,7 @@ from manyarm.engine.memory import Memory
 from manyarm.engine.outcomes import learn_decision
 from manyarm.engine.pools import Pool
 from manyarm.engine.reasons import preferences_of, why_of
+from manyarm.engine.rewards import NUMBERS
 from manyarm.errors import InputError, shown, unknown_name, whole
 from manyarm.files import PathLike
 from manyarm.logs.log import Log

@@ -38,6 +38,13 @@ def plain_copy(value: Any) -> Any:
     return value if isinstance(value, str | int | None) else float(value)
 
 
+def plainly_equal(value: Any, flat: Any) -> bool:
+    try:
+        return value == flat  # type: ignore[no-any-return]
+    except ValueError, TypeError:  # it holds an array or a missing value, which has no plain truth
+        return False
+
+
 def _usual(mapping: dict[Any, Any]) -> Flat | None:
     """A copy, if it has only plain numbers and text, and so needs no more checks."""
     flat = mapping.copy()

@@ -48,8 +48,8 @@ class Decision(msgspec.Struct, frozen=True, eq=False, gc=False):
     def propensity(self) -> float:
         return self.propensities[0]
 
-    def to_json(self) -> bytes:
-        return _as_json(self)
+    def to_json(self) -> str:
+        return _as_json(self).decode()
 
     @classmethod
     def from_json(cls, text: str | bytes) -> Decision:

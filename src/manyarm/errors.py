@@ -17,7 +17,9 @@ class InputError(ValueError):
 
 def shown(value: object) -> str:
     """A value as a message quotes it: short, and with control characters escaped."""
-    text = str(value) if isinstance(value, numbers.Real) else repr(value)
+    if hasattr(value, "columns"):
+        return f"a {type(value).__name__}"
+    text = str(value) if isinstance(value, numbers.Real) else repr(value).replace("\n", " ")
     return text if len(text) <= 60 else text[:57] + "..."
 
 
@@ -26,7 +28,7 @@ def unknown_name(kind: str, name: object, known: Iterable[str]) -> InputError:
     names = list(known)
     nearest = difflib.get_close_matches(str(name), names, n=1)
     hint = f" Did you mean {shown(nearest[0])}?" if nearest else ""
-    listed = ", ".join(map(shown, names[:30])) + (", ..." if len(names) > 30 else "")
+    listed = ", ".join(map(shown, names[:30])) + (f" and {len(names) - 30:,} more" if len(names) > 30 else "")
     return InputError(f"There is no {kind} {shown(name)}.{hint} Known: {listed or 'none'}.")
 
 
@@ -44,6 +46,8 @@ def bad_number(field: str, value: object) -> InputError:
 
 def number(field: str, value: object) -> float:
     """`value` as a finite float. Text is refused even where it spells a number."""
+    if type(value) is float and abs(value) <= LARGEST_VALUE:
+        return value
     if isinstance(value, str | bytes) or getattr(value, "ndim", 0) != 0 or _odd_dtype(value):
         raise bad_number(field, value)
     try:
@@ -72,6 +76,8 @@ def within(field: str, value: object, low: float, high: float = math.inf, *, abo
 
 def whole(field: str, value: object, low: int) -> int:
     """`value` as an int of at least `low`."""
+    if type(value) is int and value >= low:
+        return value
     if isinstance(value, bool) or not isinstance(value, numbers.Integral) or int(value) < low:
         raise InputError(f"{field} is {shown(value)}: it must be a whole number of at least {low}.")
     return int(value)

@@ -9,13 +9,15 @@ from manyarm.numerics.jit import kernel, step
 from manyarm.numerics.pinned import Pin
 from manyarm.numerics.random import derive
 
+ANY_WIDTH = -1
+
 
 class Bench(NamedTuple):
     agent: Agent
     roster: Roster
     pool: Ints
     # What a context and a reward may be.
-    width: int
+    width: int  # or ANY_WIDTH
     largest_feature: float
     lowest_reward: float
     highest_reward: float
@@ -30,7 +32,7 @@ def _usable(x: Floats, width: int, largest: float) -> bool:
     good = 0
     for i in range(len(x)):
         good += abs(x[i]) <= largest
-    return good == len(x) == width
+    return good == len(x) and (len(x) == width or width == ANY_WIDTH)
 
 
 @kernel

@@ -5,15 +5,16 @@ import math
 import struct
 import weakref
 from collections.abc import Callable, Mapping, Sequence
-from operator import is_none, itemgetter
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
 from numpy import ndarray
 
-from manyarm.arms import ArmId, Arms, listed_ids
+from manyarm.arms import ArmId, Arms, is_frame, listed_ids
 from manyarm.decision import Decision
 from manyarm.engine.calls import (
+    ANY_WIDTH,
     Bench,
     choose_among,
     choose_one,
@@ -25,6 +26,7 @@ from manyarm.engine.calls import (
 )
 from manyarm.engine.memory import CONTEXT_FIELD, Memory
 from manyarm.engine.pools import Pool, vector_width
+from manyarm.engine.rewards import NUMBERS
 from manyarm.engine.steps import Agent
 from manyarm.errors import LARGEST_VALUE, InputError, shown
 from manyarm.features.encoder import Encoder
@@ -35,7 +37,6 @@ from manyarm.policies.custom import CustomState
 
 FLOAT = np.dtype(np.float64)
 NO_TIME = math.nan
-NUMBERS = frozenset({float, int, bool, np.float64, np.float32, np.int64, np.int32, np.bool_})
 _NO_POOL = object()
 
 
@@ -75,7 +76,6 @@ class Counter:
         self._agent: Agent | None = None
         self._seated = self._noted = False
         self._settled_ids: object = _NO_POOL
-        self._item_matrix: Floats | None = None
         self._seated_pool: Pool | None = None  # one for which `seat` has nothing left to do
         # With this pool, a float vector goes to the kernels as it is. They check its width and values.
         self.ready_pool: Pool | None = None
@@ -89,16 +89,20 @@ class Counter:
                 # Decisions carry the features, which may have changed by the time that a reward comes.
                 self.default_pool = Pool(ids, features if self.memory.policy.reads_items else None)
             return self.default_pool
-        if isinstance(arms, Mapping):
+        if is_frame(arms):
+            return Pool.of(arms, self.memory.arms)
+        if type(arms) is not list and isinstance(arms, Mapping):
             last = self.pool
             same = last is not None and _same_ids(last.ids, tuple(arms)) and last.has(tuple(arms.values()))
-            return last if last is not None and same else Pool.of(arms)
+            return last if last is not None and same else Pool.of(arms, self.memory.arms)
         return self.pool_with(listed_ids(arms), None)
 
     def pool_with(self, ids: tuple[ArmId, ...], given: Sequence[Any] | None) -> Pool:
         last = self.pool
-        same = last is not None and last.given is given and (last.ids is ids or _same_ids(last.ids, ids))
-        return last if last is not None and same else Pool(ids, given)
+        same_items = last is not None and (given is last.given or given is last.source)
+        if last is not None and same_items and (last.ids is ids or _same_ids(last.ids, ids)):
+            return last
+        return Pool(ids, given, self.memory.arms)
 
     def situated(self, context: Any, time: float, situation: Any) -> Any:
         """Take note of the situation, and return what the model reads. Call it before `seat`."""
@@ -122,7 +126,7 @@ class Counter:
         if pool is self._seated_pool:
             return context if self._cases_x is not None else memory.contexts.vector(context)
         if pool is not self.pool:
-            self.pool, self._item_matrix, self._homed = pool, None, {}
+            self.pool, self._homed = pool, {}
             self.ready_pool = self._seated_pool = None
             self._seated, self._noted, self._settled_ids = False, False, _NO_POOL
         if memory.untaught:
@@ -244,25 +248,25 @@ class Counter:
         if memory.make_critical_room(len(slots)):
             self.reset()
         x = self.seat(pool, context)
-        features = pool.features(memory) if isinstance(memory.items, Encoder) else None
         contexts, items, arms = memory.contexts, memory.items, []
+        encodes_items = isinstance(items, Encoder)
         if contexts.novel:
             contexts = contexts.admitting([context], 1)
         for place, _, _ in slots:
-            if features is not None:
-                items.vector(features[place])
-                items = items.admitting([features[place]], 1) if items.novel else items
+            if encodes_items:
+                items.vector(features := pool.features_at(memory, place))
+                items = items.admitting([features], 1) if items.novel else items
             if not self.bench.roster.homes[place]:
                 arms.append(pool.texts[place])
         if arms or contexts is not memory.contexts or items is not memory.items:
             if items is not memory.items:
                 # The rest of the pool must fit what the chosen arms have settled.
-                items.raw(features, len(pool))
+                pool.raw_items(memory, items)
             self._make_room(contexts, items, arms)
             x = self.seat(pool, context)
         for place, rewards, propensity in slots:
-            if features is not None and not memory.policy.model.sets_own_units:
-                memory.items.vector(features[place])
+            if encodes_items and not memory.policy.model.sets_own_units:
+                memory.items.vector(pool.features_at(memory, place))
             moves = memory.contexts.observe_one(), memory.items.observe_one()
             if moves[0] is not None or moves[1] is not None:
                 memory.restate(*moves)
@@ -286,7 +290,7 @@ class Counter:
             homed = np.flatnonzero(self.bench.roster.homes).tolist()
         self._homed.update((pool.ids[place], (place, pool.ids[place])) for place in homed)
         # With no item features to count, nothing but the context stands between a reward and the kernel.
-        no_items = features is None or (memory.items.width == 1 and all(map(is_none, features)))
+        no_items = not (encodes_items and memory.items.has_features)
         single = memory.policy.compiled and self._situations is None and not self.bench.roster.traits.size
         if no_items and single and pool.given is None and (self._noted or pool is self.default_pool):
             self._settled_ids = pool.ids
@@ -299,7 +303,7 @@ class Counter:
         return True
 
     def _make_room(self, contexts: Features, items: Features, arms: list[str]) -> None:
-        same_items, matrix, noted = items is self.memory.items, self._item_matrix, self._noted
+        same_items, noted = items is self.memory.items, self._noted
         same_contexts, learned = contexts is self.memory.contexts, self.memory.learned
         self.memory.make_room(contexts, items, arms)
         if same_items and same_contexts and learned is self.memory.learned and self.pool:
@@ -308,20 +312,18 @@ class Counter:
                 self.bench.roster.homes[self.pool.places[text]] = self.memory.homes[text]
             return
         self.reset()
-        self._item_matrix, self._noted = matrix if same_items else None, noted
+        self._noted = noted
 
     def _lay_out(self, pool: Pool) -> None:
         memory = self.memory
-        if self._item_matrix is None:
-            table = pool.features(memory) if memory.policy.model.reads_items else None
-            self._item_matrix = memory.items.matrix(table, len(pool))
+        items = memory.items.scaled(pool.raw_items(memory, memory.items))
         if self._agent is None or len(self._agent.desk.shares) < len(pool):
             self._agent = memory.agent(len(pool), self._concepts)
         self.bench = Bench(
             self._agent,
-            pool.roster(memory, self._item_matrix, pool.traits(memory)),
+            pool.roster(memory, items, pool.traits(memory)),
             np.arange(len(pool)),
-            memory.contexts.width,
+            ANY_WIDTH if memory.policy.model.hashes_contexts else memory.contexts.width,
             memory.contexts.largest,
             *(memory.policy.model.reward_range or (-LARGEST_VALUE, LARGEST_VALUE)),
             np.empty(len(pool), np.int64),
@@ -352,4 +354,6 @@ def _readers(slots: int) -> tuple[Callable[[memoryview], Any], ...]:
 
 def _same_ids(known: tuple[ArmId, ...], ids: tuple[ArmId, ...]) -> bool:
     # 1 == 1.0 == True, and only the first is an id.
-    return len(known) == len(ids) and list(map(type, known)) == list(map(type, ids)) and known == ids
+    if len(known) != len(ids) or type(known[0]) is not type(ids[0]) or known[0] != ids[0]:
+        return False
+    return list(map(type, known)) == list(map(type, ids)) and known == ids

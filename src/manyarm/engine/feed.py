@@ -41,14 +41,16 @@ class Feed:
 
     def __init__(self, memory: Memory, log: Log) -> None:
         self.memory, self.log = memory, log
-        self.pool = Pool(log.arm_ids, log.items)
+        self.pool = Pool.of_log(log)
         self.largest_pool = int(log.pools.sizes.max())
         first = log.chunks[0]
         self._affinities = list(first.affinities) if memory.policy.model.reads_items else []
-        self._features, self.traits = self.pool.features(memory), self.pool.traits(memory)
+        self._described, self.traits = self.pool, self.pool.traits(memory)
         if self._affinities:
             stand_ins = dict.fromkeys(self._affinities, 0.0)
-            self._features = [flattened(ITEM_FIELD, features) | stand_ins for features in self._features]
+            completed = [flattened(ITEM_FIELD, it) | stand_ins for it in self.pool.features(memory)]
+            self._described = Pool(self.pool.ids, completed)
+        self._features = self._described.features(memory)
         self._concepts: tuple[Chunk, Floats] | None = None
         contexts = self._contexts(first[:0] if memory.policy.model.situations else first)
         check_takes(memory.policy, contexts)
@@ -56,7 +58,6 @@ class Feed:
         memory.adopt(width, vector_width(self._features))
         if isinstance(contexts, HashedRows) and isinstance(memory.contexts, Hashed) and memory.untaught:
             memory.contexts = Hashed(memory.contexts.field, Selection(contexts.shape[1]))
-        self._raw_items: tuple[Features, Floats] | None = None
 
     def batches(self, cells_per_row: int = 0) -> Iterator[Chunk]:
         """Batches of bounded size, if the caller needs so many numbers for each row."""
@@ -318,9 +319,7 @@ class Feed:
 
     def item_table(self, items: Features) -> Floats:
         """A row for each of the log's arms, before scaling."""
-        if self._raw_items is None or self._raw_items[0] is not items:
-            self._raw_items = items, items.raw(self._features if items.width else None, len(self.pool))
-        return self._raw_items[1]
+        return self._described.raw_items(self.memory, items)
 
     def _shown_items(self, items: Features, chunk: Chunk) -> Floats:
         if not items.width:

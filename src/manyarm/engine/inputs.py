@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 from numpy import ndarray
 
+from manyarm.arms import is_frame
 from manyarm.contexts import flattened, plain_copy
 from manyarm.engine.counter import FLOAT, NO_TIME
 from manyarm.engine.memory import CONTEXT_FIELD
 from manyarm.engine.pools import Pool
-from manyarm.errors import InputError, number
+from manyarm.errors import InputError, number, shown
 from manyarm.features.plain import is_vector
 from manyarm.logs.log import Chunk, Log, Pools, context_table
 from manyarm.numerics.arrays import floats
@@ -35,6 +36,10 @@ def kept(context: Any) -> Any:
     if hasattr(context, "keys") and hasattr(context, "dropna") and context.ndim == 1:
         # A row of a pandas frame.
         return kept(context.dropna().to_dict())
+    if hasattr(context, "_asdict") and any(isinstance(value, str) for value in context):
+        raise InputError(f"context is {shown(context)}: give a mapping, such as its _asdict().")
+    if is_frame(context):
+        raise InputError(f"context is {shown(context)}: give one row as a mapping, or use choose_many.")
     if is_sparse(context):
         return kept(single_row(CONTEXT_FIELD, context))
     return floats(CONTEXT_FIELD, context, 1).copy()

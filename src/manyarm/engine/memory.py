@@ -1,5 +1,6 @@
 """All that a bandit knows, which is what is copied and saved, and how it makes room for more."""
 
+import copy
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Self
@@ -18,11 +19,12 @@ from manyarm.features.plain import Features, Untouched
 from manyarm.models.balanced.ledger import BLIND, LAG, ROWS, Ledger, reprice, restate_rewards, start_ledger
 from manyarm.models.balanced.state import bind_balanced
 from manyarm.models.base import Layout, Learned, forget
+from manyarm.models.trail import in_trail
 from manyarm.numerics.arrays import Floats, Ints, padded
 from manyarm.numerics.events import BLANK
 from manyarm.policies.guard import Guard
 from manyarm.policies.policy import Policy
-from manyarm.rules.base import COUNT, CRITICAL, desk_for, new_tally
+from manyarm.rules.base import COUNT, CRITICAL, desk_for, new_tally, record_for
 from manyarm.rules.greedy import Blind
 from manyarm.rules.guarded import EPSILON, Guarded, Watch
 from manyarm.rules.measuring import Measuring
@@ -71,6 +73,12 @@ class Memory:
             memory.guard_with(policy.guard)
         return memory
 
+    def __deepcopy__(self, memo: Any) -> Self:
+        # An arm's record is replaced and never changed, so a large catalogue need not be copied.
+        shared = {"arms": self.arms.copy(), "homes": self.homes.copy(), "free_homes": self.free_homes.copy()}
+        rest = {name: value for name, value in vars(self).items() if name not in shared}
+        return type(self)(**shared, **copy.deepcopy(rest, memo))  # type: ignore[arg-type]
+
     def open_ledger(self) -> None:
         if self.policy.balance:
             self.ledger = start_ledger(len(self.policy.objectives or ()), self.capacity)
@@ -116,22 +124,20 @@ class Memory:
         self, contexts: Features | None = None, items: Features | None = None, capacity: int = 0
     ) -> Layout:
         contexts, items = contexts or self.contexts, items or self.items
-        # An encoder's first feature is its intercept.
-        has_items = items.width > isinstance(items, Encoder)
         return Layout(
             homes=capacity or self.capacity,
             objectives=len(self.policy.targets),
             width=contexts.width,
-            item_width=items.width if has_items else 0,
+            item_width=items.width if items.has_features else 0,
             crossed=contexts.crossed,
-            crossed_items=items.crossed if has_items else (),
+            crossed_items=items.crossed if items.has_features else (),
             numbers=contexts.unscaled,
             item_numbers=items.unscaled,
         )
 
     def agent(self, pool_size: int, concepts: Floats | None) -> Agent:
         """The policy as kernels take it, for one thread. A guard needs the `concepts` of each event."""
-        policy, desk = self.policy, desk_for(pool_size, self.tally)
+        policy, desk = self.policy, desk_for(pool_size, self.tally, self.policy.rule)
         # A desk has room to spare, and is kept for any pool that fits it. So must all other scratch be.
         pool_size = len(desk.shares)
         state, rule = policy.model.bind(self.learned, self.seed), policy.rule
@@ -139,9 +145,9 @@ class Memory:
             state = bind_balanced(state, self.ledger_view(), pool_size)
             rule = Measuring(rule, self.ledger["counts"][BLIND : BLIND + 1])
         if policy.guard is None:
-            return Agent(state, rule, desk, self.floor, self.seed)
+            return Agent(state, rule, desk, self.floor, self.seed, record_for(pool_size))
         guarded = Guarded(rule, self.floor, self.watch(concepts), np.zeros(pool_size))
-        return Agent(state, guarded, desk, 0.0, self.seed)
+        return Agent(state, guarded, desk, 0.0, self.seed, record_for(pool_size))
 
     def watch(self, concepts: Floats | None) -> Watch:
         guard = self.policy.guard
@@ -214,8 +220,8 @@ class Memory:
         self.contexts, self.items, self.learned, self.capacity = contexts, items, learned, capacity
 
     def review(self) -> None:
-        """Work on a copy, so that an interrupt leaves the model whole."""
-        learned = {name: array.copy() for name, array in self.learned.items()}
+        """Work on a copy, so that an interrupt leaves the model whole. No review changes the trail."""
+        learned = {name: it if in_trail(name) else it.copy() for name, it in self.learned.items()}
         self.policy.model.review(learned)
         self.learned = learned
 

@@ -5,46 +5,63 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import filterfalse, repeat
 from operator import attrgetter
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from manyarm.arms import ArmId, Arms, id_texts, listed_ids
-from manyarm.contexts import flattened
+from manyarm.arms import ArmId, Arms, id_texts, is_frame, listed_ids
+from manyarm.contexts import flattened, plainly_equal
 from manyarm.engine.balancing import traits_of
 from manyarm.engine.memory import ITEM_FIELD, Arm, Memory
 from manyarm.errors import InputError
-from manyarm.features.plain import is_vector
+from manyarm.features.plain import Features, is_vector
+from manyarm.logs.log import Log
 from manyarm.numerics.arrays import Floats, Ints, floats
 from manyarm.numerics.events import BLANK, Roster
 
 _NO_TRAITS = np.empty((0, 0))
 _STRANGER = Arm("", None)
+_NOBODY: Mapping[str, Arm] = {}
 
 
 class Pool:
-    def __init__(self, ids: tuple[ArmId, ...], given: Sequence[Any] | None = None) -> None:
-        """`given` holds the item features that came with the ids. They are checked and copied."""
-        self.ids, self.texts = ids, id_texts(ids)
+    _logged: ClassVar[Pool | None] = None
+
+    def __init__(
+        self, ids: tuple[ArmId, ...], given: Sequence[Any] | None = None, known: Mapping[str, Arm] = _NOBODY
+    ) -> None:
+        """`given` has the item features that came with the ids. Those not `known` are checked and copied."""
+        self.ids, self.texts, self.source = ids, id_texts(ids), given
         self.given = None
+        self._raw: tuple[Features, Floats] | None = None
         if given is not None and any(features is not None for features in given):
-            self.given = tuple(map(_checked_features, self.texts, given, strict=True))
+            self.given = tuple(map(_checked_features, self.texts, given, self._in(known), strict=True))
             if len(widths := {len(it) for it in self.given if type(it) is np.ndarray}) > 1:
                 raise InputError(f"{ITEM_FIELD} have widths {sorted(widths)}: give every arm the same width.")
 
     @classmethod
-    def of(cls, arms: Arms) -> Self:
-        return cls(listed_ids(arms), list(arms.values()) if isinstance(arms, Mapping) else None)
+    def of(cls, arms: Arms, known: Mapping[str, Arm] = _NOBODY) -> Self:
+        if is_frame(arms):
+            from manyarm.logs.read import read_items
+
+            arms = read_items(arms)
+        return cls(listed_ids(arms), list(arms.values()) if isinstance(arms, Mapping) else None, known)
+
+    @classmethod
+    def of_log(cls, log: Log) -> Pool:
+        """Evaluation feeds slices of one log many times, so a catalogue is checked and encoded once."""
+        pool = cls._logged
+        if pool is None or pool.ids is not log.arm_ids or pool.source is not log.items:
+            pool = cls(log.arm_ids, log.items)
+            cls._logged = pool if pool.described else None
+        return pool
 
     def __len__(self) -> int:
         return len(self.ids)
 
     def has(self, features: tuple[Any, ...]) -> bool:
         """Whether these are the very item features that it was given, as flat mappings."""
-        try:
-            return self.given is not None and type(self.given[0]) is dict and features == self.given
-        except ValueError, TypeError:  # an array or a missing value, which has no plain truth
-            return False
+        return self.given is not None and type(self.given[0]) is dict and plainly_equal(features, self.given)
 
     @cached_property
     def described(self) -> bool:
@@ -60,7 +77,8 @@ class Pool:
     def news_for(self, memory: Memory) -> Iterator[tuple[str, Arm]]:
         """As `arms`, less those of which there can be nothing to note."""
         if self.given:
-            return self.arms()
+            offers = zip(self.texts, self.ids, self.given, self._in(memory.arms), strict=True)
+            return ((text, Arm(arm, new)) for text, arm, new, old in offers if new is None or new is not old)
         unknown = () if memory.declared else filterfalse(memory.arms.__contains__, self.texts)
         return ((text, Arm(self.ids[self.places[text]], None)) for text in unknown)
 
@@ -70,10 +88,25 @@ class Pool:
             return [None] * len(self)
         if self.given and self.described:
             return list(self.given)
-        known = map(attrgetter("features"), map(memory.arms.get, self.texts, repeat(_STRANGER)))
+        known = self._in(memory.arms)
         if self.given is None:
             return list(known)
         return [own if given is None else given for own, given in zip(known, self.given, strict=True)]
+
+    def raw_items(self, memory: Memory, items: Features) -> Floats:
+        """A row for each arm, before scaling."""
+        known = self._raw
+        if known is None or not items.reads_as(known[0]):
+            needed = items.width and (items.has_features or self.given)
+            known = self._raw = items, items.raw(self.features(memory) if needed else None, len(self))
+        return known[1]
+
+    def features_at(self, memory: Memory, place: int) -> Any:
+        given = self.given[place] if self.given else None
+        return memory.arms.get(self.texts[place], _STRANGER).features if given is None else given
+
+    def _in(self, known: Mapping[str, Arm]) -> Iterator[Any]:
+        return map(attrgetter("features"), map(known.get, self.texts, repeat(_STRANGER)))
 
     def traits(self, memory: Memory) -> Floats:
         balance = memory.policy.balance
@@ -101,7 +134,9 @@ def vector_width(values: Sequence[Any]) -> int | None:
     return len(first) if first is not None and is_vector(first) else None
 
 
-def _checked_features(arm: str, features: Any) -> Any:
+def _checked_features(arm: str, features: Any, known: Any) -> Any:
+    if type(known) is dict and type(features) is dict and plainly_equal(features, known):
+        return known
     field = f"{ITEM_FIELD}[{arm!r}]"
     if is_vector(features):
         return floats(field, features, 1).copy()

@@ -13,11 +13,16 @@ from manyarm.errors import LARGEST_VALUE, InputError, number, shown, unknown_nam
 from manyarm.numerics.arrays import Floats, writable
 from manyarm.policies.policy import Policy
 
-_PLAIN = frozenset({float, int, bool})
+NUMBERS = frozenset({float, int, bool, np.float64, np.float32, np.int64, np.int32, np.bool_})
 
 
 def slot_rewards(policy: Policy, reward: Any, slots: int) -> list[Floats | None]:
     """A reward vector for each slot of a decision, or None where a slot's is not known."""
+    by_slot: Sequence[Any] = reward if type(reward) in (list, tuple) else [reward]
+    plain = all(type(it) in NUMBERS and abs(it) <= LARGEST_VALUE for it in by_slot)
+    if plain and policy.objectives is None and len(by_slot) == slots:
+        _check_range(policy, table := np.array(by_slot, float)[:, None])
+        return list(table)
     if (
         isinstance(reward, Mapping)
         and reward
@@ -32,9 +37,6 @@ def slot_rewards(policy: Policy, reward: Any, slots: int) -> list[Floats | None]
     elif slots == 1 and _is_list(reward) and len(reward) > 1 < len(policy.objectives or ()):
         reward = [reward]
     by_slot = _per_slot(reward, slots)
-    if policy.objectives is None and all(type(it) in _PLAIN and abs(it) <= LARGEST_VALUE for it in by_slot):
-        _check_range(policy, table := np.array(by_slot, float)[:, None])
-        return list(table)
     for named in (value for value in by_slot if policy.objectives and isinstance(value, Mapping)):
         for stranger in (name for name in named if name not in (policy.objectives or ())):
             raise unknown_name("objective", stranger, policy.objectives or ())

@@ -25,6 +25,8 @@ from manyarm.policies.balancing import DIVERSITY
 from manyarm.policies.policy import Policy
 
 _TURNS, _TURNS_A_ROW, _SURVEYS = 4096, 64, 1024
+# Each turn scores a whole pool, so very large ones get fewer turns.
+_MOST_SCORES, _FEWEST_TURNS = 2**22, 256
 _STEP = 0.5
 # A shorter log moves the prices only part of the way.
 _DECISIVE_ROWS = 100
@@ -80,7 +82,8 @@ def settle_prices(memory: Memory, log: Log) -> None:
         return
     feed, book, counts = Feed(memory, log), memory.ledger["book"], memory.ledger["counts"]
     slots = 1 if log.positions is None else min(int(np.ptp(log.positions)) + 1, feed.largest_pool)
-    turns = min(_TURNS, _TURNS_A_ROW * len(log)) // min(slots, 4)
+    affordable = max(_MOST_SCORES // feed.largest_pool, _FEWEST_TURNS)
+    turns = min(_TURNS, _TURNS_A_ROW * len(log), affordable) // min(slots, 4)
     sample = Feed(memory, replace(log, chunks=[_sampled(log, turns)]))
     # Prices start from where they are, with no debts.
     count, before = max(counts[lg.ACTIVE], 1.0), book[lg.PRICE].copy()

@@ -9,7 +9,7 @@ from manyarm.numerics.beliefs import Beliefs
 from manyarm.numerics.events import Event
 from manyarm.numerics.jit import pasted, step
 from manyarm.numerics.random import FLOOR, uniform
-from manyarm.rules.base import Desk, Rule, count_reward
+from manyarm.rules.base import FRESH, Desk, Rule, count_reward, with_record
 from manyarm.rules.greedy import picks_at_random
 
 
@@ -19,6 +19,7 @@ class Agent(NamedTuple):
     desk: Desk
     floor: float
     seed: int
+    record: Floats
 
 
 @pasted
@@ -70,13 +71,11 @@ def draw_list(agent: Agent, event: Event, key: int, page: Ints, pins: int, prope
         agent.model, event, agent.desk, key, entries[:slots], propensities
     ):
         slots = 0
-    place = 0
+    place, record = FRESH, agent.record if slots > 1 and not minds_page else agent.desk.record
     for slot in range(slots):
         shares = agent.desk.shares[: len(pool)]
-        if slot == 0 or minds_page or not agent.rule.weigh_without(agent.model, agent.desk, place, len(pool)):
-            agent.rule.weigh_pool(
-                agent.model, Event(event.x, pool, event.roster, event.time, event.row, 0), agent.desk
-            )
+        desk = with_record(agent.desk, record, FRESH if minds_page else place)
+        agent.rule.weigh_pool(agent.model, Event(event.x, pool, event.roster, event.time, event.row, 0), desk)
         _add_floor(shares, agent.floor)
         place = sample(shares, uniform(key, slot))
         entries[slot], propensities[slot] = pool[place], min(shares[place], 1.0)

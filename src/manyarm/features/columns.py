@@ -1,6 +1,9 @@
 """Which feature each key and category of a raw context goes to. The number of features is bounded."""
 
+import functools
+import logging
 import zlib
+from collections.abc import Collection
 from typing import Self
 
 import msgspec
@@ -80,18 +83,26 @@ class Columns(msgspec.Struct):
     def indicator(self, name: str, value: float | str) -> int:
         """The feature that counts a value of a key that is not a known number, or 0 if it has none yet."""
         levels = self.categories.get(name)
-        if levels is not None and level_text(value) in levels:
-            return levels[level_text(value)]
+        level = level_text(value)
+        if levels is not None and level in levels:
+            return levels[level]
         if not self.first_bucket or not (
             self._out_of_keys() if levels is None else self._out_of_levels(levels)
         ):
             return 0
-        token = name if levels is None and not isinstance(value, str) else f"{name}={level_text(value)}"
+        token = name if levels is None and not isinstance(value, str) else f"{name}={level}"
         return self.first_bucket + zlib.crc32(token.encode()) % self.limits.buckets
 
     def check_count(self, field: str, count: int) -> None:
         if count > (most := self.limits.values):
             raise InputError(f"{field} has {count:,} values, and the limit is {most:,}: use fewer.")
+
+    def check_keys(self, field: str, names: Collection[str]) -> None:
+        """New keys are welcome, but nothing else is more likely a slip, such as a forgotten prefix."""
+        self.check_count(field, len(names))
+        known = next(iter(self.numbers or self.categories), None)
+        if names and known and not any(name in self.numbers or name in self.categories for name in names):
+            _warn_of_strangers(field, known)
 
     def _out_of_keys(self) -> bool:
         return self.started and len(self.numbers) + len(self.categories) >= self.limits.keys
@@ -118,10 +129,20 @@ class Columns(msgspec.Struct):
             self.partners += [0] * self.limits.buckets
 
 
+@functools.cache
+def _warn_of_strangers(field: str, known: str) -> None:
+    logging.getLogger("manyarm").warning(
+        "None of the keys given as %s is known, so they count as missing until they are learned. "
+        "This bandit reads keys such as %r.",
+        field,
+        known,
+    )
+
+
 def level_text(value: float | str) -> str:
     """A category's name, which is the same for a value and for the ways that a CSV writer spells it."""
     if isinstance(value, str):
-        whole = value.endswith(".0") and value[:-2].removeprefix("-").isdigit()
+        whole = value[-2:] == ".0" and value[:-2].removeprefix("-").isdigit()
         return value[:-2] if whole else _TRUTHS.get(value, value)
     return str(int(value)) if value.is_integer() else repr(value)
 

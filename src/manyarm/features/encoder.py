@@ -69,6 +69,10 @@ class Encoder(Features):
     def __reduce__(self) -> tuple[Any, ...]:
         return Encoder, (self.field, self.columns, self.only_key, self.scaling.stats)
 
+    @property
+    def has_features(self) -> bool:
+        return self.width > 1
+
     def vector(self, value: Any) -> Floats:
         self._write(value)
         self._scale(self.scaling, self._raw, self._scaled)
@@ -78,6 +82,9 @@ class Encoder(Features):
         result = np.empty_like(raw)
         scale(self.scaling, raw, result)
         return result
+
+    def reads_as(self, other: Features) -> bool:
+        return isinstance(other, Encoder) and (other.only_key, other.columns) == (self.only_key, self.columns)
 
     def raw(self, table: Table, rows: int) -> Floats:
         raw = np.tile(self._blank, (rows, 1))
@@ -175,7 +182,10 @@ class Encoder(Features):
         return bool(context)
 
     def _write(self, value: Any) -> None:
+        if self._is_last(value):
+            return
         if type(value) is dict and self._write_usual(value):
+            self._last = value.copy()
             return
         usual = type(value) is np.ndarray and value.shape == self._array_shape and value.dtype == float
         if usual and magnitude(value) <= LARGEST_VALUE:
@@ -199,6 +209,7 @@ class Encoder(Features):
                 self._raw[0, feature] += 1.0
             else:
                 self.novel = True
+        self._last = None if value is None else flat
 
     def _write_columns(self, table: Floats, raw: Floats) -> None:
         columns = self.columns
@@ -227,7 +238,7 @@ class Encoder(Features):
             }:
                 raise unknown_name(f"{self.field} key", self.only_key, flat)
             return {name: level_text(entry) for name, entry in flat.items() if name == self.only_key}
-        self.columns.check_count(self.field, len(flat))
+        self.columns.check_keys(self.field, flat)
         return flat
 
     def _restricted(self, frame: Any) -> Any:

@@ -26,7 +26,7 @@ def novel_places(columns: Columns, frame: pl.DataFrame) -> list[int]:
 
 
 def write_frame(field: str, columns: Columns, frame: pl.DataFrame, raw: Floats) -> None:
-    columns.check_count(field, frame.width)
+    columns.check_keys(field, frame.columns)
     rows = np.arange(frame.height)
     for column in frame.iter_columns():
         if column.null_count() == len(column):

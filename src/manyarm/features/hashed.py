@@ -1,6 +1,6 @@
 """Features for a sparse model: every value is a category, named by a hash, so there is no vocabulary to keep.
 
-A vector holds how many features are active, then the hash of each. The rest of it is never read.
+A vector holds how many features are active, then the hash of each. Any rest is padding.
 """
 
 import functools
@@ -8,11 +8,12 @@ import math
 import zlib
 from collections import Counter
 from collections.abc import Sequence
+from itertools import chain, starmap
 from typing import Any
 
 import numpy as np
 
-from manyarm.contexts import flattened
+from manyarm.contexts import Flat, flattened
 from manyarm.errors import InputError
 from manyarm.features.columns import CONTEXT_LIMITS, level_text
 from manyarm.features.plain import Features, Table, is_vector
@@ -46,7 +47,18 @@ class Hashed(Features):
         super().__init__(field)
         self.selection = selection
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Hashed, (self.field, self.selection)
+
     def vector(self, value: Any) -> Floats:
+        if not self._is_last(value):
+            flat = self._flat(value)
+            features = _hashes(flat)
+            self._x = np.array([len(features) + 1, _INTERCEPT, *features], float)
+            self._last = False if self.selection else flat
+        return self._x
+
+    def _flat(self, value: Any) -> Flat:
         if is_vector(value):
             value = SparseRows.of(floats(self.field, value, 1)[None]).mapping(0)
         elif self.selection:
@@ -56,24 +68,18 @@ class Hashed(Features):
             value = {column: total for column, total in sums.items() if total}
         flat = flattened(self.field, value)
         self._check_count(len(flat))
-        features = [0, _INTERCEPT]
-        for name, entry in flat.items():
-            features += _features_of(name, entry)
-        features[0] = len(features) - 1
-        x = np.zeros(WIDTH)
-        x[: len(features)] = features
-        return x
+        return flat
 
     def raw(self, table: Table, rows: int) -> Floats:
         """Only as wide as the fullest row needs."""
         if isinstance(table, Sequence):
-            return super().raw(table, rows)
+            return _vectors(_padded([_hashes(self._flat(value)) for value in table]))
         if table is None:
             return _vectors(np.empty((rows, 0), np.int64))
         if isinstance(table, np.ndarray | SparseRows):
             return _vectors(self._of_rows(SparseRows.of(table) if isinstance(table, np.ndarray) else table))
         if self.selection:
-            return super().raw(frame_rows(table), rows)
+            return self.raw(frame_rows(table), rows)
         self._check_count(table.width)
         columns = [np.empty((rows, 0), np.int64)]
         for column in table.iter_columns():
@@ -100,6 +106,10 @@ class Hashed(Features):
             raise InputError(f"{self.field} has {count:,} active values, and the limit is {MOST_VALUES:,}.")
 
 
+def _hashes(flat: Flat) -> tuple[int, ...]:
+    return tuple(chain.from_iterable(starmap(_features_of, flat.items())))
+
+
 def _features_of(name: str, value: float | str) -> tuple[int, ...]:
     """A number falls in one of two bins for each doubling. A whole one may be a code, so is also itself."""
     if isinstance(value, str):
@@ -120,8 +130,11 @@ def _key_hash(name: str, text: bool) -> int:
 
 def _table_of(names: list[str], values: list[Any]) -> Ints:
     """A row of features for each value, then one of none for a missing value."""
-    found = [*map(_features_of, names, values, strict=False), ()]
-    width = max(map(len, found))
+    return _padded([*map(_features_of, names, values, strict=False), ()])
+
+
+def _padded(found: list[tuple[int, ...]]) -> Ints:
+    width = max(map(len, found), default=0)
     padding = (_ABSENT,) * width
     return np.array([(own + padding)[:width] for own in found], np.int64).reshape(len(found), width)
 

@@ -29,7 +29,8 @@ def write_mappings(columns: Columns, table: Sequence[Any], raw: Floats) -> bool:
                 return False
             raw[:, columns.numbers[name]] = values
         else:
-            features = {it: 0 if it is None else columns.indicator(name, it) for it in set(values)}
+            known, distinct = columns.categories.get(name, {}).get, set(values)
+            features = {it: 0 if it is None else known(it) or columns.indicator(name, it) for it in distinct}
             found = np.fromiter(map(features.get, values), np.int64, len(values))
             raw[rows, found] += found > 0
     return True

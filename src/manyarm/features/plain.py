@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from manyarm.contexts import flattened
+from manyarm.contexts import flattened, plainly_equal
 from manyarm.errors import LARGEST_VALUE, InputError
 from manyarm.numerics.arrays import Floats, first_beyond, floats, writable
 from manyarm.numerics.sparse_rows import SparseRows, dense_row
@@ -34,9 +34,14 @@ class Features:
     unscaled: tuple[tuple[int, int, bool], ...] = ()  # as in a model's `Layout.numbers`
     # Set by `vector`: whether that value holds something for which `admitting` would make room.
     novel = False
+    _last: Any = False  # a copy of the value last given to `vector`, if its work has been kept
 
     def __init__(self, field: str) -> None:
         self.field = field
+
+    @property
+    def has_features(self) -> bool:
+        return self.width > 0
 
     def vector(self, value: Any) -> Floats:
         """The features of one value. The array may be reused by the next call."""
@@ -45,6 +50,10 @@ class Features:
         elif value:
             flattened(self.field, value)
         return np.empty(0)
+
+    def reads_as(self, other: Features) -> bool:
+        """Whether the two give the same `raw` rows."""
+        return self is other
 
     def raw(self, table: Table, rows: int) -> Floats:
         """A row for each value, before scaling."""
@@ -84,6 +93,13 @@ class Features:
     def restatement(self, earlier: Features) -> Floats | None:
         """The matrix that takes `earlier`'s vectors, padded with zeros, to ours; None if they are equal."""
         return None
+
+    def _is_last(self, value: Any) -> bool:
+        """A reward often follows its choice, and a list has many. Any other value makes it forget."""
+        if (type(value) is dict or value is None) and plainly_equal(value, self._last):
+            return True
+        self._last = False
+        return False
 
 
 class Untouched(Features):

@@ -19,8 +19,8 @@ CENTRE, GAIN, COUNT, MEAN, SQUARES = range(5)
 # Values are clipped this many deviations out, so that one typo cannot flatten a column.
 FARTHEST = 20.0
 _SETTLED = 30.0
-# Among so many features some estimate is always moving, so they wait to move together.
-_MANY, _LONGEST_WAIT = 256, 4096
+# Among so many features some estimate is always stale, so all move together, and only at these rows.
+_MANY, _EARLY_ROWS, _LONGEST_WAIT = 256, (2.0, 8.0, 64.0, 256.0), 1024.0
 
 
 class Scaling(NamedTuple):
@@ -32,7 +32,7 @@ class Scaling(NamedTuple):
 @kernel
 def observe(scaling: Scaling, raw: Floats) -> bool:
     """Count these rows, in which NaN is a missing number. Returns whether the scaling in use has moved."""
-    moved = False
+    moved, together = False, len(scaling.roles) > _MANY
     for row in range(len(raw)):
         for i in range(len(scaling.roles)):
             value = raw[row, i]
@@ -48,23 +48,39 @@ def observe(scaling: Scaling, raw: Floats) -> bool:
             share = 1.0 / stats[COUNT]
             stats[MEAN] += change * share
             stats[SQUARES] += change * change * (1.0 - share)
-            count = int(stats[COUNT])
-            if len(scaling.roles) <= _MANY or count & (count - 1) == 0 or count % _LONGEST_WAIT == 0:
-                moved |= _follow(stats)
+            if not together and _is_stale(stats):
+                _follow(stats)
+                moved = True
+        if together:
+            moved |= _follow_together(scaling.stats)
     return moved
 
 
 @step
-def _follow(stats: Floats) -> bool:
-    variance = stats[SQUARES] * (1.0 / stats[COUNT])
+def _follow_together(table: Floats) -> bool:
+    """The intercept's count is that of the rows."""
+    rows, stale = table[0, COUNT] + 1.0, False
+    table[0, COUNT] = rows
+    for i in range(len(table) if rows in _EARLY_ROWS or rows % _LONGEST_WAIT == 0.0 else 0):
+        stale |= _is_stale(table[i])
+    for i in range(len(table) if stale else 0):
+        if table[i, GAIN] or _is_stale(table[i]):
+            _follow(table[i])
+    return stale
+
+
+@step
+def _is_stale(stats: Floats) -> bool:
+    variance = stats[SQUARES] * (1.0 / max(stats[COUNT], 1.0))
     if stats[GAIN] == 0.0:
-        stale = variance > max((1e-13 * stats[MEAN]) ** 2, 1e-200)
-    else:
-        shift = (stats[MEAN] - stats[CENTRE]) * stats[GAIN]
-        stale = abs(shift) > 0.5 or not 0.25 <= variance * stats[GAIN] ** 2 <= 4.0
-    if stale:
-        stats[CENTRE], stats[GAIN] = stats[MEAN], 1.0 / math.sqrt(variance)
-    return stale  # type: ignore[no-any-return]
+        return bool(variance > max((1e-13 * stats[MEAN]) ** 2, 1e-200))
+    shift = (stats[MEAN] - stats[CENTRE]) * stats[GAIN]
+    return bool(abs(shift) > 0.5 or not 0.25 <= variance * stats[GAIN] ** 2 <= 4.0)
+
+
+@step
+def _follow(stats: Floats) -> None:
+    stats[CENTRE], stats[GAIN] = stats[MEAN], 1.0 / math.sqrt(stats[SQUARES] * (1.0 / stats[COUNT]))
 
 
 def include(stats: Floats, after: Floats, before: Floats) -> None:
@@ -79,7 +95,8 @@ def include(stats: Floats, after: Floats, before: Floats) -> None:
     stats[SQUARES] += squares + change * change * stats[COUNT] * share
     stats[MEAN] += change * share
     stats[COUNT] += count
-    _follow(stats)
+    if _is_stale(stats):
+        _follow(stats)
 
 
 @kernel

@@ -10,7 +10,6 @@ from manyarm.models.base import Layout, Learned, zeros
 from manyarm.models.clock import advance, new_clock, ticks_at
 from manyarm.models.fence import fenced, new_fences
 from manyarm.models.linear import NoisyRidgeModel
-from manyarm.models.moments import solvable
 from manyarm.models.stepwise import StepwiseModel
 from manyarm.models.trail import Trail, bind_trail, start_trail
 from manyarm.numerics.arrays import Floats
@@ -77,19 +76,3 @@ class DriftingModel(NoisyRidgeModel, StepwiseModel):
         clock, last_ticks, counts, fences = (learned[name] for name in names)
         prior = float(self.ridge), float(self.a), float(self.b)
         return Diary(clock, last_ticks, counts, fences, bind_trail(learned), *prior, np.zeros(16))
-
-
-def restated(
-    precision: Floats, means: Floats, penalties: Floats, move: Floats
-) -> tuple[Floats, Floats, Floats]:
-    """A stack of posteriors, had each regressor z been `move` @ z and the diagonal prior stayed as it is.
-
-    `means` is stack x targets x regressors. Returns the covariances, the means, and what each target's sum of
-    squared errors gains.
-    """
-    prior, across = np.diag(penalties), np.swapaxes(move, -1, -2)
-    covariance = solvable(np.linalg.inv, move @ (precision - prior) @ across + prior)
-    covariance = 0.5 * (covariance + np.swapaxes(covariance, -1, -2))
-    pulls = means @ precision
-    moved = pulls @ across @ covariance
-    return covariance, moved, np.sum(pulls * means - (pulls @ across) * moved, axis=-1)

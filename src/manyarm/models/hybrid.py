@@ -15,7 +15,8 @@ import numpy as np
 
 from manyarm.errors import InputError
 from manyarm.models.base import Layout, Learned, Outcomes, Posterior, SummedModel, zeros
-from manyarm.models.moments import Moments, fit_ridges, merged, rescale_ridges, solvable, summed
+from manyarm.models.moments import Moments, fit_ridges, merged, rescale_ridges, summed
+from manyarm.models.restating import solvable
 from manyarm.models.ridge import (
     RidgeModel,
     Ridges,

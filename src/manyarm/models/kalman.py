@@ -23,9 +23,8 @@ from manyarm.models.drifting import (
     idle_ticks,
     meet_time,
     noise_shape,
-    restated,
 )
-from manyarm.models.moments import solvable
+from manyarm.models.restating import restated, solvable
 from manyarm.models.trail import next_snapshot, rescale_trail
 from manyarm.numerics.arrays import Floats
 from manyarm.numerics.beliefs import Beliefs

@@ -75,7 +75,9 @@ class Linear(RidgeModel, SummedModel):
     """Ridge regression for each arm. Its `sd` is sqrt(x'V⁻¹x), as if the noise had variance 1."""
 
     def start(self, layout: Layout, earlier: Learned) -> Learned:
-        return start_ridges(self.ridge, layout.homes, layout.objectives, layout.width, sketched=True)
+        # Sketches serve bounds. A model that learns its noise is mostly drawn from, which reads all of P.
+        sketched = self._noise_prior()[0] == NORMAL
+        return start_ridges(self.ridge, layout.homes, layout.objectives, layout.width, sketched=sketched)
 
     def bind(self, learned: Learned, seed: int, objective: int = 0) -> Beliefs:
         return LinearState(bind_ridges(float(self.ridge), learned), objective, *self._noise_prior())

@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from manyarm.errors import InputError, shown, within
+from manyarm.errors import InputError, flag, shown, within
 from manyarm.models.base import Layout, Learned, Posterior, zeros
-from manyarm.models.moments import solvable
+from manyarm.models.restating import restated, solvable
 from manyarm.models.stepwise import StepwiseModel
 from manyarm.numerics.arrays import Floats
 from manyarm.numerics.beliefs import Beliefs
@@ -136,16 +136,17 @@ class RegressionModel(ClickModel):
     def rescale(self, learned: Learned, contexts: Floats, items: Floats) -> None:
         """What the rows added to the prior is restated, as if each were the normal that stood in for it."""
         width, diagonal = len(contexts), self._diagonal
-        prior = self.q0 * np.eye(width)
+        penalties = np.full(width, float(self.q0))
         for home in np.flatnonzero(learned["counts"]):
             for weights, held in zip(learned["weights"][home], learned["covariance"][home], strict=True):
                 old = (
                     np.diag(1.0 / held) if diagonal else solvable(np.linalg.inv, unpack(held[None], width)[0])
                 )
-                precision = contexts @ (old - prior) @ contexts.T + prior
-                covariance = solvable(np.linalg.inv, precision)
-                weights[:] = weights @ old @ contexts.T @ covariance
-                held[:] = 1.0 / precision.diagonal() if diagonal else pack(covariance[None])[0]
+                covariance, weights[:], _ = restated(old, weights, penalties, contexts)
+                if diagonal:
+                    held[:] = 1.0 / (contexts**2 @ (1.0 / held - penalties) + penalties)
+                else:
+                    held[:] = pack(covariance[None])[0]
 
     def weights_of(self, learned: Learned, home: int, item: Floats, time: float, objective: int) -> Posterior:
         """They are on the logit."""
@@ -185,8 +186,7 @@ class Logistic(RegressionModel):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if not isinstance(self.diagonal, bool | np.bool_):
-            raise InputError(f"diagonal is {shown(self.diagonal)}: it must be True or False.")
+        object.__setattr__(self, "diagonal", flag("diagonal", self.diagonal))
         if self.rate is not None:
             within("rate", self.rate, 1e-9, 1e6)
             if not self.diagonal:
@@ -200,4 +200,4 @@ class Logistic(RegressionModel):
 
     @property
     def _diagonal(self) -> bool:
-        return bool(self.diagonal)
+        return self.diagonal

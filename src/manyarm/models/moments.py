@@ -1,13 +1,13 @@
 """Ridge regressions as sums over rows. Sums merge across chunks, and follow a change of scale exactly."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from manyarm.errors import InputError
 from manyarm.models.base import Learned, Outcomes
+from manyarm.models.restating import between, solvable
 from manyarm.numerics.arrays import Array, Floats, Ints
 from manyarm.numerics.gram import TILE, add_gram
 from manyarm.numerics.instructions import prefetch
@@ -19,6 +19,8 @@ from manyarm.numerics.threads import in_parallel
 _GATHERED = 256
 _BLOCK_ROWS = _GATHERED + 8
 _AHEAD = 12
+# Arms are restated a few at a time, as their unpacked sums take several times the model's memory.
+_RESTATED_CELLS = 2**20
 _BY_ARM = "counts", "xx", "tx", "squares"
 
 
@@ -195,11 +197,15 @@ def rescale_ridges(
     ridge: float, learned: Learned, features: Floats, targets: Floats, unexplained: Floats
 ) -> Floats:
     """Restate every arm for x -> `features` @ x and t -> `targets` @ t. Returns `unexplained`, restated."""
-    moments = recovered(ridge, learned, np.flatnonzero(learned["counts"]))
-    moments.xx = features @ moments.xx @ features.T
-    moments.tx = targets @ moments.tx @ features.T
-    moments.tt = targets @ (moments.tt + unexplained) @ targets.T
-    return solve(ridge, learned, moments)
+    homes, restated = np.flatnonzero(learned["counts"]), between(targets, unexplained, targets)
+    at_once = max(_RESTATED_CELLS // (len(features) * (len(features) + len(targets)) or 1), 2)
+    for start in range(0, len(homes), at_once):
+        moments = recovered(ridge, learned, homes[start : start + at_once])
+        moments.xx = between(features, moments.xx, features)
+        moments.tx = between(targets, moments.tx, features)
+        moments.tt = between(targets, moments.tt, targets)
+        restated += solve(ridge, learned, moments)
+    return restated
 
 
 def _explained(tx: Floats, weights: Floats) -> Floats:
@@ -218,13 +224,3 @@ def _inverted(matrices: Floats) -> Floats:
     result = np.empty_like(matrices)
     in_parallel(job, len(matrices), 4.0 * matrices.size * matrices.shape[1])
     return result
-
-
-def solvable(operation: Callable[[Floats], Any], matrices: Floats) -> Floats:
-    try:
-        return np.asarray(operation(matrices))
-    except np.linalg.LinAlgError:
-        raise InputError(
-            "The features are too large for the ridge to keep them apart. Scale them, raise ridge, "
-            "or give contexts as a frame or mappings, which are scaled for you."
-        ) from None

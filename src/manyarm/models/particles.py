@@ -24,9 +24,8 @@ from manyarm.models.drifting import (
     idle_ticks,
     meet_time,
     noise_shape,
-    restated,
 )
-from manyarm.models.moments import solvable
+from manyarm.models.restating import restated, solvable
 from manyarm.models.ridge import Ridges, bind_ridges, form_of, meet_context, refresh_sketches, start_ridges
 from manyarm.models.swarm import SQUARES, Swarm, draw_first, learn_reward, summarise
 from manyarm.models.trail import next_snapshot, rescale_trail

@@ -15,10 +15,12 @@ from manyarm.numerics import sketch as sk
 from manyarm.numerics.arrays import Array, Floats, Ints, aligned_zeros
 from manyarm.numerics.jit import kernel, loop, slow_step, step
 from manyarm.numerics.packed import (
+    SPARSE,
     add_outer,
     add_scaled,
     diagonal_places,
     dot,
+    is_mostly_zero,
     multiply,
     outer,
     packed_size,
@@ -29,8 +31,6 @@ from manyarm.numerics.packed import (
 # Narrower matrices are read as fast as their planes.
 _PLANES_FROM_WIDTH = 12
 _CEILING_LIFE = 8
-# A context is sparse if fewer than one in so many of its entries are non-zero.
-_SPARSE = 4
 # What `memo` holds about the present context. Each is worked out when first needed.
 _LENGTH, _SPARSE_ENTRIES, _HAS_OUTER, _COARSE_STEP = range(4)
 
@@ -90,7 +90,7 @@ def bind_ridges(ridge: float, learned: Learned) -> Ridges:
         *(learned[name] for name in names),
         memo=np.zeros(16),
         nonzeros=np.zeros(width, np.int64),
-        places=np.zeros(packed_size(width // _SPARSE), np.int64),
+        places=np.zeros(packed_size(width // SPARSE), np.int64),
         outer=aligned_zeros(packed_size(width), np.float64),
         coarse=aligned_zeros(packed_size(width), np.int16),
         gain=np.zeros(width),
@@ -140,10 +140,7 @@ def form_of(ridges: Ridges, x: Floats, home: int, needed: float) -> float:
 @kernel
 def _measure(x: Floats, memo: Floats, nonzeros: Ints, places: Ints, products: Floats) -> None:
     memo[_LENGTH] = dot(x, x)
-    count = 0
-    for i in range(len(x)):
-        count += x[i] != 0.0
-    memo[_SPARSE_ENTRIES] = sparse_outer(x, nonzeros, places, products) if _SPARSE * count < len(x) else 0
+    memo[_SPARSE_ENTRIES] = sparse_outer(x, nonzeros, places, products) if is_mostly_zero(x) else 0
     memo[_HAS_OUTER] = 0.0
     memo[_COARSE_STEP] = 0.0
 
@@ -161,17 +158,21 @@ def update_ridge(ridges: Ridges, x: Floats, home: int, targets: Floats) -> float
         ridges.residuals[target] = residual
     add_outer(ridges.inverse[home], -1.0 / surprise, ridges.gain)
     ridges.counts[home] += 1.0
-    # P only shrinks, so an old ceiling holds. Old planes do not.
-    if ridges.upper.shape[1] > 0 or int(ridges.counts[home]) % _CEILING_LIFE == 1:
-        _resketch(ridges, home)
+    # P only shrinks, so an old ceiling holds. Old planes do not, but sparse contexts never read them.
+    planes = ridges.upper.shape[1]
+    if planes and is_mostly_zero(x):
+        sk.drop_planes(ridges.bounds[home])
+        planes = 0
+    if planes or int(ridges.counts[home]) % _CEILING_LIFE == 1:
+        _resketch(ridges, home, planes)
     return surprise
 
 
 @step
-def _resketch(ridges: Ridges, home: int) -> None:
+def _resketch(ridges: Ridges, home: int, length: int) -> None:
     if ridges.bounds.shape[1] > 0:
         width = len(ridges.gain)
-        planes = ridges.upper[home], ridges.lower[home]
+        planes = ridges.upper[home][:length], ridges.lower[home]
         sk.sketch(ridges.inverse[home], width, ridges.outer, planes[0], planes[1], ridges.bounds[home])
         meet_context(ridges)
 
@@ -180,7 +181,7 @@ def _resketch(ridges: Ridges, home: int) -> None:
 def _resketch_all(ridges: Ridges) -> None:
     for home in range(len(ridges.counts)):
         if ridges.counts[home] > 0.0:
-            _resketch(ridges, home)
+            _resketch(ridges, home, ridges.upper.shape[1])
 
 
 def refresh_sketches(learned: Learned) -> None:

@@ -22,7 +22,7 @@ _FEWEST_ROWS = 64
 _SINGLE_FROM_WIDTH = 12
 # With fewer non-zeros than one in so many, picking out their entries beats a matrix product.
 _SPARSE = 12
-_BLOCK_CELLS = 131_072
+_BLOCK_CELLS, _MOST_CELLS = 2**17, 2**24
 
 
 class _SurveyedFields(NamedTuple):
@@ -71,7 +71,8 @@ def survey(ridges: Ridges, objective: int, events: Events, spread: Spread) -> Su
         trace = np.abs(inverse[:, diagonal_places(width)]).sum(axis=1)
         slack = (packed_size(width) + 4) * 2.0**-23 * trace + 1e-30
         inverse = inverse.astype(np.float32)
-    block = min(max(_BLOCK_CELLS // max(len(homes), packed_size(width)), 240), rows)
+    cells = max(len(homes), packed_size(width))
+    block = min(max(_BLOCK_CELLS // cells, 240), _MOST_CELLS // cells + 1, rows)
 
     def blocks(state: Beliefs, start: int, stop: int) -> Iterator[tuple[Beliefs, int, int]]:
         means, lengths = np.empty((block, len(homes))), np.empty(block)

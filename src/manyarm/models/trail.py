@@ -42,6 +42,10 @@ def has_trail(learned: Learned) -> bool:
     return "trail_marks" in learned
 
 
+def in_trail(name: str) -> bool:
+    return name.startswith("trail_")
+
+
 def bind_trail(learned: Learned) -> Trail:
     names = "trail_means", "trail_variances", "trail_stamps", "trail_marks", "shared_trail_rounds"
     return Trail(*(learned[name] for name in names))

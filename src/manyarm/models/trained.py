@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from manyarm.errors import InputError, shown, whole, within
+from manyarm.errors import flag, whole, within
 from manyarm.models.base import Layout, Learned, Posterior, zeros
 from manyarm.models.landmarks import closeness, soften
 from manyarm.models.stepwise import StepwiseModel
@@ -182,8 +182,7 @@ class Trained(StepwiseModel):
             within("landmarks", whole("landmarks", self.landmarks, 0), 0, MOST_LANDMARKS)
         whole("iterations", self.iterations, 1)
         for name in ("log", "ips"):
-            if not isinstance(getattr(self, name), bool):
-                raise InputError(f"{name} is {shown(getattr(self, name))}: it must be True or False.")
+            object.__setattr__(self, name, flag(name, getattr(self, name)))
 
     @property
     def reads_items(self) -> bool:

@@ -4,12 +4,18 @@ x'Px is then one dot product, symmetry cannot drift, and a new feature only appe
 Loops run over slices from zero: an offset index might be negative, which stops Numba from vectorising.
 """
 
+import functools
 import math
 
 import numpy as np
 
 from manyarm.numerics.arrays import Array, Floats, Ints
 from manyarm.numerics.jit import kernel, pasted, step
+
+# A vector is sparse if fewer than one in so many of its entries are non-zero.
+SPARSE = 4
+# A narrower matrix is multiplied as fast as its vector's zeros are counted.
+_SPARSE_FROM_WIDTH = 32
 
 
 @step
@@ -34,14 +40,19 @@ def diagonal_places(width: int) -> Ints:
 
 def pack(matrices: Floats) -> Floats:
     width = matrices.shape[-1]
-    rows, columns = np.tril_indices(width)
-    return np.take(np.reshape(matrices, (len(matrices), width * width)), rows * width + columns, axis=1)  # type: ignore[no-any-return]
+    return np.take(np.reshape(matrices, (len(matrices), width * width)), _places(width)[0], axis=1)
 
 
 def unpack(packed: Floats, width: int) -> Floats:
+    return np.take(packed, _places(width)[1], axis=1)
+
+
+@functools.lru_cache(4)
+def _places(width: int) -> tuple[Ints, Ints]:
+    """Where each packed entry lies in a full matrix, and where each full one lies in a packed one."""
     rows, columns = np.indices((width, width))
     high = np.maximum(rows, columns)
-    return np.take(packed, high * (high + 1) // 2 + np.minimum(rows, columns), axis=1)  # type: ignore[no-any-return]
+    return np.flatnonzero(rows >= columns), high * (high + 1) // 2 + np.minimum(rows, columns)
 
 
 @kernel
@@ -68,6 +79,14 @@ def rescale(target: Floats, factor: float) -> None:
 def fill(target: Array, value: float) -> None:
     for i in range(len(target)):
         target[i] = value
+
+
+@step
+def is_mostly_zero(x: Floats) -> bool:
+    count = 0
+    for i in range(len(x)):
+        count += x[i] != 0.0
+    return SPARSE * count < len(x)
 
 
 @kernel
@@ -108,6 +127,14 @@ def sparse_dot(matrix: Floats, places: Ints, values: Floats) -> float:
 @kernel
 def multiply(matrix: Floats, x: Floats, out: Floats) -> None:
     """out = Px."""
+    if len(x) >= _SPARSE_FROM_WIDTH and is_mostly_zero(x):
+        fill(out[: len(x)], 0.0)
+        for i in range(len(x)):
+            if x[i] != 0.0:
+                add_scaled(out, x[i], packed_row(matrix, i))
+                for j in range(i + 1, len(x)):
+                    out[np.uint64(j)] += x[i] * matrix[np.uint64(packed_size(j) + i)]
+        return
     for i in range(len(x)):
         row = packed_row(matrix, i)
         along = x[i]

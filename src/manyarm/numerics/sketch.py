@@ -40,6 +40,11 @@ def sketch(matrix: Floats, width: int, rest: Floats, upper: Array, lower: Array,
         _peel(rest, width, step_size / 254.0, lower, bounds[PLANE_STRIDE:])
 
 
+@step
+def drop_planes(bounds: Floats) -> None:
+    bounds[LOST] = bounds[PLANE_STRIDE + LOST] = math.inf
+
+
 @kernel
 def _peel(rest: Floats, width: int, step_size: float, plane: Array, bounds: Floats) -> None:
     per_step = 1.0 / step_size if step_size > 1e-300 else 0.0

@@ -3,8 +3,11 @@
 We march down from the highest plausible score in Gauss-Legendre panels, each as narrow as the narrowest arm
 that reaches it. The same nodes integrate each density into its F, so a family needs only its density. The
 error is about 1e-6, however unequal the deviations are.
+
+For a list, a record keeps each panel's f_i / F_i and Π F_j. Taking an arm out then only divides that product.
 """
 
+import functools
 import math
 
 import numpy as np
@@ -12,6 +15,7 @@ from numpy.polynomial import legendre
 
 from manyarm.numerics.arrays import Floats, Ints
 from manyarm.numerics.beliefs import BETA, NORMAL
+from manyarm.numerics.far import address_of
 from manyarm.numerics.jit import kernel, pasted, step
 from manyarm.numerics.lanes import LANES, Block, Lanes, alike, larger, load, root, store, total
 from manyarm.numerics.packed import fill, highest
@@ -23,6 +27,11 @@ _NODES = LANES
 MEANS, SDS, TAILS, _TOP, _SHAPE, _OTHER_SHAPE, _LOG_PEAK, _COPIES = range(8)
 _BELOW, _WON, _REACHED, _DENSITIES = range(8, 12)
 _NEGLIGIBLE = 1e-8
+# A record's first cell. Each panel then has a cell for its edges, one for its weights, and one for each arm.
+_CELLS, _COLUMNS, _LEFT = range(3)
+_FEWEST_RECORDED = 16
+# A product cannot be divided by an F under this, which has lost too many digits.
+_DIVISIBLE = 1e-3
 
 
 def _quadrature() -> Block:
@@ -37,28 +46,99 @@ _RULE = _quadrature()
 _DEPTHS, _WEIGHTS = _NODES, _NODES + 1
 
 
+@functools.cache
+def addresses() -> tuple[int, int]:
+    """Those of `win_probabilities` and `wins_without`, which are too large to compile into each caller."""
+    table, places, out = np.zeros((1, 1)), np.zeros(1, np.int64), np.zeros(1)
+    return (
+        address_of(win_probabilities, table, places, table, out),
+        address_of(wins_without, table, places, table, 0, out),
+    )
+
+
 @kernel
-def win_probabilities(work: Floats, places: Ints, out: Floats) -> None:
-    """All arms are of one family. `work` is overwritten, and `places` is scratch."""
+def win_probabilities(work: Floats, places: Ints, record: Block, out: Floats) -> tuple[float, float]:
+    """All arms are of one family. `work` is overwritten, and `places` is scratch.
+
+    A record that is too short keeps nothing, but it must have one cell.
+    """
     count, arms = _contenders(work, places, len(out))
     family = work[TAILS, 0]
     won = work[_WON, :count]
     fill(won, 0.0 if count > 1 else 1.0)
     fill(work[_BELOW, :count], 1.0)
-    densities = work[_DENSITIES : _DENSITIES + _NODES].reshape((work.shape[1], _NODES))[:count]
+    room = len(record) if len(out) >= _FEWEST_RECORDED else 0
     # The highest of many scores is more sharply peaked than any one of them.
     reach = 3.0 / math.sqrt(1.0 + math.log(arms))
-    top = highest(work[_TOP, :count])
+    top, cell, left = highest(work[_TOP, :count]), 1, 1.0
     while count > 1:
         bottom = _panel_bottom(work, count, top, reach)
         reached = _reached(work[_TOP, :count], bottom, work[_REACHED])
+        panel, cell = cell, cell + 2 + len(reached)
+        densities = record[panel + 2 :] if cell <= room else _scratch(work)
         _densities(work, reached, top, bottom, densities)
-        left = _integrate(work, reached, top - bottom, densities)
-        if left < _NEGLIGIBLE or bottom == (0.0 if family == BETA else top):
+        left, weights = _integrate(work, reached, top - bottom, densities)
+        _add_wins(won, reached, weights, densities)
+        if cell <= room:
+            record[panel, 0], record[panel, 1] = top, bottom
+            store(record, panel + 1, weights)
+        # A record goes deeper, as the winner's score sinks with each arm that is taken out.
+        least = _NEGLIGIBLE**2 if cell <= room else _NEGLIGIBLE
+        if left < least or bottom == (0.0 if family == BETA else top):
             break
         top = bottom
+    record[0, _CELLS], record[0, _COLUMNS], record[0, _LEFT] = cell * (1 < cell <= room), count, left
+    _share_out(work, places, count, out)
+    return 0.0, 0.0
+
+
+@kernel
+def wins_without(work: Floats, places: Ints, record: Block, place: int, out: Floats) -> tuple[float, float]:
+    """The same for the last arms less one, with `work` as it was. Zeros mean that the record is too short."""
+    count, gone, cell, below = int(record[0, _COLUMNS]), -1, 1, 1.0
+    if record[0, _CELLS] == 0.0:
+        return 0.0, 0.0
+    for arm in range(count):
+        gone = arm if places[arm] <= place < places[arm] + work[_COPIES, arm] else gone
+        places[arm] -= places[arm] > place
+    won, own = work[_WON, :count], _scratch(work)
+    fill(won, 0.0)
+    while cell < record[0, _CELLS]:
+        top, bottom, weights = record[cell, 0], record[cell, 1], load(record, cell + 1)
+        if gone >= 0 and work[_TOP, gone] > bottom:
+            alone = work[_REACHED].view(np.int64)[:1]
+            alone[0] = gone
+            _densities(work, alone, top, bottom, own)
+            cdf, below = _descend(below, top - bottom, own, 0)
+            weights = weights / cdf
+            store(record, cell + 1, weights)
+        reached = _reached(work[_TOP, :count], bottom, work[_REACHED])
+        _add_wins(won, reached, weights, record[cell + 2 :])
+        cell += 2 + len(reached)
+    if below < _DIVISIBLE or record[0, _LEFT] > _NEGLIGIBLE * below:
+        return 0.0, 0.0
+    record[0, _LEFT] /= below
+    if gone >= 0:
+        work[_COPIES, gone] -= 1.0
+    _share_out(work, places, count, out)
+    return 1.0, 1.0
+
+
+@pasted
+def _scratch(work: Floats) -> Block:
+    return work[_DENSITIES : _DENSITIES + _NODES].reshape((work.shape[1], _NODES))
+
+
+@step
+def _add_wins(won: Floats, arms: Ints, weights: Lanes, hazards: Block) -> None:
+    for rank in range(len(arms)):
+        won[np.uint64(arms[rank])] += total(weights * load(hazards, rank))
+
+
+@step
+def _share_out(work: Floats, places: Ints, count: int, out: Floats) -> None:
     fill(out, 0.0)
-    whole = 0.0
+    won, whole = work[_WON], 0.0
     for arm in range(count):
         whole += won[arm] * work[_COPIES, arm]
     for arm in range(count):
@@ -210,26 +290,29 @@ def _decayed(fall: Lanes) -> Lanes:
     return value
 
 
-@kernel
-def _integrate(work: Floats, arms: Ints, width: float, densities: Block) -> float:
-    """Add one panel to each arm's chance. Returns the chance that every score lies under the panel."""
-    below, won, weights = work[_BELOW], work[_WON], width * load(_RULE, _WEIGHTS)
-    product, left = alike(1.0), 1.0
+@step
+def _descend(below: float, width: float, densities: Block, rank: int) -> tuple[Lanes, float]:
+    """An arm's F at each node of a panel, and at its bottom, from that at its top."""
+    passed = alike(0.0)
+    for node in range(_NODES):
+        passed = passed + load(_RULE, node) * densities[rank, node]
+    whole = total(load(_RULE, _WEIGHTS) * load(densities, rank))
+    return larger(below - width * passed, 1e-30), below - width * whole
+
+
+@step
+def _integrate(work: Floats, arms: Ints, width: float, densities: Block) -> tuple[float, Lanes]:
+    """Divide each density by its F. Returns the chance that all lie under the panel, and its weights."""
+    below, product, left = work[_BELOW], alike(1.0), 1.0
     for rank in range(len(arms)):
-        arm, density, passed = np.uint64(arms[rank]), load(densities, rank), alike(0.0)
-        for node in range(_NODES):
-            passed = passed + load(_RULE, node) * densities[rank, node]
-        cdf = larger(below[arm] - width * passed, 1e-30)
+        arm = np.uint64(arms[rank])
+        cdf, below[arm] = _descend(below[arm], width, densities, rank)
         copies = int(work[_COPIES, arm])
         product = product * (cdf if copies == 1 else _power(cdf, copies))
-        store(densities, rank, density / cdf)
-        below[arm] -= total(weights * density)
+        store(densities, rank, load(densities, rank) / cdf)
         # What is left of an arm that has been passed is the quadrature's own error.
         left *= below[arm] ** copies if below[arm] > 1e-6 else 0.0
-    weights = weights * product
-    for rank in range(len(arms)):
-        won[np.uint64(arms[rank])] += total(weights * load(densities, rank))
-    return left
+    return left, width * load(_RULE, _WEIGHTS) * product
 
 
 @step

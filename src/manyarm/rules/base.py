@@ -5,10 +5,13 @@ from typing import ClassVar, NamedTuple
 
 import numpy as np
 
+from manyarm.numerics import winners
 from manyarm.numerics.arrays import Floats, Ints
 from manyarm.numerics.beliefs import MOST_DRAWS, Beliefs, Spread
 from manyarm.numerics.events import Event
-from manyarm.numerics.jit import method, step
+from manyarm.numerics.far import call
+from manyarm.numerics.jit import method, pasted, step
+from manyarm.numerics.lanes import LANES
 from manyarm.numerics.random import uniform
 from manyarm.rules.best import weigh_best
 
@@ -16,7 +19,9 @@ from manyarm.rules.best import weigh_best
 # Then come the number of critical situations, and EG-greedy's weight for each of its candidates.
 COUNT, _ORIGIN, _SUM, _SQUARES, CRITICAL, LOG_WEIGHTS = range(6)
 CANDIDATES = 10
-_WORK_ROWS = 32
+_WORK_ROWS, _RECORD_CELLS, _MOST_RECORD_CELLS = 32, 32, 2**21
+# For `Desk.taken`: the pool is not the last one less a place.
+FRESH = -1
 # The last rows of `Desk.work` keep what a rule has read of each place, for a list's later slots.
 READ_MEANS, READ_SDS, READ_OTHER = range(_WORK_ROWS - 3, _WORK_ROWS)
 
@@ -29,6 +34,10 @@ class Desk(NamedTuple):
     work: Floats  # rows of scratch
     spots: Ints  # scratch for the rule
     unused: Ints  # scratch for the sampler
+    # In a list, a rule may keep its work in `record`, and go on from there once a place has been `taken`.
+    record: Floats
+    taken: int
+    integrals_at: tuple[int, int]
 
 
 def new_tally() -> Floats:
@@ -59,15 +68,40 @@ def drop_reading(work: Floats, place: int, size: int) -> None:
             later[other] = later[other + 1]
 
 
-def desk_for(pool_size: int, tally: Floats) -> Desk:
+@step
+def weigh_wins(desk: Desk, size: int) -> None:
+    """Give each place the chance that its score, as the first rows of `work` describe it, is the highest."""
+    call(desk.integrals_at[0], (desk.work, desk.spots, desk.record, desk.shares[:size]))
+
+
+@step
+def weighs_wins_again(desk: Desk, size: int) -> bool:
+    """The same for the last scores less the one `taken`, if the record allows."""
+    arguments = desk.work, desk.spots, desk.record, desk.taken, desk.shares[:size]
+    return call(desk.integrals_at[1], arguments)[0] > 0.0
+
+
+def desk_for(pool_size: int, tally: Floats, rule: Rule) -> Desk:
     size = max(pool_size, MOST_DRAWS)
     spots, unused = np.zeros(size, np.int64), np.zeros(size, np.int64)
-    return Desk(tally, np.zeros(size), np.zeros((_WORK_ROWS, size)), spots, unused)
+    scratch = np.zeros(size), np.zeros((_WORK_ROWS, size)), spots, unused, np.zeros((1, LANES))
+    return Desk(tally, *scratch, FRESH, winners.addresses() if rule.integrates else (0, 0))
+
+
+def record_for(pool_size: int) -> Floats:
+    """Only a list writes to it, so no other call makes its memory resident."""
+    return np.empty((min(_RECORD_CELLS * pool_size, _MOST_RECORD_CELLS), LANES))
+
+
+@pasted
+def with_record(desk: Desk, record: Floats, taken: int) -> Desk:
+    return Desk(desk.tally, desk.shares, desk.work, desk.spots, desk.unused, record, taken, desk.integrals_at)
 
 
 class Rule:
     __slots__ = ()
     spread: ClassVar[Spread] = Spread.ALL
+    integrates: ClassVar[bool] = False  # whether it calls `weigh_wins`
 
     def check(self) -> None:
         """Refuse options that make no sense."""
@@ -76,11 +110,6 @@ class Rule:
     def weigh_pool(self, model: Beliefs, event: Event, desk: Desk) -> None:
         """Write each place's probability into `desk.shares`."""
         raise NotImplementedError
-
-    @method
-    def weigh_without(self, model: Beliefs, desk: Desk, place: int, size: int) -> bool:
-        """Weigh the `size` arms of the last pool other than `place`, if that needs no new scores."""
-        return False
 
     @method
     def weigh_safely(self, model: Beliefs, event: Event, desk: Desk) -> None:

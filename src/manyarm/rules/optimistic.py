@@ -7,8 +7,18 @@ from manyarm.errors import within
 from manyarm.numerics.beliefs import NORMAL, Beliefs
 from manyarm.numerics.events import Event
 from manyarm.numerics.jit import slow_step
-from manyarm.numerics.winners import MEANS, SDS, TAILS, win_probabilities
-from manyarm.rules.base import READ_MEANS, READ_OTHER, READ_SDS, Desk, Rule, drop_reading
+from manyarm.numerics.winners import MEANS, SDS, TAILS
+from manyarm.rules.base import (
+    FRESH,
+    READ_MEANS,
+    READ_OTHER,
+    READ_SDS,
+    Desk,
+    Rule,
+    drop_reading,
+    weigh_wins,
+    weighs_wins_again,
+)
 
 # The most times less known that one arm counts as than another.
 _MOST_NEGLECT = 1e6
@@ -30,28 +40,33 @@ class Optimistic(_OptimisticFields, Rule):
     """
 
     __slots__ = ()
+    integrates = True
 
     def check(self) -> None:
         within("width", self.width, 0.0, above=True)
         within("optimism", self.optimism, 0.0)
 
     def weigh_pool(self, model: Beliefs, event: Event, desk: Desk) -> None:
-        for place in range(len(event.pool)):
-            desk.work[READ_MEANS, place], desk.work[READ_SDS, place] = model.ranking_of(event, place)
-            desk.work[READ_OTHER, place] = model.ceiling_of(event, place)
-        _weigh_hopes(desk, self.width, self.optimism, len(event.pool))
-
-    def weigh_without(self, model: Beliefs, desk: Desk, place: int, size: int) -> bool:
-        drop_reading(desk.work, place, size)
+        size = len(event.pool)
+        if desk.taken == FRESH:
+            for place in range(size):
+                desk.work[READ_MEANS, place], desk.work[READ_SDS, place] = model.ranking_of(event, place)
+                desk.work[READ_OTHER, place] = model.ceiling_of(event, place)
         _weigh_hopes(desk, self.width, self.optimism, size)
-        return True
 
 
 @slow_step
 def _weigh_hopes(desk: Desk, width: float, optimism: float, size: int) -> None:
-    work, least = desk.work, math.inf
+    work, taken_sd = desk.work, -1.0
+    if desk.taken != FRESH:
+        taken_sd = work[READ_SDS, desk.taken]
+        drop_reading(work, desk.taken, size)
+    least = math.inf
     for place in range(size):
         least = min(least, work[READ_SDS, place])
+    # Taking out the best known arm changes every other's hope.
+    if least <= taken_sd and weighs_wins_again(desk, size):
+        return
     for place in range(size):
         mean, sd = work[READ_MEANS, place], work[READ_SDS, place]
         neglect = (sd / least) ** 2 if sd * sd < _MOST_NEGLECT * least * least else _MOST_NEGLECT
@@ -60,4 +75,4 @@ def _weigh_hopes(desk: Desk, width: float, optimism: float, size: int) -> None:
         narrowed = max(room / hope, _NARROWEST) if hope > room else 1.0
         work[MEANS, place] = mean + min(hope, room)
         work[SDS, place], work[TAILS, place] = width * sd * narrowed, NORMAL
-    win_probabilities(work, desk.spots, desk.shares[:size])
+    weigh_wins(desk, size)

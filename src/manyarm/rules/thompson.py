@@ -3,14 +3,26 @@
 import math
 from typing import NamedTuple
 
+import numpy as np
+
 from manyarm.errors import within
 from manyarm.numerics.beliefs import BETA, Beliefs
 from manyarm.numerics.events import Event
 from manyarm.numerics.jit import slow_step
 from manyarm.numerics.packed import fill
 from manyarm.numerics.random import derive, uniform
-from manyarm.numerics.winners import MEANS, SDS, TAILS, draw_score, win_probabilities
-from manyarm.rules.base import READ_MEANS, READ_OTHER, READ_SDS, Desk, Rule, drop_reading
+from manyarm.numerics.winners import MEANS, SDS, TAILS, draw_score
+from manyarm.rules.base import (
+    FRESH,
+    READ_MEANS,
+    READ_OTHER,
+    READ_SDS,
+    Desk,
+    Rule,
+    drop_reading,
+    weigh_wins,
+    weighs_wins_again,
+)
 
 
 class _ThompsonFields(NamedTuple):
@@ -25,6 +37,7 @@ class Thompson(_ThompsonFields, Rule):
     """
 
     __slots__ = ()
+    integrates = True
 
     def check(self) -> None:
         within("width", self.width, 0.0, above=True)
@@ -34,17 +47,10 @@ class Thompson(_ThompsonFields, Rule):
         if draws > 0:
             _weigh_draws(model, event, desk, self.width, 0, draws)
             return
-        for place in range(len(event.pool)):
+        for place in range(len(event.pool) if desk.taken == FRESH else 0):
             desk.work[READ_OTHER, place] = model.tails_of(event, place)
             desk.work[READ_MEANS, place], desk.work[READ_SDS, place] = model.ranking_of(event, place)
         _weigh_readings(desk, self.width, len(event.pool))
-
-    def weigh_without(self, model: Beliefs, desk: Desk, place: int, size: int) -> bool:
-        if model.joint_draws() > 0:
-            return False
-        drop_reading(desk.work, place, size)
-        _weigh_readings(desk, self.width, size)
-        return True
 
     def picks_place(self, model: Beliefs, event: Event, desk: Desk, place: int, key: int) -> bool:
         draws = model.joint_draws()
@@ -67,10 +73,14 @@ class Thompson(_ThompsonFields, Rule):
 @slow_step
 def _weigh_readings(desk: Desk, width: float, size: int) -> None:
     work = desk.work
+    if desk.taken != FRESH:
+        drop_reading(work, desk.taken, size)
+        if weighs_wins_again(desk, size):
+            return
     for place in range(size):
         work[MEANS, place], work[TAILS, place] = work[READ_MEANS, place], work[READ_OTHER, place]
         work[SDS, place] = _widened(work[READ_SDS, place], work[READ_OTHER, place], width)
-    win_probabilities(work, desk.spots, desk.shares[:size])
+    weigh_wins(desk, size)
 
 
 @slow_step
@@ -80,17 +90,26 @@ def _widened(sd: float, tails: float, width: float) -> float:
 
 @slow_step
 def _weigh_draws(model: Beliefs, event: Event, desk: Desk, width: float, first: int, draws: int) -> None:
-    size = len(event.pool)
-    deviations, best, winners = desk.work[0, :draws], desk.work[1, :draws], desk.spots[:draws]
+    size, record = len(event.pool), desk.record.reshape(-1)
+    best, winners, scratch = desk.work[0, :draws], desk.spots[:draws], desk.work[1:3].reshape(-1)
+    # A list keeps each place's scores, and after them the sum of its deviations' sizes.
+    stride, spread = draws + 1, 0.0
+    kept = len(desk.shares) * stride <= len(record)
+    if kept and desk.taken != FRESH:
+        for cell in range(desk.taken * stride, size * stride):
+            record[np.uint64(cell)] = record[np.uint64(cell + stride)]
     fill(best, -math.inf)
-    spread = 0.0
     for place in range(size):
-        mean = model.deviations_of(event, place, first, deviations)
+        scores = record[place * stride :] if kept else scratch
+        if desk.taken == FRESH or not kept:
+            mean, scores[draws] = model.deviations_of(event, place, first, scores[:draws]), 0.0
+            for draw in range(draws):
+                scores[draws] += abs(scores[draw])
+                scores[draw] = mean + width * scores[draw]
+        spread += scores[draws]
         for draw in range(draws):
-            score = mean + width * deviations[draw]
-            spread += abs(deviations[draw])
-            if score > best[draw]:
-                best[draw], winners[draw] = score, place
+            if scores[draw] > best[draw]:
+                best[draw], winners[draw] = scores[draw], place
     # No deviation at all means that every reward so far was the same.
     fill(desk.shares[:size], 0.0 if spread > 0.0 else 1.0 / size)
     for draw in range(draws if spread > 0.0 else 0):

@@ -17,10 +17,12 @@ from manyarm.models.base import Learned, zeros
 from manyarm.numerics.arrays import Floats, Ints, aligned_zeros
 from manyarm.numerics.jit import kernel, pasted, slow_step, step
 from manyarm.numerics.packed import (
+    SPARSE,
     add_outer,
     add_scaled,
     dot,
     fill,
+    is_mostly_zero,
     multiply,
     outer,
     packed_place,
@@ -47,7 +49,6 @@ _SHARED_OUT = 0.3
 # No one row counts for more than this in log evidence.
 _MOST_EVIDENCE = 2.0
 _MOST_SURPRISE = 1.2
-_SPARSE = 4
 
 
 class Filters(NamedTuple):
@@ -108,7 +109,7 @@ def bind_filters(learned: Learned) -> Filters:
         surprises=np.zeros(FILTERS),
         outer=aligned_zeros(packed_size(dense), np.float64),
         nonzeros=np.zeros(dense, np.int64),
-        places=np.zeros(packed_size(dense // _SPARSE), np.int64),
+        places=np.zeros(packed_size(dense // SPARSE), np.int64),
         memo=np.zeros(8),
     )  # type: ignore[misc]
 
@@ -134,15 +135,14 @@ def is_drifting(which: int) -> bool:
 
 @slow_step
 def meet_context(filters: Filters, x: Floats) -> None:
-    prior, count, leader = 0.0, 0, 0
+    prior, leader = 0.0, 0
     for i in range(len(x)):
         prior += filters.priors[i] * x[i] * x[i]
-        count += x[i] != 0.0
     for which in range(FILTERS):
         leader = which if filters.hypotheses[TRUST, which] > filters.hypotheses[TRUST, leader] else leader
     dense = x[: len(filters.nonzeros)]
     filters.memo[_PRIOR], filters.memo[_LEADER], filters.memo[_SPARSE_ENTRIES] = prior, leader, 0.0
-    if _SPARSE * count < len(dense):
+    if is_mostly_zero(dense):
         filters.memo[_SPARSE_ENTRIES] = sparse_outer(dense, filters.nonzeros, filters.places, filters.outer)
     else:
         outer(dense, filters.outer)

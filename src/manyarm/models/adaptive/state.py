@@ -34,21 +34,21 @@ class AdaptiveState(_AdaptiveFields, Beliefs):
     pin: Pin[Parts]  # keeps alive what `handle` points at
 
     def prepare_for(self, event: Event) -> None:
-        call(self.prepare_at, self.handle, (event.x, event.time))
+        call(self.prepare_at, (self.handle, event.x, event.time))
 
     def mean_of(self, event: Event, place: int) -> float:
         item = event.roster.items[event.pool[place]]
-        return call(self.believe_at, self.handle, (home_of(event, place), item, False))[0]
+        return call(self.believe_at, (self.handle, home_of(event, place), item, False))[0]
 
     def means_of(self, event: Event, place: int, out: Floats) -> None:
-        call(self.expect_at, self.handle, (home_of(event, place), event.roster.items[event.pool[place]], out))
+        call(self.expect_at, (self.handle, home_of(event, place), event.roster.items[event.pool[place]], out))
 
     def sd_of(self, event: Event, place: int, needed: float) -> float:
         return self.ranking_of(event, place)[1]
 
     def ranking_of(self, event: Event, place: int) -> tuple[float, float]:
         item = event.roster.items[event.pool[place]]
-        return call(self.believe_at, self.handle, (home_of(event, place), item, True))
+        return call(self.believe_at, (self.handle, home_of(event, place), item, True))
 
     def ceiling_of(self, event: Event, place: int) -> float:
         # An arm that has hardly been tried may yet pay more than any other has.
@@ -56,11 +56,11 @@ class AdaptiveState(_AdaptiveFields, Beliefs):
 
     def update_on(self, event: Event, place: int, rewards: Floats, propensity: float) -> None:
         outcome = event.x, event.roster.items[event.pool[place]], home_of(event, place), rewards, event.time
-        ring_place, row = call(self.enter_at, self.handle, (*outcome, event.number))
-        call(self.study_at, self.handle, (int(ring_place), row, steps.NEW))
+        ring_place, row = call(self.enter_at, (self.handle, *outcome, event.number))
+        call(self.study_at, (self.handle, int(ring_place), row, steps.NEW))
 
     def wants_review(self) -> bool:
-        return self.agenda[ROWS] >= self.agenda[NEXT_REVIEW]  # type: ignore[no-any-return]
+        return self.agenda[ROWS] >= max(self.agenda[NEXT_REVIEW], 1.0)  # type: ignore[no-any-return]
 
 
 class _Code:
@@ -100,4 +100,4 @@ def study_again(learned: Learned, places: Ints, first_row: float, occasion: int)
 @loop
 def _study_rows(address: int, handle: Any, places: Ints, first_row: float, occasion: int) -> None:
     for turn in range(len(places)):
-        call(address, handle, (places[turn], first_row + turn, occasion))
+        call(address, (handle, places[turn], first_row + turn, occasion))

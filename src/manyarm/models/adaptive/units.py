@@ -1,5 +1,6 @@
 """The units of features and the bounds on rewards, taken from recent rows so that outliers set neither."""
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -8,7 +9,7 @@ import numpy as np
 from manyarm.errors import ABSENT
 from manyarm.models.base import Learned, zeros
 from manyarm.numerics.arrays import Floats, Ints, spread_over
-from manyarm.numerics.jit import kernel, loop, slow_step
+from manyarm.numerics.jit import kernel, loop, slow_step, step
 
 # A feature is (value - CENTRE) · GAIN. A number whose gain is 0 has not varied yet.
 CENTRE, GAIN, _SQUARE = range(3)
@@ -80,19 +81,9 @@ def measure_units(units: Units, rows: Floats, distinct: bool, share: float) -> F
     Unless that is all, centres stay where they are. Returns the factor by which each feature has grown.
     With `distinct`, each value counts once, so that a favourite item does not set the scale.
     """
-    factors = np.ones(len(units.flags))
-    columns = np.flatnonzero(units.flags >= 0)
-    for feature, values in zip(columns, np.sort(rows.T[columns]), strict=True):
-        centre, scale = _location(values[np.searchsorted(values, ABSENT, "right") :], distinct)
-        unit = units.table[feature]
-        if share == 1.0 or not unit[GAIN]:
-            unit[:] = centre, 1.0 / scale if scale else 0.0, scale * scale
-        elif scale or centre:
-            unit[_SQUARE] += share * (scale**2 + (centre - unit[CENTRE]) ** 2 - unit[_SQUARE])
-            factor = 1.0 / (unit[GAIN] * np.sqrt(unit[_SQUARE]))
-            if not 1.0 / _SLACK < factor < _SLACK:
-                factors[feature] = np.clip(factor, 1.0 / _LONGEST_STRIDE, _LONGEST_STRIDE)
-                unit[GAIN] *= factors[feature]
+    factors, numbers = np.ones(len(units.flags)), np.flatnonzero(units.flags >= 0)
+    columns = np.sort(np.ascontiguousarray(rows.T[numbers]))
+    _measure(units.table, numbers, columns, distinct, float(share), np.empty(len(rows)), factors)
     return factors
 
 
@@ -100,28 +91,66 @@ def sampled(rows: int) -> Ints:
     return spread_over(rows, _SAMPLE)
 
 
-def _location(values: Floats, distinct: bool) -> tuple[float, float]:
-    """The centre and scale of sorted values. Two values are a flag in disguise, so they become 0 and ±1."""
-    if not len(values):
-        return 0.0, 0.0
-    levels = values[np.r_[True, values[1:] != values[:-1]]]
-    median = float(values[len(values) // 2] + values[(len(values) - 1) // 2]) / 2.0
-    if len(levels) <= 2:
-        centre, scale = median, float(levels[-1] - levels[0])
-    else:
-        usual = _trimmed(levels if distinct else values)
+@kernel
+def _measure(
+    table: Floats, numbers: Ints, columns: Floats, distinct: bool, share: float, room: Floats, factors: Floats
+) -> None:
+    for rank in range(len(numbers)):
+        unit, values = table[numbers[rank]], columns[rank]
+        while len(values) and values[0] == ABSENT:
+            values = values[1:]
+        centre, scale = _location(values, distinct, room) if len(values) else (0.0, 0.0)
+        if share == 1.0 or not unit[GAIN]:
+            unit[CENTRE], unit[GAIN], unit[_SQUARE] = centre, 1.0 / scale if scale else 0.0, scale * scale
+        elif scale or centre:
+            unit[_SQUARE] += share * (scale**2 + (centre - unit[CENTRE]) ** 2 - unit[_SQUARE])
+            factor = 1.0 / (unit[GAIN] * np.sqrt(unit[_SQUARE]))
+            if not 1.0 / _SLACK < factor < _SLACK:
+                factors[numbers[rank]] = min(max(factor, 1.0 / _LONGEST_STRIDE), _LONGEST_STRIDE)
+                unit[GAIN] *= factors[numbers[rank]]
+
+
+@step
+def _location(values: Floats, distinct: bool, room: Floats) -> tuple[float, float]:
+    """The centre and scale of sorted values, which it spoils.
+
+    Two values are a flag in disguise, so they become 0 and ±1.
+    """
+    room[0], count, closest = values[0], 1, math.inf
+    for i in range(1, len(values)):
+        if values[i] != values[i - 1]:
+            room[count], count, closest = values[i], count + 1, min(closest, values[i] - values[i - 1])
+    levels = room[:count]
+    median = (values[len(values) // 2] + values[(len(values) - 1) // 2]) / 2.0
+    centre, scale = median, levels[-1] - levels[0]
+    if count > 2:
+        usual = levels if distinct else values
+        centre, scale = _moments(usual, True)
         low, high = usual[len(usual) // 4], usual[-1 - len(usual) // 4]
-        if usual.std() > _SUSPECT * (high - low) > 0.0:
-            usual = usual[np.abs(usual - np.clip(usual, low, high)) < _SUSPECT * (high - low)]
-        centre, scale = float(usual.mean()), float(usual.std())
+        if scale > _SUSPECT * (high - low) > 0.0:
+            while low - usual[0] >= _SUSPECT * (high - low):
+                usual = usual[1:]
+            while usual[-1] - high >= _SUSPECT * (high - low):
+                usual = usual[:-1]
+            centre, scale = _moments(usual, False)
         if usual[0] == usual[-1]:
-            centre, scale = median, float(_trimmed(levels).std()) or float(np.diff(levels).min())
+            centre, scale = median, _moments(levels, True)[1] or closest
     return centre, scale if scale > max(1e-13 * abs(centre), 1e-100) else 0.0
 
 
-def _trimmed(values: Floats) -> Floats:
-    cut = int(_TRIMMED * len(values)) + (len(values) > 4)
-    return np.clip(values, values[cut], values[-1 - cut])
+@kernel
+def _moments(values: Floats, trims: bool) -> tuple[float, float]:
+    """The mean and deviation of sorted values, with their ends first drawn in, in place."""
+    cut = int(_TRIMMED * len(values)) + (len(values) > 4) if trims else 0
+    for i in range(cut):
+        values[i], values[-1 - i] = values[cut], values[-1 - cut]
+    mean = square = 0.0
+    for i in range(len(values)):
+        mean += values[i] - values[0]
+    mean = values[0] + mean / len(values)
+    for i in range(len(values)):
+        square += (values[i] - mean) ** 2
+    return mean, math.sqrt(square / len(values))
 
 
 def reward_reach(rewards: Floats, median: float) -> float:
