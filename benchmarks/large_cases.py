@@ -1,9 +1,11 @@
-"""Inputs at the edges of real use, as plain Python values that any library's environment can read."""
+"""Inputs at the edges of real use, as plain values that any library's environment can read."""
 
 import random
 import time
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
+
+import numpy as np
 
 
 class Case(NamedTuple):
@@ -16,22 +18,39 @@ class Case(NamedTuple):
 
 
 CASES = {
-    "5 arms": Case(5, numbers=1),
+    "5 arms, 3 values": Case(5, numbers=1),
+    "50 arms": Case(50),
     "10,000 arms": Case(10_000),
     "300 of 10,000 arms a call": Case(10_000, pool=300),
-    "100,000 items with features": Case(100_000, item_features=True),
+    "20 of 200 items a call": Case(200, item_features=True, pool=20),
     "300 of 100,000 items a call": Case(100_000, item_features=True, pool=300),
-    "1,000 features": Case(20, numbers=1_000),
-    "A million-level category": Case(50, levels=10**6),
+    "100,000 items": Case(100_000, item_features=True),
+    "1,000 features, 20 arms": Case(20, numbers=1_000),
+    "A million levels, 50 arms": Case(50, levels=10**6),
+    "Lists of 3 from 50": Case(50, k=3),
     "Lists of 20 from 1,000": Case(1_000, k=20),
 }
-WARM_ROUNDS, WARM_SECONDS = 300, 3.0
+PATHS = {
+    "first": "A new bandit's first rounds",
+    "fit": "Rows fitted",
+    "rounds": "Rounds after that",
+    "batch": "Rows chosen for in a batch",
+}
+LOG_ROWS, MOST_ROUNDS = 20_000, 20_000
 
 
 class Visit(NamedTuple):
     context: dict
     pool: list | dict | None
     clicks: list[int]
+
+
+class Logged(NamedTuple):
+    """A uniform logger's rows."""
+
+    contexts: dict[str, np.ndarray]
+    shown: np.ndarray
+    clicks: np.ndarray
 
 
 def catalogue(case: Case) -> list | dict:
@@ -44,31 +63,53 @@ def catalogue(case: Case) -> list | dict:
     }
 
 
-def visits(case: Case, arms: list | dict) -> Iterator[Visit]:
-    draw, ids = random.Random(1), list(arms)
+def logged(case: Case, rows: int, seed: int) -> Logged:
+    draw = np.random.default_rng(seed)
+    contexts = {f"x{number}": draw.normal(size=rows) for number in range(case.numbers)}
+    contexts["device"] = draw.choice(["phone", "desktop"], rows)
+    contexts["place"] = np.char.add("p", draw.integers(case.levels, size=rows).astype(str))
+    clicks = draw.random((rows, case.k)) < np.where(contexts["x0"] > 0, 0.15, 0.05)[:, None]
+    return Logged(contexts, draw.integers(case.arms, size=rows), clicks.astype(int))
+
+
+def mappings(contexts: dict[str, np.ndarray]) -> Iterator[dict]:
+    for row in zip(*(column.tolist() for column in contexts.values()), strict=True):
+        yield dict(zip(contexts, row, strict=True))
+
+
+def visits(case: Case, arms: list | dict, seed: int = 1) -> Iterator[Visit]:
+    draw, ids = random.Random(seed), list(arms)
     while True:
-        context = {f"x{number}": draw.gauss(0, 1) for number in range(case.numbers)}
-        context |= {"device": draw.choice(["phone", "desktop"]), "place": f"p{draw.randrange(case.levels)}"}
-        pool = draw.sample(ids, case.pool) if case.pool else None
-        if pool and case.item_features:
-            pool = {arm: arms[arm] for arm in pool}
-        rate = 0.15 if context["x0"] > 0 else 0.05
-        yield Visit(context, pool, [int(draw.random() < rate) for _ in range(case.k)])
+        rows = logged(case, 200, draw.getrandbits(32))
+        for context, clicks in zip(mappings(rows.contexts), rows.clicks.tolist(), strict=True):
+            pool = draw.sample(ids, case.pool) if case.pool else None
+            if pool and case.item_features:
+                pool = {arm: arms[arm] for arm in pool}
+            yield Visit(context, pool, clicks)
 
 
 def rounds_a_second(play: Callable[[Visit], object], stream: Iterator[Visit], seconds: float) -> float:
-    """By CPU time, after a warm-up. Making the visits is off the clock."""
+    """By CPU time. Making the visits is off the clock."""
+    rounds, spent = 0, 0.0
+    while rounds < MOST_ROUNDS and spent < seconds:
+        batch = [next(stream) for _ in range(min(rounds // 4 + 1, 50))]
+        start = time.process_time()
+        for visit in batch:
+            play(visit)
+        rounds, spent = rounds + len(batch), spent + time.process_time() - start
+    return rounds / spent
 
-    def timed(most_rounds: float, most_seconds: float) -> float:
-        rounds, spent = 0, 0.0
-        while rounds < most_rounds and spent < most_seconds:
-            batch = [next(stream) for _ in range(min(rounds + 1, 50))]
-            start = time.process_time()
-            for visit in batch:
-                play(visit)
-            rounds, spent = rounds + len(batch), spent + time.process_time() - start
-        return rounds / spent
 
-    play(next(stream))
-    timed(WARM_ROUNDS, WARM_SECONDS)
-    return timed(5_000, seconds)
+def rows_a_second(prepared: Callable[[int], Callable[[], object]], seconds: float) -> float:
+    """By CPU time, on ever larger batches. `prepared` gives the job for so many rows, off the clock."""
+    rows, spent = 1, 0.0
+    while rows < LOG_ROWS and spent < seconds / 4:
+        job = prepared(rows := min(4 * rows, LOG_ROWS))
+        spent = cpu_seconds(job)
+    return rows / spent
+
+
+def cpu_seconds(job: Callable[[], object]) -> float:
+    start = time.process_time()
+    job()
+    return time.process_time() - start
