@@ -1,6 +1,6 @@
 """The five papers in one bandit, against the same bandit less each part. docs/combining.md has the method.
 
-    python benchmarks/combining.py [--finer] [--cache FILE]
+    python benchmarks/combining.py [--finer | --guard] [--cache FILE]
 
 Each run is kept in the cache as it ends, so the study can be stopped and taken up again.
 """
@@ -20,7 +20,11 @@ WORLD = ma.worlds.RadioWorld()
 LOGGED_PAGES, PAGES = 2000, 10_000
 # A critical visit counts as so many others.
 STAKES = 5.0
+ALIKE, CRITICAL_ONLY = (1.0, 1.0), (0.0, 1.0)
 TUNING_SEEDS = (1000, 1001)
+# The guard's effect is small, so it has more seeds. No pilot run has used them.
+GUARD_SEEDS = range(100, 136)
+UNGUARDED = {"ontologies": None, "critical": None}
 WHOLE = {
     "name": "gini",
     "objectives": ["click", "seconds"],
@@ -41,15 +45,6 @@ class Variant:
     newcomers: bool = True  # if not, it is offered a playlist that the log lacks only to fill the page
 
 
-def exploring(optimism, drift=True):
-    """`auto`, whose own optimism is 0.6."""
-    return {"model": ma.Policy(ma.models.Adaptive(drift), ma.rules.Optimistic(optimism=optimism), 0.001)}
-
-
-def by_optimism(options=None, drift=True, tried=(0.6,), **rest):
-    return {f"optimism {it}": Variant((options or {}) | exploring(it, drift), **rest) for it in tried}
-
-
 def by_priorities(*tried):
     return {f"sum {it}": Variant({"name": "weighted-sum", "priorities": it}) for it in tried}
 
@@ -61,10 +56,9 @@ def only(*options, **rest):
 # For each part: its seeds, which are more where the tuning seeds showed a small effect, and the settings that
 # the bandit may choose from without it.
 WITHOUT = {
-    "the guard": (16, by_optimism({"ontologies": None, "critical": None}, tried=(0.6, 0.3, 0.0))),
-    "drift": (8, by_optimism(drift=False)),
-    "the log": (8, by_optimism({"start": None, "visibility": VISIBILITY}, log=False)),
-    "contexts": (4, by_optimism(contexts=False)),
+    "drift": (8, only({"model": "auto:drift=0"})),
+    "the log": (8, only({"start": None, "visibility": VISIBILITY}, log=False)),
+    "contexts": (4, only(contexts=False)),
     "two objectives": (4, by_priorities((1, 0, 0))),
     "lists": (4, only(lists=False)),
     "new playlists": (4, only(newcomers=False)),
@@ -110,11 +104,54 @@ def play(variant, seed, logged_pages=LOGGED_PAGES, pages=PAGES, world=WORLD):
         page = bandit.choose(arms=pool, k=slots if variant.lists else 1, **asked)
         arms = list(page.arms)
         if not variant.lists:
-            scores = bandit.scores(arms=pool, **asked)
-            arms += sorted(scores.keys() - arms, key=lambda arm: (-scores[arm].mean, arm))[: slots - 1]
+            arms += [arm for arm in ranked(bandit.scores(arms=pool, **asked)) if arm != page.arm][: slots - 1]
         bandit.learn(page, visit.rewards(page.arms))
         sums[int(visit.critical)] += [1.0, *visit.worth(arms) / scales]
     return sums
+
+
+def ranked(scores):
+    return sorted(scores, key=lambda arm: (-scores[arm].mean, arm))
+
+
+def guard_runs(seed):
+    """With the guard and without: `play`'s sums, those of the best means in critical visits, and in how many
+    of these visits the page had a playlist from outside them."""
+    log, slots, runs = WORLD.history(LOGGED_PAGES, seed), len(VISIBILITY), []
+    # A guard has no part in fitting.
+    plain, scales = started(Variant(UNGUARDED), log, seed), scales_of(log)
+    bandits = plain.guarded(WORLD.ontologies, WORLD.critical), plain
+    visits = list(WORLD.visits(PAGES, seed))
+    for bandit in bandits:
+        sums, safe, experiments = np.zeros((2, 1 + len(OBJECTIVES))), np.zeros(1 + len(OBJECTIVES)), 0
+        for visit in visits:
+            page = bandit.choose(visit.context, visit.pool, k=slots, time=visit.time)
+            if visit.critical:
+                best = ranked(bandit.scores(visit.context, visit.pool, time=visit.time))[:slots]
+                safe += [1.0, *visit.worth(best) / scales]
+                experiments += set(best) != set(page.arms)
+            bandit.learn(page, visit.rewards(page.arms))
+            sums[int(visit.critical)] += [1.0, *visit.worth(page.arms) / scales]
+        runs.append({"sums": sums.tolist(), "safe": safe.tolist(), "experiments": experiments})
+    return runs
+
+
+def print_guard(pairs):
+    measures = {
+        "Critical pages with an experiment": lambda run: run["experiments"] / run["safe"][0],
+        "Their value, less that of its own best means": lambda run: (
+            value(run["sums"], CRITICAL_ONLY) - value([run["safe"]], (1.0,))
+        ),
+        "Value of critical visits": lambda run: value(run["sums"], CRITICAL_ONLY),
+        "Value of other visits": lambda run: value(run["sums"], (1.0, 0.0)),
+        "The yardstick": lambda run: value(run["sums"]),
+        "If all visits count alike": lambda run: value(run["sums"], ALIKE),
+    }
+    print("| | With the guard | Without | Change | Seeds lower |", "|---" * 5 + "|", sep="\n")
+    for name, measure in measures.items():
+        whole, less = np.array([list(map(measure, pair)) for pair in pairs]).T
+        change = f"{interval(less - whole, digits=4)} | {np.sum(less < whole)} of {len(pairs)}"
+        print(f"| {name} | {whole.mean():.4f} | {less.mean():.4f} | {change} |")
 
 
 def means(sums, weights=(1.0, STAKES)):
@@ -127,15 +164,16 @@ def value(sums, weights=(1.0, STAKES)):
     return float(ma.balance.gini_index(means(sums, weights)))
 
 
-def interval(values, sign="+"):
+def interval(values, sign="+", digits=3):
     half = stats.t.ppf(0.975, len(values) - 1) * stats.sem(values)
-    return f"{np.mean(values):{sign}.3f} ±{half:.3f}"
+    return f"{np.mean(values):{sign}.{digits}f} ±{half:.{digits}f}"
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--cache", type=Path, default=Path(__file__).parent / ".combining-cache.json")
     parser.add_argument("--finer", action="store_true", help="also take away pieces of the parts")
+    parser.add_argument("--guard", action="store_true", help="take away the guard, on its own seeds")
     arguments = parser.parse_args()
     cache = json.loads(arguments.cache.read_text()) if arguments.cache.exists() else {}
 
@@ -154,6 +192,9 @@ def main():
 
         return max(settings, key=earned) if len(settings) > 1 else next(iter(settings))
 
+    if arguments.guard:
+        print_guard([kept("the guard", guard_runs, seed) for seed in GUARD_SEEDS])
+        return
     whole = runs("whole", Variant(), range(max(seeds for seeds, _ in WITHOUT.values())))
     print(f"The whole has the value {interval(list(map(value, whole)), '')}, from {objectives(whole)}.")
     print("| Without | Setting | Change | Seeds worse | Visits alike | Critical only | Objectives |")
@@ -163,7 +204,7 @@ def main():
         own = runs(f"{part}, {setting}", settings[setting], range(seeds))
         changes = [
             [value(less, weights) - value(full, weights) for less, full in zip(own, whole, strict=False)]
-            for weights in ((1.0, STAKES), (1.0, 1.0), (0.0, 1.0))
+            for weights in ((1.0, STAKES), ALIKE, CRITICAL_ONLY)
         ]
         cells = [part, setting, interval(changes[0])]
         cells += [
