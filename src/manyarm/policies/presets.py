@@ -1,7 +1,8 @@
 """The named policies. Each is a model and a rule, and also takes the `Shared` options."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, TypedDict, Unpack
+from functools import partial
+from typing import Any, Unpack
 
 from manyarm.errors import InputError, shown, within
 from manyarm.models import (
@@ -23,6 +24,15 @@ from manyarm.models import (
     Warm,
 )
 from manyarm.policies.guard import THRESHOLD, Guard
+from manyarm.policies.options import (
+    CaseOptions,
+    KalmanOptions,
+    ParticleOptions,
+    Shared,
+    SparseOptions,
+    assembled,
+    model_options,
+)
 from manyarm.policies.policy import Policy
 from manyarm.policies.specs import PolicyLike, as_policy, preset
 from manyarm.rules import (
@@ -42,12 +52,6 @@ _ALPHAS = (0.25, 1.0)
 _DRIFTS = (1e-6, 1e-4, 1e-2)
 _RIDGES = (1.0, 30.0, 1000.0)
 _PRECISIONS = (0.1, 1.0, 10.0)
-
-
-class Shared(TypedDict, total=False):
-    floor: float
-    objectives: Sequence[str] | None
-    visibility: Sequence[float] | None
 
 
 @preset()
@@ -112,7 +116,7 @@ def eg_greedy(
     return Policy(Counts(), EGGreedy(lowest, highest, horizon), **shared)
 
 
-@preset()
+@preset(*model_options(CaseOptions))
 def contextual_epsilon(
     ontologies: Any = None,
     critical: Sequence[Mapping[str, Any]] | str = (),
@@ -120,22 +124,17 @@ def contextual_epsilon(
     min_epsilon: float = 0.0,
     max_epsilon: float = 0.5,
     grow: bool = False,
-    neighbours: int = Cases.neighbours,
-    half_life: float | None = Cases.half_life,
-    prior: float = Cases.prior,
-    signals: tuple[float, ...] | None = None,
-    **shared: Unpack[Shared],
+    **shared: Unpack[CaseOptions],
 ) -> Policy:
     """Bouneffouf et al. 2012: the best arms of the most similar past situations, and less exploration the
     nearer a situation is to a critical one."""
     most = within("max_epsilon", max_epsilon, 0.0, 1.0)
     least = within("min_epsilon", min_epsilon, 0.0, most) / (most or 1.0)
     guard = Guard.of(ontologies, critical, threshold, least, grow)
-    model = Cases(guard.situations, neighbours, half_life, prior, signals)
-    return Policy(model, EpsilonGreedy(most), guard=guard, **shared)
+    return assembled(partial(Cases, guard.situations), EpsilonGreedy(most), shared, guard)
 
 
-@preset()
+@preset(*model_options(CaseOptions))
 def contextual_ucb(
     ontologies: Any = None,
     critical: Sequence[Mapping[str, Any]] | str = (),
@@ -143,16 +142,11 @@ def contextual_ucb(
     least: float = 0.0,
     alpha: float = 3.0,
     grow: bool = False,
-    neighbours: int = Cases.neighbours,
-    half_life: float | None = Cases.half_life,
-    prior: float = 0.1,
-    signals: tuple[float, ...] | None = None,
-    **shared: Unpack[Shared],
+    **shared: Unpack[CaseOptions],
 ) -> Policy:
     """`contextual-epsilon`'s cases and guard, exploring the arms that could be best and not just any."""
     guard = Guard.of(ontologies, critical, threshold, least, grow)
-    model = Cases(guard.situations, neighbours, half_life, prior, signals)
-    return Policy(model, UCB(alpha), guard=guard, **shared)
+    return assembled(partial(Cases, guard.situations, prior=0.1), UCB(alpha), shared, guard)
 
 
 @preset(alpha=_ALPHAS)
@@ -227,58 +221,28 @@ def lints(
     return Policy(NormalInverseGamma(ridge, a, b), Thompson(width), **shared)
 
 
-@preset(drift=_DRIFTS)
-def tvucb(
-    alpha: float = 1.0,
-    particles: int = Particles.particles,
-    drift: float = Particles.drift,
-    ridge: float = Particles.ridge,
-    a: float = Particles.a,
-    b: float = Particles.b,
-    **shared: Unpack[Shared],
-) -> Policy:
+@preset(*model_options(ParticleOptions), drift=_DRIFTS)
+def tvucb(alpha: float = 1.0, **shared: Unpack[ParticleOptions]) -> Policy:
     """TVUCB of Zeng et al. 2016: upper confidence bounds on weights that drift, learned by particles."""
-    return Policy(Particles(ridge, a, b, particles, drift), UCB(alpha), **shared)
+    return assembled(Particles, UCB(alpha), shared)
 
 
-@preset(drift=_DRIFTS)
-def tvtp(
-    width: float = 1.0,
-    particles: int = Particles.particles,
-    drift: float = Particles.drift,
-    ridge: float = Particles.ridge,
-    a: float = Particles.a,
-    b: float = Particles.b,
-    **shared: Unpack[Shared],
-) -> Policy:
+@preset(*model_options(ParticleOptions), drift=_DRIFTS)
+def tvtp(width: float = 1.0, **shared: Unpack[ParticleOptions]) -> Policy:
     """TVTP of Zeng et al. 2016: Thompson sampling on weights that drift, learned by particles."""
-    return Policy(Particles(ridge, a, b, particles, drift), Thompson(width), **shared)
+    return assembled(Particles, Thompson(width), shared)
 
 
-@preset()
-def kalman_ucb(
-    alpha: float = 1.0,
-    fastest: float = KalmanBank.fastest,
-    ridge: float = KalmanBank.ridge,
-    a: float = KalmanBank.a,
-    b: float = KalmanBank.b,
-    **shared: Unpack[Shared],
-) -> Policy:
+@preset(*model_options(KalmanOptions))
+def kalman_ucb(alpha: float = 1.0, **shared: Unpack[KalmanOptions]) -> Policy:
     """Upper confidence bounds on a bank of Kalman filters, which learns how fast each arm drifts."""
-    return Policy(KalmanBank(ridge, a, b, fastest), UCB(alpha), **shared)
+    return assembled(KalmanBank, UCB(alpha), shared)
 
 
-@preset()
-def kalman_ts(
-    width: float = 1.0,
-    fastest: float = KalmanBank.fastest,
-    ridge: float = KalmanBank.ridge,
-    a: float = KalmanBank.a,
-    b: float = KalmanBank.b,
-    **shared: Unpack[Shared],
-) -> Policy:
+@preset(*model_options(KalmanOptions))
+def kalman_ts(width: float = 1.0, **shared: Unpack[KalmanOptions]) -> Policy:
     """Thompson sampling on a bank of Kalman filters, which learns how fast each arm drifts."""
-    return Policy(KalmanBank(ridge, a, b, fastest), Thompson(width), **shared)
+    return assembled(KalmanBank, Thompson(width), shared)
 
 
 @preset(ridge=_RIDGES)
@@ -313,25 +277,13 @@ def bootstrap(replicas: int = 32, q0: float = 1.0, width: float = 1.0, **shared:
     return Policy(Bootstrap(q0, replicas), Thompson(width), **shared)
 
 
-@preset(q0=_PRECISIONS)
-def sparse_ucb(
-    alpha: float = 2.0,
-    q0: float = 1.0,
-    bits: int = 20,
-    half_life: float | None = None,
-    **shared: Unpack[Shared],
-) -> Policy:
+@preset(*model_options(SparseOptions), q0=_PRECISIONS)
+def sparse_ucb(alpha: float = 2.0, **shared: Unpack[SparseOptions]) -> Policy:
     """An upper confidence bound for clicks, on any number of one-hot features, in bounded memory."""
-    return Policy(Sparse(q0, bits, half_life), UCB(alpha), **shared)
+    return assembled(Sparse, UCB(alpha), shared)
 
 
-@preset(q0=_PRECISIONS)
-def sparse_ts(
-    width: float = 0.75,
-    q0: float = 1.0,
-    bits: int = 20,
-    half_life: float | None = None,
-    **shared: Unpack[Shared],
-) -> Policy:
+@preset(*model_options(SparseOptions), q0=_PRECISIONS)
+def sparse_ts(width: float = 0.75, **shared: Unpack[SparseOptions]) -> Policy:
     """Thompson sampling for clicks, on any number of one-hot features, in bounded memory."""
-    return Policy(Sparse(q0, bits, half_life), Thompson(width), **shared)
+    return assembled(Sparse, Thompson(width), shared)

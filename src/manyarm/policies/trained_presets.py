@@ -1,11 +1,13 @@
 """The eight objectives of Jeunen et al. 2020. An option that is left unset is tuned on held-out rows."""
 
+from functools import partial
 from typing import Any, Unpack
 
 from manyarm.errors import within
 from manyarm.models import Trained
+from manyarm.policies.options import Shared, assembled, model_options
 from manyarm.policies.policy import Policy
-from manyarm.policies.presets import DEFAULT_FLOOR, Shared
+from manyarm.policies.presets import DEFAULT_FLOOR
 from manyarm.policies.specs import preset
 from manyarm.rules import EpsilonGreedy, Thompson
 
@@ -18,16 +20,13 @@ class Options(Shared, total=False):
     width: float  # above 0, it explores by Thompson sampling, and not only through the floor
 
 
-_trained_preset = preset("l2", "clip", "landmarks", "iterations", "width")
+_trained_preset = preset(*model_options(Options))
 
 
 def _policy(options: Options, **loss: Any) -> Policy:
-    own: dict[str, Any] = dict(options)
-    shared: dict[str, Any] = {"floor": DEFAULT_FLOOR} | {
-        name: own.pop(name) for name in Shared.__annotations__ if name in own
-    }
-    width = within("width", own.pop("width", 0.0), 0.0)
-    return Policy(Trained(**loss, **own), Thompson(width) if width else EpsilonGreedy(0.0), **shared)
+    given: dict[str, Any] = {"floor": DEFAULT_FLOOR, **options}
+    width = within("width", given.pop("width", 0.0), 0.0)
+    return assembled(partial(Trained, **loss), Thompson(width) if width else EpsilonGreedy(0.0), given)
 
 
 @_trained_preset
