@@ -22,11 +22,11 @@ def sized(compiled, interpreted):
     return interpreted if JIT_OFF else compiled
 
 
-def run_interpreted(path):
-    """Run a file of tests with the JIT off, which spares compiling many kinds of policy."""
+def run_interpreted(*paths):
+    """Run files of tests, or FILE::TEST, with the JIT off, which spares compiling many kinds of policy."""
     command = [sys.executable, "-m", "pytest", "-q", "--tb=short", "-p", "no:cacheprovider"]
     environment = os.environ | {"NUMBA_DISABLE_JIT": "1", "PYTEST_ADDOPTS": ""}
-    command.append(Path(__file__).parent / path)
+    command += [Path(__file__).parent / path for path in paths]
     result = subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
     assert result.returncode == 0, result.stdout[-20_000:] + result.stderr
 

@@ -8,7 +8,7 @@ import numpy as np
 import planted
 import polars as pl
 import pytest
-from bandits import assert_frequencies, refused, reloaded, shares, teach
+from bandits import JIT_OFF, assert_frequencies, refused, reloaded, run_interpreted, shares, sized, teach
 from numpy.testing import assert_allclose
 from test_cases import CLIENT, HOME, OFFICE, ONTOLOGIES, bandit_of, taught
 
@@ -17,6 +17,7 @@ from manyarm.cli.deciding import decide
 from manyarm.policies.specs import as_policy
 
 DEVICES = {"device": {"phone": "mobile", "watch": "mobile", "mobile": "any", "desk": "any"}}
+TRAINED = "log-dual-bandit:floor=0.3,alpha=0.5,l2=1,landmarks=0"
 PHONE, DESK = {"device": "phone", "age": 30}, {"device": "desk", "age": 30}
 
 
@@ -66,15 +67,24 @@ def test_the_critical_set_grows_only_if_asked_and_only_by_learning(grow):
         assert (copy.choose(beyond).why.epsilon == 0) == grow
 
 
-@pytest.mark.parametrize("spec", ["auto", "linucb:alpha=9", "log-dual-bandit:floor=0.3"])
+@pytest.mark.skipif(JIT_OFF, reason="this is the run that it starts")
+def test_policies_that_are_slow_to_compile_can_be_guarded_too():
+    tests = (
+        test_any_fitted_policy_can_be_guarded_with_true_propensities,
+        test_a_file_of_contexts_may_have_situations_beside_an_array,
+    )
+    run_interpreted(*(f"{__file__}::{it.__name__}" for it in tests))
+
+
+@pytest.mark.parametrize("spec", ["auto", TRAINED] if JIT_OFF else ["linucb:alpha=9"])
 def test_any_fitted_policy_can_be_guarded_with_true_propensities(spec):
-    bare = ma.Bandit(spec, seed=0).fit(planted.log(300, planted.SKEWED))
+    bare = ma.Bandit(spec, seed=0).fit(planted.log(sized(300, 40), planted.SKEWED))
     guarded = reloaded(bare.guarded(DEVICES, [{"device": "phone"}]))
     for context, kept in ((PHONE, 0), (DESK, 1 - 0.4 / 0.8)):
         means = np.array(list(bare.scores(context).values()))[:, 0]
         expected = kept * shares(bare, [context])[0] + (1 - kept) * (means == means.max())
         assert_allclose(shares(guarded, [context])[0], expected, atol=1e-12)
-        arms, propensities = guarded.choose_many([context] * 3000)
+        arms, propensities = guarded.choose_many([context] * sized(3000, 150))
         assert_frequencies([np.sum(arms == arm) for arm in planted.ARMS], expected)
         assert_allclose(propensities, expected[np.searchsorted(planted.ARMS, arms)])
         assert guarded.choose(context).why.exploration == pytest.approx(kept)
@@ -117,7 +127,7 @@ def test_a_users_own_policy_plays_its_likeliest_arm_when_it_matters():
 
 
 def test_the_situation_may_come_beside_an_array():
-    bandit = ma.Bandit("linear-epsilon-greedy:epsilon=1", ["a", "b"]).guarded(
+    bandit = ma.Bandit("linucb:floor=1", ["a", "b"]).guarded(
         DEVICES, "device:watch", threshold=0.6, grow=True
     )
     teach(bandit, np.ones(2), "a", 1.0)
@@ -128,7 +138,9 @@ def test_the_situation_may_come_beside_an_array():
         ma.Bandit("linucb", ["a"]).choose(np.ones(2), situation=PHONE)
 
 
-@pytest.mark.parametrize("spec", ["linucb", ma.Policy(ma.models.Hybrid(calibrated=True), ma.rules.UCB())])
+@pytest.mark.parametrize(
+    "spec", [ma.Policy(ma.models.Hybrid(calibrated=True), ma.rules.UCB()) if JIT_OFF else "linucb"]
+)
 def test_a_file_of_contexts_may_have_situations_beside_an_array(spec, tmp_path):
     log = ma.Log.from_arrays(np.eye(2)[[0, 1] * 10], [7, 7, 8, 8] * 5, [1, 0, 0, 1] * 5, 0.5)
     bandit = (
