@@ -1,7 +1,8 @@
 """The yardstick for the service: on the same stack, score the arms and commit the body, and nothing else.
 
 It has the service's own router, kernel, group commit and database settings, and like it no middleware. It
-does not read the request's pool, check an id, keep an index, take rewards or learn.
+does not check an id, keep an index, take rewards or learn. Unless it is told to take the `whole` request, it
+reads only an array of features, and not the pool.
 """
 
 import gc
@@ -14,8 +15,9 @@ import uvicorn
 from starlette.routing import Route, Router
 
 import manyarm as ma
+from manyarm.service.chooser import warm_up
 from manyarm.service.committer import Committer
-from manyarm.service.processes import server_config
+from manyarm.service.server import server_config
 from manyarm.service.store.store import database_at
 
 
@@ -23,7 +25,7 @@ class Body(msgspec.Struct):
     context: list[float]
 
 
-def main(model: str, store: str, port: str) -> None:
+def main(model: str, store: str, port: str, whole: str = "") -> None:
     bandit, database, decode = ma.load(model), database_at(store, True), msgspec.json.Decoder(Body).decode
     database.run("CREATE TABLE bodies (body BYTEA)")
     ids = itertools.count()
@@ -38,7 +40,10 @@ def main(model: str, store: str, port: str) -> None:
             body, message = b"", {"more_body": True}
             while message.get("more_body"):
                 body += (message := await receive())["body"]
-            decision = bandit.choose(np.array(decode(body).context))
+            if whole:
+                decision = bandit.choose(**msgspec.json.decode(body))
+            else:
+                decision = bandit.choose(np.array(decode(body).context))
             await committer.commit([(body,)])
             answer = msgspec.json.encode(
                 {"id": str(next(ids)), "arms": decision.arms, "propensities": decision.propensities}
@@ -48,9 +53,9 @@ def main(model: str, store: str, port: str) -> None:
             await send({"type": "http.response.body", "body": answer})
 
     committer = Committer(write)
-    config = server_config(Router([Route("/v1/bandits/default/choose", Choose())]))
+    config = server_config(Router([Route("/v1/bandits/default/choose", Choose())]), 1)
     config.host, config.port = "127.0.0.1", int(port)
-    bandit.choose(np.zeros(32))
+    warm_up(bandit.policy)
     gc.freeze()
     uvicorn.Server(config).run()
 

@@ -1,6 +1,7 @@
 """Visitors on loopback, light enough to share two cores with the server that they measure."""
 
 import asyncio
+import functools
 import json
 import random
 import time
@@ -32,17 +33,29 @@ class _Connection(asyncio.Protocol):
             self.load.answered(self, answer)
 
 
+def usual_bodies(first: int = 0) -> list[bytes]:
+    """Each has 32 features, and a pool of 100 ids from the `first`."""
+    pool = json.dumps([f"item-{first + number}" for number in range(ARMS)]).encode()
+    return [b'{"context":%s,"arms":%s}' % (context, pool) for context in _contexts()]
+
+
+@functools.cache
+def _contexts() -> list[bytes]:
+    rows = np.random.default_rng(0).normal(size=(4096, FEATURES)) / FEATURES**0.5
+    return [json.dumps(row).encode() for row in rows.round(6).tolist()]
+
+
 class Load:
     """A tenth of decisions get a reward, if `rewards`. With `churn`, one item is replaced that often."""
 
-    def __init__(self, port: int, rewards: bool, churn: int = 0) -> None:
+    def __init__(
+        self, port: int, rewards: bool, churn: int = 0, bodies: list[bytes] | None = None, callers: int = 64
+    ) -> None:
         self.port, self.rewards, self.churn, self.sent = port, rewards, churn, 0
-        rows = np.random.default_rng(0).normal(size=(4096, FEATURES)) / FEATURES**0.5
-        self._contexts = [json.dumps(row).encode() for row in rows.round(6).tolist()]
-        self._pool, self._random = json.dumps(POOL).encode(), random.Random(0)
+        self._bodies, self._callers, self._random = bodies or usual_bodies(), callers, random.Random(0)
 
     def run(self, seconds: float, rate: float | None = None) -> tuple[float, np.ndarray]:
-        """Decisions a second, and their latencies: from 64 callers in a loop, or random arrivals."""
+        """Decisions a second, and their latencies: from callers in a loop, or random arrivals."""
         self._latencies, self._statuses, self._rate = [], Counter(), rate
         uvloop.run(self._drive(seconds))
         assert set(self._statuses) == {b"200"}, self._statuses
@@ -66,13 +79,11 @@ class Load:
     def _choose(self, connection: _Connection, began: float) -> None:
         self.sent += 1
         if self.churn and not self.sent % self.churn:
-            first = self.sent // self.churn
-            self._pool = json.dumps([f"item-{first + it}" for it in range(ARMS)]).encode()
-        body = b'{"context":%s,"arms":%s}' % (self._contexts[self.sent % len(self._contexts)], self._pool)
-        connection.send(b"choose", body, began)
+            self._bodies = usual_bodies(self.sent // self.churn)
+        connection.send(b"choose", self._bodies[self.sent % len(self._bodies)], began)
 
     async def _drive(self, seconds: float) -> None:
-        loop, count = asyncio.get_running_loop(), 64 if self._rate is None else 256
+        loop, count = asyncio.get_running_loop(), self._callers if self._rate is None else 256
         opened = [
             await loop.create_connection(lambda: _Connection(self), "127.0.0.1", self.port)
             for _ in range(count)

@@ -43,9 +43,11 @@ def standing(server: Server) -> dict:
     return httpx2.get(f"{server.url}/v1/bandits/default", trust_env=False).json()
 
 
-def start_bare(model: Path, store: Path | str, cleanup: ExitStack) -> int:
+def start_bare(
+    model: Path, store: Path | str, cleanup: ExitStack, *whole: str
+) -> tuple[int, subprocess.Popen]:
     port = free_port()
-    process = subprocess.Popen([sys.executable, HERE / "service_bare.py", model, store, str(port)])
+    process = subprocess.Popen([sys.executable, HERE / "service_bare.py", model, store, str(port), *whole])
     cleanup.callback(process.wait)
     cleanup.callback(process.terminate)
 
@@ -54,7 +56,7 @@ def start_bare(model: Path, store: Path | str, cleanup: ExitStack) -> int:
             return True
 
     until(listens)
-    return port
+    return port, process
 
 
 def speed(options, folder: Path, cleanup: ExitStack) -> None:
@@ -64,7 +66,10 @@ def speed(options, folder: Path, cleanup: ExitStack) -> None:
         cleanup.callback((database := Postgres()).close)
         store, bare_store = database.new_store(), database.new_store()
     server = cleanup.enter_context(Server(store, "--model", model, "--wait", WAIT))
-    ours, bare = Load(server.port, rewards=True), Load(start_bare(model, bare_store, cleanup), rewards=False)
+    ours, bare = (
+        Load(server.port, rewards=True),
+        Load(start_bare(model, bare_store, cleanup)[0], rewards=False),
+    )
 
     def measured(load: Load, rate: float | None):
         """Ours is timed once the learner is at work, and the bare handler once that has stopped."""

@@ -176,6 +176,19 @@ def test_commits_are_grouped_and_a_full_queue_or_a_stalled_store_refuses_at_once
         gate.set()
 
 
+def test_a_commit_that_ended_while_the_loop_was_busy_is_no_stall(monkeypatch):
+    monkeypatch.setattr(committer, "PATIENCE_SECONDS", 0)
+
+    async def scenario():
+        queue = committer.Committer(list)
+        answer = queue.commit([1])
+        # This holds the loop until the commit has ended, by when its alarm is due.
+        asyncio.get_running_loop().call_soon(queue.close)
+        return await answer
+
+    assert asyncio.run(scenario()) == [1]
+
+
 def test_overload_is_a_429(site, monkeypatch):
     service = site.start()
     monkeypatch.setattr(committer, "MOST_WAITING", 0)

@@ -285,8 +285,8 @@ def test_an_arm_that_comes_just_after_others_were_forgotten_is_remembered(site, 
 
 def test_a_newer_schema_is_refused(site, kind):
     with site.store.database.writing():
-        site.store.database.run("UPDATE manyarm_schema SET version = 2")
-    with pytest.raises(ma.InputError, match="has schema 2"):
+        site.store.database.run("UPDATE manyarm_schema SET version = 99")
+    with pytest.raises(ma.InputError, match="has schema 99"):
         Store(site.address, create=True)
 
 

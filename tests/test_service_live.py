@@ -83,7 +83,7 @@ def test_a_server_with_keys_and_two_workers(tmp_path, subtests):
     (tmp_path / "bandits.toml").write_text(CONFIG)
     keys, store = {"MANYARM_API_KEY": KEY, "MANYARM_ADMIN_KEY": ADMIN}, tmp_path / "store.db"
     with Server(store, "--config", tmp_path / "bandits.toml", "--workers", 2, keys=keys) as server:
-        for check in (personalizer_ranks, personalizer_fills_slots, our_client_works):
+        for check in (personalizer_ranks, personalizer_fills_slots, our_client_works, a_head_has_a_limit):
             with subtests.test(check.__name__), Store(str(store)) as opened:
                 check(server.url, opened)
         with subtests.test("schemathesis"):
@@ -137,6 +137,18 @@ def personalizer_fills_slots(url, store):
         [None],
         [None, 1],
     ]
+
+
+def a_head_has_a_limit(url, store):
+    with httpx2.Client(base_url=url, headers={"Authorization": f"Bearer {KEY}"}) as http:
+        # The limit is for each request, and a body is no part of it.
+        for _ in range(3):
+            body = b'{"arms": ["a"]}'.ljust(300_000)
+            answer = http.post("/v1/bandits/spare/choose", content=body, headers={"Cookie": "x" * 60_000})
+            assert answer.status_code == 200
+        for headers in ({"Cookie": "x" * 66_000}, {f"x-{number}": "x" * 100 for number in range(620)}):
+            refusal = http.get("/health", headers=headers)
+            assert refusal.status_code == 431 and "65,536" in refusal.json()["error"]["message"]
 
 
 def our_client_works(url, store):

@@ -1,5 +1,6 @@
-"""stores/schema-1.sql is a store as the first release left it. Every later one must go on from it."""
+"""stores/ has a store of each schema. Every later release must go on from it."""
 
+import json
 import re
 import sqlite3
 from contextlib import closing
@@ -13,6 +14,7 @@ from manyarm.service.access import Keys
 from manyarm.service.export import Export
 from manyarm.service.store.store import SCHEMA_VERSION, Store
 
+LARGE_POOL = [f"{number**7 % 1_000_003:x}" for number in range(2, 1002)]
 STORES = Path(__file__).parent / "stores"
 
 
@@ -22,7 +24,7 @@ def statements(version):
 
 def restore(database, version):
     with database.writing():
-        for table in ("schema", "bandits", "versions", "parts", "refusals"):
+        for table in ("schema", "bandits", "versions", "parts", "refusals", "pools"):
             database.run(f"DROP TABLE manyarm_{table}")
         for statement in statements(version):
             if database.TYPES["number"] == "BIGINT":
@@ -33,9 +35,15 @@ def restore(database, version):
 
 
 @on_both_stores
-def test_a_store_of_the_first_release_is_served_learned_from_and_exported(site, kind):
-    restore(site.store.database, 1)
+@pytest.mark.parametrize("version", range(1, SCHEMA_VERSION + 1))
+def test_a_store_of_each_schema_is_served_learned_from_and_exported(site, kind, version):
+    restore(site.store.database, version)
     site.now += 1203
+    with Store(site.address) as unserved:
+        assert Export(unserved, "default").log().height == 6
+        assert unserved.database.run("SELECT version FROM manyarm_schema") == [(version,)]
+    with Store(site.address, create=True) as upgraded:
+        assert upgraded.database.run("SELECT version FROM manyarm_schema") == [(SCHEMA_VERSION,)]
     service = Service(site, Keys())
     counts = service.counts("version decisions waiting learned unshown refused rewards late orphan")
     assert counts == [5, 8, 1, 3, 1, 1, 4, 1, 1]
@@ -60,13 +68,15 @@ def test_a_store_of_the_first_release_is_served_learned_from_and_exported(site, 
     (situated,) = site.store["places"].journal.read(0, 1)
     assert situated.record.why.situation == {"place": "home"}
     assert Export(site.store, "places").log()["context.place"].to_list() == ["home"]
+    if version > 1:
+        assert json.loads(Export(site.store, "large").log()["pool"][0]) == LARGE_POOL
 
 
 def test_the_tables_have_not_changed_without_a_new_version(tmp_path):
     with Store(str(tmp_path / "new.db"), create=True) as store:
-        store.enrol("default"), store.enrol("places")
-        made = store.database.run("SELECT sql || ';' FROM sqlite_schema WHERE type = 'table' ORDER BY name")
-    assert [sql for (sql,) in made] == [it for it in statements(SCHEMA_VERSION) if it.startswith("CREATE")]
+        store.enrol("default"), store.enrol("places"), store.enrol("large")
+        made = store.database.run("SELECT sql || ';' FROM sqlite_schema WHERE sql IS NOT NULL")
+    assert {sql for (sql,) in made} == {it for it in statements(SCHEMA_VERSION) if it.startswith("CREATE")}
 
 
 def test_a_turn_at_sqlite_outlasts_its_commit_and_so_its_checkpoint(tmp_path):

@@ -34,7 +34,7 @@ def export(
     """Write the decision service's log as a file that compare reads."""
     from manyarm.cli.output import emit
     from manyarm.logs.write import write_table
-    from manyarm.service.export import Export, is_csv
+    from manyarm.service.export import Export
     from manyarm.service.store.store import Store
     from manyarm.service.versions import Snapshot
 
@@ -42,22 +42,23 @@ def export(
         check_extra()
     paths = {"log": output, "items": items, "rewards": rewards, "model": model}
     _check_files(paths, store)
-    start, rows = _start(since), 0
+    start = _start(since)
     # No file is replaced until all are written.
     with Store(store) as opened, ExitStack() as files:
         name = bandit or _only_bandit(list(opened.latest()))
-        job = Export(opened, name, start, everything, output is not None and is_csv(output))
-        for path, table in ((output, job.log), (items, job.item_table), (rewards, job.rewards)):
+        job = Export(opened, name, start, everything)
+        if output is not None:
+            job.write_log(output, files.enter_context(replacing(output)))
+        for path, table in ((items, job.item_table), (rewards, job.rewards)):
             if path is not None:
-                write_table(path, frame := table(), files.enter_context(replacing(path)))
-                rows = frame.height if path is output else rows
+                write_table(path, table(), files.enter_context(replacing(path)))
         if model is not None:
             files.enter_context(replacing(model)).write(
-                Snapshot.read(opened[name].shelf.fetch_head()[1]).model
+                Snapshot.read(opened[name].shelf.fetch_head()[1]).model_file()
             )
     if job.items and items is None:
         job.notes.append("The arms have item features. Write them with --items, and give compare that file.")
-    written = {kind: path for kind, path in paths.items() if path is not None}
+    rows, written = job.rows, {kind: path for kind, path in paths.items() if path is not None}
     lines = [
         f"Wrote {f'{rows:,} rows' if kind == 'log' else f'the {kind}'} to {it}."
         for kind, it in written.items()

@@ -61,18 +61,18 @@ class _Endpoint:
         try:
             answer = await self._answer(scope, receive)
         except Refusal as refusal:
-            answer = _failure(refusal.status, str(refusal))
+            answer = failure(refusal.status, str(refusal))
         except InputError as error:
-            answer = _failure(400, str(error))
+            answer = failure(400, str(error))
         except Overloaded:
-            answer = _failure(429, "Too many requests are waiting. Try again shortly.")
+            answer = failure(429, "Too many requests are waiting. Try again shortly.")
         except OSError as error:
             if not isinstance(error, Unavailable):
                 faults.report("to answer a request", error)
-            answer = _failure(503, "The store cannot be used just now. Try again, with the same id.")
+            answer = failure(503, "The store cannot be used just now. Try again, with the same id.")
         except Exception as error:
             faults.report("to answer a request", error)
-            answer = _failure(500, "The service failed. Its log says where.")
+            answer = failure(500, "The service failed. Its log says where.")
         self._observe(answer[0], time.perf_counter() - began)
         await _reply(send, *answer)
 
@@ -80,7 +80,7 @@ class _Endpoint:
         operation, worker, path = self._operation, self._worker, scope["path_params"]
         if scope["method"] not in self._methods:
             allowed = b"allow", ", ".join(self._methods).encode()
-            return _failure(405, f"This route takes {operation.method}. /docs describes it.", allowed)
+            return failure(405, f"This route takes {operation.method}. /docs describes it.", allowed)
         self._keys.check(operation.role, headers := dict(scope["headers"]))
         bandit = path.get("name", operation.bandit)
         if bandit is not None and bandit not in worker.choosers:
@@ -123,7 +123,7 @@ def _decoded(read: Callable[[bytearray], Any], body: bytearray) -> Any:
         raise InputError("The body is nested too deep: flatten its context and arms.") from None
 
 
-def _failure(status: int, message: str, advice: tuple[bytes, bytes] | None = None) -> _Answer:
+def failure(status: int, message: str, advice: tuple[bytes, bytes] | None = None) -> _Answer:
     fault, advice = (
         Fault(HTTPStatus(status).name.lower(), message[:_LONGEST_MESSAGE]),
         advice or _ADVICE.get(status),
@@ -132,7 +132,7 @@ def _failure(status: int, message: str, advice: tuple[bytes, bytes] | None = Non
 
 
 async def _no_route(scope: Scope, receive: Receive, send: Send) -> None:
-    await _reply(send, *_failure(404, "There is no such route. They are listed at /docs."))
+    await _reply(send, *failure(404, "There is no such route. They are listed at /docs."))
 
 
 async def _reply(send: Send, status: int, headers: list[tuple[bytes, bytes]], body: bytes) -> None:

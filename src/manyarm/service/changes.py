@@ -18,9 +18,10 @@ from manyarm.policies.presets import DEFAULT_FLOOR
 from manyarm.policies.specs import with_options
 from manyarm.rules import UCB
 from manyarm.service.chooser import terms_of
+from manyarm.service.forgetting import forgettable
 from manyarm.service.join import named
 from manyarm.service.ledger import Ledger
-from manyarm.service.records import as_json, pack
+from manyarm.service.records import as_json
 from manyarm.service.settings import Settings, changed
 from manyarm.service.store.store import Kept
 from manyarm.service.versions import Declared, Snapshot, Version
@@ -54,6 +55,7 @@ def declare(kept: Kept, name: str, declaration: Declaration, replace: bool) -> N
     if not kept.shelf.latest():
         settings, declared = changed(Settings(), declaration.settings), declaration.summary(Declared())
         draft = Draft(Version(0, "started", "", settings, declared, Ledger(), 0), _fresh(declaration), {})
+        _allow_its_arms(draft, declaration)
         if _publish(kept, draft):
             return
 
@@ -68,6 +70,8 @@ def declare(kept: Kept, name: str, declaration: Declaration, replace: bool) -> N
         dropped = {key: getattr(usual, key) for key in old.settings if key not in new}
         altered = {key: it for key, it in new.items() if key not in old.settings or old.settings[key] != it}
         version.settings = changed(version.settings, dropped | altered)
+        if version.cause == "replaced":
+            _allow_its_arms(draft, declaration)
 
     if declaration.summary(earlier := kept.shelf.head().declared) != earlier:
         _amend(kept, edit)
@@ -112,13 +116,12 @@ def _publish(kept: Kept, draft: Draft) -> bool:
     _check_default(policy, version.settings)
     version.number = version.trial = version.number + 1
     version.policy = policy.spec
-    return kept.shelf.publish(version, pack(Snapshot.of(draft.memory, draft.offered)))
+    return kept.shelf.publish(version, Snapshot.packed(draft.memory, draft.offered))
 
 
 def _check_default(policy: Policy, settings: Settings) -> None:
     terms, default = terms_of(policy, settings, 0), settings.default_reward
-    given = default if isinstance(default, dict) else dict.fromkeys(terms.objectives, default)
-    if len(named("default_reward", given, terms)) < len(terms.objectives) and policy.balance is None:
+    if len(named("default_reward", terms.defaults, terms)) < len(terms.objectives) and policy.balance is None:
         raise InputError(
             f"default_reward is {shown(default)}: give one for each of {list(terms.objectives)}."
         )
@@ -137,6 +140,13 @@ def _fresh(declaration: Declaration) -> Memory:
     if declaration.arms is not None:
         _set_arms(memory, declaration.arms)
     return memory
+
+
+def _allow_its_arms(draft: Draft, declaration: Declaration) -> None:
+    """A model of a large catalogue must not lose most of it to a limit that nobody set."""
+    if "max_arms" not in declaration.settings:
+        most = max(draft.version.settings.max_arms, 2 * len(forgettable(draft.memory)))
+        draft.version.settings = changed(draft.version.settings, {"max_arms": most})
 
 
 def _set_arms(memory: Memory, arms: Any) -> None:

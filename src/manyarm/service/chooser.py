@@ -3,6 +3,7 @@
 import functools
 import time
 from contextlib import suppress
+from itertools import islice
 from random import Random
 from typing import Any
 
@@ -20,6 +21,8 @@ from manyarm.service.settings import Settings
 from manyarm.service.store.journal import Decided
 from manyarm.service.versions import Snapshot, Version
 
+# Of a larger pool, only the shown arms' probabilities are logged. All of them could take 12 bytes an arm.
+LARGEST_DISTRIBUTION = 1000
 _MOST_CACHED = 8 * 256  # bytes of a distribution
 _ANY_CONTEXT = Features("context")
 _warm: set[object] = set()
@@ -35,14 +38,23 @@ class Chooser:
         self.terms = terms_of(memory.policy, version.settings, version.trial)
         self._pool: tuple[object, bytes] = None, b""
         self._items: tuple[object, bytes | None] = None, None
+        self.used_default_pool = False
+
+    def lay_out_default_pool(self) -> None:
+        """For a large one, that takes much longer than a decision."""
+        with suppress(InputError):
+            self.decide("", Choose(), False)
+        self.used_default_pool = False
 
     def holds_out(self) -> bool:
         return self._random.random() < self.terms.holdout
 
-    def decide(self, id_: str, request: Choose, held: bool) -> Decided:
+    def decide(self, id_: str, request: Choose, held: bool, ranked: bool = False) -> Decided:
+        """If `ranked`, the record has every arm's probability, however large the pool."""
         bandit, settings, now = self._bandit, self.version.settings, time.time()
         context, arms, exclude = as_features(request.context), request.arms, request.exclude or None
         pin, situation = request.pin or None, request.situation
+        self.used_default_pool |= arms is None
         try:
             decision = bandit.choose(
                 context, arms, k=request.k, time=now, pin=pin, exclude=exclude, situation=situation
@@ -63,13 +75,14 @@ class Chooser:
         if decision.why is not None:
             # Ontologies pass over what they do not read, but the log must be able to hold all of it.
             _ANY_CONTEXT.vector(as_features(record.logged_context()))
+        with_chances = not decision.pinned and (ranked or len(decision.pool) <= LARGEST_DISTRIBUTION)
         if settings.shadow:
             record.group, record.shadow = "shadow", (decision.arms, decision.propensities)
-            self._serve_baseline(record, decision, False)
+            self._serve_baseline(record, decision, False, with_chances)
         elif held:
             record.group = "holdout"
-            self._serve_baseline(record, decision, settings.baseline == "uniform")
-        elif not decision.pinned:
+            self._serve_baseline(record, decision, settings.baseline == "uniform", with_chances)
+        elif with_chances:
             shares = self._top_shares(decision, arms).tobytes()
             record.chances = (_abridged if len(shares) <= _MOST_CACHED else _abridged.__wrapped__)(shares)
         return Decided(id_, record, settings.wait, self.version.position, request.id is not None)
@@ -89,13 +102,14 @@ class Chooser:
             del chances[arm]
         return np.fromiter(chances.values(), np.float64)
 
-    def _serve_baseline(self, record: Record, decision: Decision, uniform: bool) -> None:
+    def _serve_baseline(self, record: Record, decision: Decision, uniform: bool, with_chances: bool) -> None:
         """The caller's pins and exclusions hold here too."""
         pins = {slot: decision.arms[slot] for slot in decision.pinned}
         barred = {*decision.excluded, *pins.values()}
-        free, count = [arm for arm in decision.pool if arm not in barred], len(decision.arms) - len(pins)
-        arms = self._random.sample(free, count) if uniform else free[:count]
-        propensities = [1 / (len(free) - slot) if uniform else 1.0 for slot in range(count)]
+        free, count = len(decision.pool) - len(barred), len(decision.arms) - len(pins)
+        order = self._random.sample(decision.pool, count + len(barred)) if uniform else decision.pool
+        arms = list(islice((arm for arm in order if arm not in barred), count))
+        propensities = [1 / (free - slot) if uniform else 1.0 for slot in range(count)]
         for slot, arm in pins.items():
             arms.insert(slot, arm)
             propensities.insert(slot, 1.0)
@@ -103,7 +117,7 @@ class Chooser:
         if not uniform:
             # No other policy could have filled these slots, and `compare` must know that.
             record.pinned = tuple(range(len(arms)))
-        if not pins:
+        if with_chances:
             record.chances = (propensities[0], [], []) if uniform else (0.0, [0], [1.0])
 
 

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import islice
 
 from manyarm.service import faults
@@ -10,6 +10,8 @@ from manyarm.service.store.database import Unavailable
 
 MOST_WAITING = 1024
 PATIENCE_SECONDS = 3.0
+
+type _Group[E, R] = list[tuple[Sequence[E], asyncio.Future[list[R]]]]
 
 
 class Overloaded(Exception):
@@ -20,7 +22,7 @@ class Committer[E, R]:
     def __init__(self, write: Callable[[list[E]], list[R]]) -> None:
         """`write` makes events durable, and gives a result for each."""
         self._write, self._thread = write, ThreadPoolExecutor(1, "commit")
-        self._waiting: list[tuple[Sequence[E], asyncio.Future[list[R]]]] = []
+        self._waiting: _Group[E, R] = []
         self._draining: asyncio.Task[None] | None = None
         self._stalled = False
         self.failed_at: float | None = None  # by the loop's clock, if the last commit failed
@@ -47,10 +49,10 @@ class Committer[E, R]:
         loop = asyncio.get_running_loop()
         while self._waiting:
             group, self._waiting = self._waiting, []
-            job = loop.run_in_executor(self._thread, self._write, [it for own, _ in group for it in own])
-            alarm = loop.call_later(PATIENCE_SECONDS, self._give_up, group)
+            job = self._thread.submit(self._write, [it for own, _ in group for it in own])
+            alarm = loop.call_later(PATIENCE_SECONDS, self._give_up, job, group)
             try:
-                results, self.failed_at = iter(await job), None
+                results, self.failed_at = iter(await asyncio.wrap_future(job)), None
                 for events, future in group:
                     own = list(islice(results, len(events)))
                     if not future.done():
@@ -62,11 +64,14 @@ class Committer[E, R]:
             self._stalled = False
         self._draining = None
 
-    def _give_up(self, group: list[tuple[Sequence[E], asyncio.Future[list[R]]]]) -> None:
+    def _give_up(self, job: Future[list[R]], group: _Group[E, R]) -> None:
+        if job.done():
+            # It was slow decisions that kept the loop from seeing that.
+            return
         self._stalled, waiting, self._waiting = True, self._waiting, []
         self._fail(group + waiting, _stall())
 
-    def _fail(self, group: list[tuple[Sequence[E], asyncio.Future[list[R]]]], error: Exception) -> None:
+    def _fail(self, group: _Group[E, R], error: Exception) -> None:
         self.failed_at = asyncio.get_running_loop().time()
         for _, future in group:
             if not future.done():

@@ -22,7 +22,7 @@ from manyarm.policies.files import beside, path_from
 from manyarm.policies.policy import Policy
 from manyarm.policies.specs import as_policy, for_objectives
 from manyarm.service.changes import Declaration
-from manyarm.service.messages import Ids, Items
+from manyarm.service.messages import Arm, ArmName, Features
 from manyarm.service.settings import Change
 from manyarm.training.report import NOTES_LOGGER
 
@@ -35,7 +35,7 @@ class _Table(Change, forbid_unknown_fields=True):
     policy: str | dict[str, Any] | None = None
     log: str | dict[str, Any] | None = None
     model: str | None = None
-    arms: Ids | Items | None = None
+    arms: list[Arm] | dict[ArmName, Features] | None = None
 
 
 class _File(Struct, forbid_unknown_fields=True):

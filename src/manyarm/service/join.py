@@ -45,15 +45,11 @@ def was_shown(record: Record, receipts: Sequence[Receipt]) -> bool:
 
 def earnings(record: Record, receipts: Sequence[Receipt]) -> list[dict[str, float]]:
     """Each slot's reward for each objective. One is left out only if the default does not name it."""
-    terms = record.terms
     slots: list[dict[str, float]] = [{} for _ in record.arms]
     for receipt in receipts:
         for slot, name, value in receipt.counted:
             slots[slot][name] = min(max(slots[slot].get(name, 0.0) + value, -LARGEST_VALUE), LARGEST_VALUE)
-    default = (
-        terms.default if isinstance(terms.default, dict) else dict.fromkeys(terms.objectives, terms.default)
-    )
-    return [default | came for came in slots]
+    return [record.terms.defaults | came for came in slots]
 
 
 def as_lesson(terms: Terms, slots: list[dict[str, float]]) -> Any:

@@ -4,26 +4,26 @@ A model is a pure function of an earlier version and the journal since. So a lea
 work, which the next one repeats, and no decision is in a model twice.
 """
 
-import heapq
 import time
-from collections.abc import Sequence
 
 from msgspec import structs
 
-from manyarm.arms import ArmId
 from manyarm.bandit import bandit_with
 from manyarm.errors import InputError
 from manyarm.report.parts import legible
 from manyarm.service import faults
+from manyarm.service.forgetting import Forgetter
 from manyarm.service.join import as_lesson, earnings, was_shown
-from manyarm.service.records import Logged, pack
+from manyarm.service.records import Logged
 from manyarm.service.store.store import Kept, Store
 from manyarm.service.versions import Snapshot
 
 # Publishing takes at most a twentieth of the time, however large the model.
 _REST = 20
-_SWEEP_EVERY = 1024
+_THOROUGH_EVERY = 1024
 _TIDY_SECONDS = 10.0
+# A slow bandit gives way to the others, and publishes, once it has had this long and so many decisions.
+_STINT_SECONDS, _STINT = 1.0, 100
 
 
 class Pupil:
@@ -34,17 +34,21 @@ class Pupil:
         self._kept, self._harmful = kept, harmful
         self.version, packed = kept.shelf.fetch_head()
         snapshot = Snapshot.read(packed)
-        self._memory, self._offered = snapshot.memory(), snapshot.offered
+        self._memory = snapshot.memory()
         self._bandit = bandit_with(self._memory)
+        self._forgetter = Forgetter(self._bandit, self._memory, snapshot.offered)
         self._published, self._publish_at, self._tidy_at = self.version.position, 0.0, 0.0
         self._refusals: dict[int, str] = {}
-        self._noted: tuple[object, int] = None, 0
 
     def study(self) -> bool:
         """Learn some of what is due. Returns whether there was any."""
         version, journal = self.version, self._kept.journal
         start, stop = version.position, journal.settle(version.position)
+        end = time.monotonic() + _STINT_SECONDS
         for logged in journal.read(start, stop):
+            if logged.number >= start + _STINT and time.monotonic() > end:
+                stop = logged.number
+                break
             self._take(logged)
         version.position = stop
         return stop > start
@@ -54,7 +58,8 @@ class Pupil:
         if version.position == self._published or (began < self._publish_at and not at_once):
             return
         next_one = structs.replace(version, number=version.number + 1, cause="learned")
-        if self._kept.shelf.publish(next_one, pack(Snapshot.of(self._memory, self._offered)), self._refusals):
+        snapshot = Snapshot.packed(self._memory, self._forgetter.offered)
+        if self._kept.shelf.publish(next_one, snapshot, self._refusals):
             self.version, self._published, self._refusals = next_one, version.position, {}
             self._kept.shelf.thin()
         self._publish_at = began + max(version.settings.period, _REST * (time.monotonic() - began))
@@ -97,35 +102,7 @@ class Pupil:
             self._harmful.add(number)
             raise
         ledger.learned += 1
-        self._note(record.pool_ids, int(record.time))
-        if not ledger.learned % _SWEEP_EVERY or len(self._offered) > self.version.settings.max_arms:
-            self._sweep(record.pool_ids, int(record.time))
-
-    def _note(self, pool: Sequence[ArmId], now: int) -> None:
-        if pool is not self._noted[0] or now != self._noted[1]:
-            self._noted = pool, now
-            self._offered.update(dict.fromkeys(map(str, pool), now))
-
-    def _sweep(self, pool: Sequence[ArmId], now: int) -> None:
-        """Forget the arms that have gone longest without being offered."""
-        memory, settings, offered = self._memory, self.version.settings, self._offered
-        own = memory.arms if memory.declared else {}
-        for arm in sorted((memory.homes.keys() | memory.arms.keys()) - offered.keys()):
-            offered[arm] = now
-        spare = offered.keys() - own.keys() - set(map(str, pool))
-        gone = []
-        if settings.forget_after is not None:
-            gone = [arm for arm in spare if offered[arm] < now - settings.forget_after]
-        if len(offered) - len(gone) > settings.max_arms:
-            # Several go at once, as each removal lays the bandit out afresh.
-            excess = len(offered) - settings.max_arms + settings.max_arms // 10
-            gone = heapq.nsmallest(excess, spare, key=lambda arm: (offered[arm], arm))
-        for arm in gone:
-            del offered[arm]
-        if known := sorted(arm for arm in gone if arm in memory.homes or arm in memory.arms):
-            self._bandit.remove_arms(known)
-            # Decisions come in order, so a later pool holds an arm only if it is on offer again.
-            memory.last_removal = 0
+        self._forgetter.follow(record, self.version.settings, not ledger.learned % _THOROUGH_EVERY)
 
 
 class Learner:

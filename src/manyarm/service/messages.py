@@ -15,14 +15,13 @@ _LARGEST = 1e30
 type Id = Annotated[str, Meta(min_length=1, max_length=LONGEST_ID, pattern=r"^[^\x00-\x1f\x7f]*(?!\n)$")]
 type Key = Id | Annotated[int, Meta(ge=1 - 2**63, le=2**63 - 1)]  # a number stands for its text
 # With a pattern, checking the ids of a pool would take longer than scoring them.
-type Arm = Annotated[str, Meta(min_length=1, max_length=2000)] | Annotated[int, Meta(ge=-(2**53), le=2**53)]
+type ArmName = Annotated[str, Meta(min_length=1, max_length=2000)]
+type Arm = ArmName | Annotated[int, Meta(ge=-(2**53), le=2**53)]
 type Number = Annotated[float, Meta(ge=-_LARGEST, le=_LARGEST)]
 type Slot = Annotated[int, Meta(ge=0, lt=LONGEST_LIST)]
 type Features = dict[str, Any] | Annotated[list[float], Meta(max_length=1024)] | None
 type Ids = Annotated[tuple[Arm, ...], Meta(max_length=LARGEST_POOL)]
-type Items = Annotated[
-    dict[Annotated[str, Meta(min_length=1, max_length=2000)], Features], Meta(max_length=LARGEST_POOL)
-]
+type Items = Annotated[dict[ArmName, Features], Meta(max_length=LARGEST_POOL)]
 type Objectives = Annotated[
     dict[Annotated[str, Meta(max_length=LONGEST_ID)], Number], Meta(min_length=1, max_length=16)
 ]

@@ -21,6 +21,7 @@ _FAILURES = {
     "404": "There is no such bandit.",
     "413": "The body is too large.",
     "429": "Too many requests are waiting.",
+    "431": "The path and headers are too large.",
     "503": "The store cannot be used. The request may have been kept: send it again with the same id.",
 }
 

@@ -85,8 +85,9 @@ async def rank(call: Call) -> Ranked:
     """Personalizer's Rank."""
     body: Rank = call.body
     request = _request(body, _arms(body), _merged(body.context_features), body.event_id, [])
-    ((id_, record),) = await call.worker.choose(call.bandit, [request])
-    chances = dict(zip(record.eligible, record.probabilities() or (), strict=False))
+    ((id_, record),) = await call.worker.choose(call.bandit, [request], ranked=True)
+    shares = record.probabilities()
+    chances = {} if shares is None else dict(zip(record.eligible, shares.tolist(), strict=True))
     # A page that shows the top of the ranking then shows the arm that was logged.
     order = sorted(record.pool_ids, key=lambda arm: (arm != record.arms[0], -chances.get(arm, 0.0)))
     return Ranked(id_, str(record.arms[0]), [RankedAction(str(it), chances.get(it, 0.0)) for it in order])

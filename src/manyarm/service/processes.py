@@ -26,7 +26,6 @@ from manyarm.service.worker import Worker
 if TYPE_CHECKING:
     import uvicorn
 
-MOST_CONNECTIONS = 4096
 _IDLE_SECONDS, _RESTART_SECONDS, _GRACE_SECONDS = 0.1, 1.0, 5
 
 
@@ -51,36 +50,21 @@ def serve(
             declare(store.enrol(name), name, declaration, replace)
         server = _server(worker := Worker(address, names), keys, 0)
         others = [(_work, address, names, keys, listener, number) for number in range(1, workers)]
-        listener.listen(MOST_CONNECTIONS)
+        listener.listen(server.config.backlog)
         with _supervised([(_learn, address), *others]):
             url = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
             announce(url, {name: chooser.version.policy for name, chooser in worker.choosers.items()})
             server.run([listener])
 
 
-def server_config(app: Any) -> uvicorn.Config:
-    import uvicorn
-
-    return uvicorn.Config(
-        app,
-        # Paths hold ids, and proxies' headers are of no use without them.
-        access_log=False,
-        proxy_headers=False,
-        server_header=False,
-        log_level="error",
-        ws="none",
-        backlog=MOST_CONNECTIONS,
-        limit_concurrency=MOST_CONNECTIONS,
-        timeout_graceful_shutdown=_GRACE_SECONDS,
-    )
-
-
 def _server(worker: Worker, keys: Keys, number: int) -> uvicorn.Server:
+    # The learner's process has no need of these.
     import uvicorn
 
     from manyarm.service.app import application
+    from manyarm.service.server import server_config
 
-    server = uvicorn.Server(server_config(application(worker, keys, str(number))))
+    server = uvicorn.Server(server_config(application(worker, keys, str(number)), _GRACE_SECONDS))
     # Otherwise a full collection would walk all of Numba's objects while requests wait.
     gc.freeze()
     return server
@@ -88,7 +72,8 @@ def _server(worker: Worker, keys: Keys, number: int) -> uvicorn.Server:
 
 def _bound(host: str, port: int) -> socket.socket:
     """It does not listen yet, so callers are refused at once while the policies compile."""
-    listener = socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET)
+    # An answer is two writes, and asyncio turns Nagle's algorithm off only if the protocol is named.
+    listener = socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET, proto=socket.IPPROTO_TCP)
     listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, os.name == "posix")
     try:
         listener.bind((host, port))

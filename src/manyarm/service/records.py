@@ -2,6 +2,8 @@
 
 import functools
 import zlib
+from collections.abc import Callable
+from compression import zstd
 from typing import Any, Literal, NamedTuple
 
 import msgspec
@@ -10,6 +12,7 @@ from msgspec import Struct
 
 from manyarm.arms import ArmId
 from manyarm.decision import Decision, Why
+from manyarm.numerics.arrays import Floats
 from manyarm.service.messages import Fate
 
 type Group = Literal["bandit", "holdout", "shadow"]
@@ -17,6 +20,7 @@ type Group = Literal["bandit", "holdout", "shadow"]
 type Entry = tuple[int, str, float]
 
 UNNAMED = "reward"
+_ZSTD = b"\x28\xb5\x2f\xfd"
 
 pack = msgspec.msgpack.Encoder().encode
 # JSON, unlike MessagePack, holds any whole number that a caller can send.
@@ -34,6 +38,12 @@ class Terms(Struct, frozen=True, array_like=True, gc=False):
     learn: bool
     holdout: float
     trial: int
+
+    @property
+    def defaults(self) -> dict[str, float]:
+        """What silence earns, by objective."""
+        default = self.default
+        return default if isinstance(default, dict) else dict.fromkeys(self.objectives, default)
 
 
 class Record(Struct, array_like=True, gc=False):
@@ -58,6 +68,7 @@ class Record(Struct, array_like=True, gc=False):
     follows: bool = False  # it shares a page, and so its group, with the decision before it
     unlearned: int = 0  # how many earlier decisions its model had yet to learn
     situation: bytes | None = None  # JSON
+    pool_digest: str | None = None  # in the store, in place of a large `pool` and its `items`
 
     @property
     def teaches(self) -> bool:
@@ -70,7 +81,7 @@ class Record(Struct, array_like=True, gc=False):
 
     @property
     def item_features(self) -> tuple[Any, ...]:
-        return _unsqueezed(self.items) if self.items else ()
+        return _items(self.items) if self.items else ()
 
     @property
     def eligible(self) -> list[ArmId]:
@@ -84,12 +95,13 @@ class Record(Struct, array_like=True, gc=False):
             return context
         return (context or {}) | msgspec.json.decode(self.situation)
 
-    def probabilities(self) -> list[float] | None:
+    def probabilities(self) -> Floats | None:
         """For each `eligible` arm."""
         if self.chances is None:
             return None
         usual, places, others = self.chances
-        shares = [usual] * (len(self.pool_ids) - len(self.excluded))
+        shares = np.empty(len(self.pool_ids) - len(self.excluded))
+        shares.fill(usual)
         for place, share in zip(places, others, strict=True):
             shares[place] = min(share, 1.0)
         return shares
@@ -127,19 +139,31 @@ def as_features(value: Any) -> Any:
 
 def squeezed(values: tuple[Any, ...]) -> bytes:
     """A pool and its item features are most of a decision, and repeat themselves."""
-    return zlib.compress(as_json(values), 1)
+    return compressed(as_json(values))
 
 
 def _unsqueezed(packed: bytes) -> tuple[Any, ...]:
-    return tuple(msgspec.json.decode(zlib.decompress(packed)))
+    return tuple(msgspec.json.decode(decompressed(packed, zlib.decompress)))
+
+
+def compressed(content: bytes) -> bytes:
+    return zstd.compress(content, 1)
+
+
+def decompressed(packed: bytes, as_in_schema_1: Callable[[bytes], bytes]) -> bytes:
+    """Neither zlib's bytes nor a model file can start as Zstandard's do."""
+    return (zstd.decompress if packed.startswith(_ZSTD) else as_in_schema_1)(packed)
 
 
 read_record = msgspec.msgpack.Decoder(Record).decode
 read_receipt = msgspec.msgpack.Decoder(Receipt).decode
 
 
-@functools.lru_cache(16)
+# The engine's fast paths know the last pool, each id in it and its item features by identity.
+_items = functools.lru_cache(2)(_unsqueezed)
+
+
+@functools.lru_cache(8)
 def _pool(packed: bytes) -> tuple[tuple[ArmId, ...], dict[ArmId, ArmId]]:
-    """The engine's fast path knows its last pool, and each id in it, by identity."""
     pool = _unsqueezed(packed)
     return pool, {arm: arm for arm in pool}

@@ -8,6 +8,7 @@ from msgspec import Struct
 from manyarm import storage
 from manyarm.engine.memory import Memory
 from manyarm.service.ledger import Ledger
+from manyarm.service.records import compressed, decompressed, pack
 from manyarm.service.settings import Settings
 
 type Cause = Literal["started", "learned", "changed", "replaced", "rolled back"]
@@ -38,16 +39,19 @@ class Version(Struct):
 
 
 class Snapshot(Struct):
-    model: bytes  # a model file
-    offered: dict[str, int] = {}  # when each arm was last in a pool
+    model: bytes  # a model file, compressed, as much of a large one is room for what it has yet to learn
+    offered: dict[str, int] = {}  # when each arm was last in a pool, from the stalest
 
     @classmethod
-    def of(cls, memory: Memory, offered: dict[str, int]) -> Self:
-        return cls(storage.packed(memory), offered)
+    def packed(cls, memory: Memory, offered: dict[str, int]) -> bytes:
+        return pack(cls(compressed(storage.packed(memory)), offered))
 
     @classmethod
     def read(cls, packed: bytes) -> Self:
         return msgspec.msgpack.decode(packed, type=cls)
 
+    def model_file(self) -> bytes:
+        return decompressed(self.model, bytes)
+
     def memory(self) -> Memory:
-        return storage.unpacked(self.model, "The store's model")
+        return storage.unpacked(self.model_file(), "The store's model")

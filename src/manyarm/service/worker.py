@@ -28,7 +28,7 @@ class Worker:
         # Reading a model or a report must not hold up a commit, so each has a connection.
         self.store, self._writer, self._random = Store(address), Store(address), random or Random()
         self.committer = Committer(self._writer.write)
-        self.choosers = {name: self._loaded(name) for name in names}
+        self.choosers = {name: self._loaded(name, True) for name in names}
         self._refreshing, self._in_touch, self._ids = asyncio.Lock(), True, _new_ids()
 
     @asynccontextmanager
@@ -49,7 +49,7 @@ class Worker:
             raise Unavailable("The store cannot be used.")
 
     async def choose(
-        self, name: str, requests: Sequence[Choose], apart: bool = False
+        self, name: str, requests: Sequence[Choose], apart: bool = False, ranked: bool = False
     ) -> list[tuple[str, Record]]:
         """The decisions of one page. With `apart`, none shows an arm that an earlier one does."""
         self.committer.admit()
@@ -60,7 +60,7 @@ class Worker:
             if apart:
                 request.exclude = (*(request.exclude or ()), *(it.record.arms[0] for it in events))
             id_ = next(self._ids) if request.id is None else str(request.id)
-            events.append(chooser.decide(id_, request, held))
+            events.append(chooser.decide(id_, request, held, ranked))
             events[-1].record.follows = len(events) > 1
         records = await self.record(name, events)
         return [(event.id, record) for event, record in zip(events, records, strict=True)]
@@ -86,10 +86,14 @@ class Worker:
         async with self._refreshing:
             for name, latest in (await asyncio.to_thread(self.store.latest)).items():
                 if name in self.choosers and self.choosers[name].version.number != latest:
-                    self.choosers[name] = await asyncio.to_thread(self._loaded, name)
+                    wanted = self.choosers[name].used_default_pool
+                    self.choosers[name] = await asyncio.to_thread(self._loaded, name, wanted)
 
-    def _loaded(self, name: str) -> Chooser:
-        return Chooser(*self.store[name].shelf.fetch_head(), self._random)
+    def _loaded(self, name: str, with_default_pool: bool) -> Chooser:
+        chooser = Chooser(*self.store[name].shelf.fetch_head(), self._random)
+        if with_default_pool:
+            chooser.lay_out_default_pool()
+        return chooser
 
     async def _poll(self) -> None:
         while True:

@@ -6,7 +6,7 @@ reward and the end of its wait cannot pass each other. Each turn commits a whole
 
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Sized
 from contextlib import AbstractContextManager, contextmanager
 from itertools import batched, chain
 from typing import Any, ClassVar
@@ -125,5 +125,5 @@ def insertions(table: str, rows: Sequence[Row]) -> list[Statement]:
     ]
 
 
-def marks(values: Sequence[Any]) -> str:
+def marks(values: Sized) -> str:
     return ",".join("?" * len(values))

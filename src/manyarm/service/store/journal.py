@@ -11,6 +11,7 @@ from manyarm.service.join import rule_on
 from manyarm.service.messages import Fate
 from manyarm.service.records import Logged, Receipt, Record, pack, read_receipt, read_record
 from manyarm.service.store.database import Database, Row, insertions, marks
+from manyarm.service.store.pools import Pools
 
 # Orphan rewards are filed under this number.
 _NO_DECISION = -1
@@ -53,7 +54,7 @@ type Result = Record | Fate | InputError
 
 class Journal:
     def __init__(self, database: Database, key: int) -> None:
-        self._database, self._key = database, key
+        self._database, self._key, self._pools = database, key, Pools(database, key)
         self._decisions, self._rewards = f"manyarm_decisions_{key}", f"manyarm_rewards_{key}"
 
     def create(self) -> None:
@@ -127,7 +128,13 @@ class Journal:
             for number, id_, record in self._database.run(
                 f"SELECT number, id, record FROM {self._decisions} {span[0]} ORDER BY number", *span[1:]
             ):
-                yield Logged(number, id_, read_record(record), receipts.get(number, []))
+                try:
+                    whole = self._pools.attached(read_record(record))
+                except KeyError:
+                    if number < self.first_kept():
+                        continue
+                    raise self._database.damaged(f"the pool of decision {number} is missing") from None
+                yield Logged(number, id_, whole, receipts.get(number, []))
 
     def receipts(self) -> Iterator[tuple[str, float, Receipt]]:
         """Every reward that is kept, with its id and the time at which it came."""
@@ -157,6 +164,7 @@ class Journal:
             self._database.run(
                 "DELETE FROM manyarm_refusals WHERE bandit = ? AND number < ?", self._key, kept
             )
+            self._pools.expire(kept)
             if orphans:
                 self._database.run(
                     f"DELETE FROM {self._rewards} WHERE number = ? AND time < ? AND id IN ({marks(orphans)})",
@@ -177,7 +185,7 @@ class Journal:
 
     def _decide(self, events: list[Decided], counts: Counts, now: float) -> tuple[list[Record], list[Row]]:
         """The decision that stands for each event, and the rows to add."""
-        rows: list[Row] = []
+        new: list[Decided] = []
         known, cancelled = {}, set()
         for id_, record, receipt in self._database.among(
             f"SELECT * FROM (SELECT id, record, NULL AS receipt FROM {self._decisions} UNION ALL"
@@ -186,16 +194,23 @@ class Journal:
             [event.id for event in events if event.named],
         ):
             if record is not None:
-                known[id_] = read_record(record)
+                known[id_] = self._pools.attached(read_record(record))
             elif read_receipt(receipt).kind == "cancel":
                 cancelled.add(id_)
-        for id_, record, wait, position, _ in events:
-            if id_ not in known:
-                known[id_], record.unlearned = record, counts.decisions - position
+        first = counts.decisions
+        for event in events:
+            if event.id not in known:
+                known[event.id] = record = event.record
+                record.unlearned = counts.decisions - event.position
                 # A request that its caller gave up on can arrive after the word that says so.
-                record.deferred |= id_ in cancelled
-                rows.append((counts.decisions, id_, now + wait, pack(record)))
+                record.deferred |= event.id in cancelled
+                new.append(event)
                 counts.decisions += 1
+        stored = self._pools.detached([event.record for event in new], counts.decisions)
+        rows: list[Row] = [
+            (number, event.id, now + event.wait, pack(record))
+            for number, (event, record) in enumerate(zip(new, stored, strict=True), first)
+        ]
         return [known[event.id] for event in events], rows
 
     def _join(

@@ -27,8 +27,9 @@ class SQLite(Database):
             raise InputError(f"There is no store {path}: name the service's with --store.")
         self._file = _File(path_, *_PRAGMAS)
         # An open transaction on an empty file is a lock that every system frees when its process dies.
+        # ROLLBACK ends it, and that is undefined with no journal at all.
         self._turn, self._crown = (
-            _File(Path(f"{path_}-{name}"), "journal_mode = OFF") for name in ("turn", "learner")
+            _File(Path(f"{path_}-{name}"), "journal_mode = MEMORY") for name in ("turn", "learner")
         )
 
     def now(self) -> float:

@@ -2,15 +2,16 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from itertools import chain
 from typing import NamedTuple, Self
 
 from manyarm.errors import InputError, unknown_name
+from manyarm.service.store import pools
 from manyarm.service.store.database import Database
 from manyarm.service.store.journal import ALL_COUNTS, Counts, Event, Journal, Result
 from manyarm.service.store.shelf import Shelf
 from manyarm.service.store.sqlite import SQLite
 
-SCHEMA_VERSION = 1
 _COUNTS = ", ".join(f"{name} BIGINT NOT NULL DEFAULT 0" for name in Counts.__struct_fields__)
 _TABLES = (
     "manyarm_schema (version INTEGER NOT NULL)",
@@ -22,6 +23,9 @@ _TABLES = (
     " PRIMARY KEY (snapshot, start))",
     "manyarm_refusals (bandit INTEGER, number BIGINT, reason TEXT NOT NULL, PRIMARY KEY (bandit, number))",
 )
+# What brings a store from each schema to the next. An export reads an earlier one as it is.
+_UPGRADES = (pools.SCHEMA,)
+SCHEMA_VERSION = 1 + len(_UPGRADES)
 
 
 class Kept(NamedTuple):
@@ -32,7 +36,7 @@ class Kept(NamedTuple):
 
 
 class Store:
-    """`address` is a file's path, or postgresql://..."""
+    """`address` is a file's path, or postgresql://... With `create`, its tables are made or upgraded."""
 
     def __init__(self, address: str, *, create: bool = False) -> None:
         self.database = database_at(address, create)
@@ -101,12 +105,20 @@ class Store:
                         database.run(f"CREATE TABLE {table}")
                     for statement in database.TUNING:
                         database.run(statement)
-                    database.insert("manyarm_schema", [(SCHEMA_VERSION,)])
-        if (found := database.run("SELECT version FROM manyarm_schema")[0][0]) != SCHEMA_VERSION:
+                    database.insert("manyarm_schema", [(1,)])
+        if (found := self._schema()) > SCHEMA_VERSION:
             raise InputError(
-                f"{database.name} has schema {found}, but this release reads {SCHEMA_VERSION}. "
+                f"{database.name} has schema {found}, but this release reads up to {SCHEMA_VERSION}. "
                 "Upgrade manyarm."
             )
+        if create and found < SCHEMA_VERSION:
+            with database.writing():
+                for statement in chain(*_UPGRADES[self._schema() - 1 :]):
+                    database.run(statement)
+                database.run("UPDATE manyarm_schema SET version = ?", SCHEMA_VERSION)
+
+    def _schema(self) -> int:
+        return int(self.database.run("SELECT version FROM manyarm_schema")[0][0])
 
 
 def database_at(address: str, create: bool) -> Database:
