@@ -12,8 +12,8 @@ def rows(run):
     contests, trackings = run["contests"], run["tracking"]
     yield ["**CTR and lift**", *(f"**{it['world']}, {it['by']}**" for it in contests)]
     yield ["---"] * (1 + len(contests))
-    for results in zip(*(it["results"] for it in contests), strict=True):
-        yield [results[0]["method"], *(f"{it['ctr']['value']:.2f}, {percent(it['lift'])}" for it in results)]
+    for lines in zip(*(it["lines"] for it in contests), strict=True):
+        yield [lines[0]["method"], *(f"{it['ctr']['value']:.2f}, {percent(it['lift'])}" for it in lines)]
     for method in ("TVUCB", "TVTP"):
         verdicts = [it["verdict"] for it in run["claims"] if it["subject"].startswith(method)]
         yield [f"The claim, for {method}", *verdicts]

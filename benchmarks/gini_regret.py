@@ -14,8 +14,8 @@ from manyarm import policies
 from manyarm.evaluation.reach import Reach
 from manyarm.evaluation.repeats import jackknifed, over_seeds
 from manyarm.evaluation.simulate import simulate_in
-from manyarm.papers.gini.methods import tuned
-from manyarm.papers.showing import cell
+from manyarm.papers.running import tuned
+from manyarm.papers.telling import cell
 from manyarm.worlds import MusicWorld, TradeOffWorld
 
 WORLDS = {

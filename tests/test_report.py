@@ -15,11 +15,12 @@ import manyarm as ma
 from manyarm.estimators.sums import Interval
 from manyarm.evaluation.check import ESTIMATED
 from manyarm.evaluation.simulate import simulate_each
-from manyarm.papers.showing import Run, cell, headed_table, page
+from manyarm.papers.telling import cell
 from manyarm.report import results, verdict
 from manyarm.report.charts import Axis, Bars
 from manyarm.report.parts import Say, Table
 from manyarm.report.private import without_home, without_secrets
+from manyarm.report.reproduction import Account, Exhibit, Reproduction
 from manyarm.report.segments import splits
 
 
@@ -159,21 +160,13 @@ def test_a_simulation_with_several_objectives_has_lifts_and_a_trade_off(tmp_path
     assert all(it in said for it in (f"{lift:+.1%}", "lift in promoted", runs.trade_off[-1].spec))
 
 
-class Experiment(Run):
-    def to_dict(self):
-        return self.document("toy", True, "Invented.", [], [])
-
-    def renderables(self):
-        table = headed_table("Rates", "Of clicks.", "policy", ["ctr", "lead", "users", "verdict"])
-        ctr = "(α=0.5) " + cell(Interval(0.5, 0.4, 0.6), ".1%", ".1%")
-        table.add_row("ours", ctr, "+0.2 (-0.1 to +0.5)", "1,000", "holds")
-        table.add_row("", "-", "", "2,000", "")
-        return page("Invented.", [table], ["A note."], self.figures)
-
-
 def test_a_reproduction_has_its_tables_figures_and_a_frame(tmp_path):
     (tmp_path / "figure.png").write_bytes(b"\x89PNG")
-    experiment = Experiment({}, True, 0, (tmp_path / "figure.png",))
+    ctr = "(α=0.5) " + cell(Interval(0.5, 0.4, 0.6), ".1%", ".1%")
+    rows = [["ours", ctr, "+0.2 (-0.1 to +0.5)", "1,000", "holds"], ["", "-", "", "2,000"]]
+    exhibit = Exhibit("Rates", "Of clicks.", ["policy", "ctr", "lead", "users", "verdict"], rows)
+    account = Account("Invented.", [exhibit], ["A note."], {})
+    experiment = Reproduction("toy", True, True, 0, {}, account, (tmp_path / "figure.png",))
     markup = written(experiment, tmp_path)
     assert "base64,iVBORw==" in markup and str(tmp_path) not in markup
     assert all(

@@ -1,12 +1,10 @@
 """The drift experiment, on a small plan. Few of its policies run, since each has kernels to compile."""
 
-import io
 import json
 from dataclasses import replace
 
 import numpy as np
 import pytest
-from rich.console import Console
 from scipy import stats
 from typer.testing import CliRunner
 
@@ -14,39 +12,34 @@ import manyarm as ma
 from manyarm.cli.commands import app
 from manyarm.estimators.sums import Interval
 from manyarm.evaluation.repeats import over_seeds
-from manyarm.papers.drift import experiment, reproduce
+from manyarm.papers import drift, reproduce
+from manyarm.papers.drift import experiment
 from manyarm.papers.drift.arenas import Replayed
 from manyarm.papers.drift.methods import BASELINE, METHODS, TRACKERS
 from manyarm.papers.drift.notes import claims, notes
+from manyarm.report.results import as_text
 from manyarm.worlds import DriftWorld
 
 BY_NAME = {method.name: method for method in METHODS}
 METHODS_RUN = [BY_NAME["LinUCB"]._replace(role=BASELINE), BY_NAME["TVUCB"]]
-PLAN = experiment.Plan(["wandering"], 3_000, 10_000, 10_000, 200, 1, 3, 1, (8, 16), METHODS_RUN)
+PLAN = experiment.Plan(["wandering"], 3_000, 10_000, 10_000, 200, 1, 3, 1, (8, 16), 20, METHODS_RUN)
 
 
 @pytest.fixture(scope="module", autouse=True)
 def small_plan():
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(experiment, "QUICK", PLAN)
+        patch.setattr(drift, "PAPER", replace(drift.PAPER, quick=PLAN))
         yield
 
 
 @pytest.fixture(scope="module")
 def result(tmp_path_factory):
-    return reproduce(quick=True, folder=tmp_path_factory.mktemp("figures"))
+    return reproduce("drift", quick=True, folder=tmp_path_factory.mktemp("figures"))
 
 
 @pytest.fixture(scope="module")
 def log():
     return DriftWorld("jumping", 3, 3, click_rate=0.3, pace=2, paper_features=True).log(60_000, 1)
-
-
-def printed(result):
-    console = Console(file=io.StringIO(), width=100)
-    for part in result.renderables():
-        console.print(part)
-    return console.file.getvalue()
 
 
 @pytest.mark.parametrize("method", [*METHODS, *TRACKERS], ids=lambda method: method.name)
@@ -80,7 +73,7 @@ def test_a_result_is_the_simulation_of_its_policy_on_seeds_that_did_not_tune_it(
         run = ma.simulate(spec, world, 3_000, seed=seed)
         return run.value / (run.value + (run.regret - run.uniform_regret) / 3_000)
 
-    baseline, proposed = result.findings.contests[0].results
+    baseline, proposed = result.findings.contests[0].lines
     ours, theirs = (
         np.array([relative(one.policy, seed) for seed in (1, 2, 3)]) for one in (proposed, baseline)
     )
@@ -99,7 +92,7 @@ def test_models_of_drift_track_a_wave_and_lose_little_on_still_weights(result):
 
 
 def test_the_output_is_whole(result):
-    document, text = json.loads(json.dumps(result.to_dict(), allow_nan=False)), printed(result)
+    document, text = json.loads(json.dumps(result.to_dict(), allow_nan=False)), as_text(result)
     assert (document["paper"], document["simulated"]) == ("drift", True)
     simulation, replay = document["contests"]
     assert (simulation["by"], replay["by"]) == ("simulation", "replay")
@@ -110,18 +103,18 @@ def test_the_output_is_whole(result):
     ]
     assert len(document["claims"]) == 2 + 3
     assert text.startswith("The data is simulated")
-    assert all(f"{one['ctr']['value']:.3f} ±" in text for one in replay["results"])
+    assert all(f"{one['ctr']['value']:.3f} ±" in text for one in replay["lines"])
     assert [path.read_bytes()[:4] for path in result.figures] == [b"\x89PNG"] * 3
 
 
 @pytest.mark.parametrize(("lift", "verdict"), [(0.1, "holds"), (0.01, "too close to call"), (-0.1, "fails")])
 def test_the_claims_follow_the_run(result, lift, verdict):
     contest = result.findings.contests[0]
-    planted = [replace(one, lift=Interval(lift, lift - 0.05, lift + 0.05)) for one in contest.results]
-    findings = replace(result.findings, contests=[replace(contest, results=planted)])
+    planted = [replace(one, lift=Interval(lift, lift - 0.05, lift + 0.05)) for one in contest.lines]
+    findings = replace(result.findings, contests=[replace(contest, lines=planted)])
     assert claims(findings)[0].verdict == verdict
-    assert f"{lift:+.1%}" in notes(findings, True)[0]
-    assert notes(findings, True)[0].endswith(f"{verdict}.")
+    assert f"{lift:+.1%}" in notes(findings)[0]
+    assert notes(findings)[0].endswith(f"{verdict}.")
 
 
 def test_replaying_in_windows_is_one_replay(log):
@@ -132,19 +125,20 @@ def test_replaying_in_windows_is_one_replay(log):
 
 
 def test_a_users_log_is_tuned_on_its_early_rows_and_judged_on_the_rest(log):
-    found = reproduce(quick=True, log=log).findings
+    found = reproduce("drift", quick=True, log=log).findings
     assert ([(it.by, it.rounds) for it in found.contests], found.tracking) == ([("replay", 48_000)], [])
     assert claims(found)[0].verdict == "holds"
     rewards = np.r_[log.rewards[:12_000], 1 - log.rewards[12_000:]]
     other = ma.Log.from_arrays(log.contexts, log.arms, rewards, 1 / 3, times=log.times)
-    (changed,) = reproduce(quick=True, log=other).findings.contests
-    for ours, theirs in zip(found.contests[0].results, changed.results, strict=True):
+    (changed,) = reproduce("drift", quick=True, log=other).findings.contests
+    for ours, theirs in zip(found.contests[0].lines, changed.lines, strict=True):
         assert ours.tuning == theirs.tuning
         assert ours.ctr != theirs.ctr
 
 
 def test_the_command_reads_a_log_and_leaves_out_what_refuses_it(tmp_path, monkeypatch):
-    monkeypatch.setattr(experiment, "QUICK", PLAN._replace(methods=[BY_NAME["GenUCB"], BY_NAME["TVUCB"]]))
+    plan = PLAN._replace(methods=[BY_NAME["GenUCB"], BY_NAME["TVUCB"]])
+    monkeypatch.setattr(drift, "PAPER", replace(drift.PAPER, quick=plan))
     rng, path = np.random.default_rng(0), tmp_path / "log.csv"
     # Rewards are so rare that some windows have none.
     rows = [f"{rng.choice(['a', 'b'])},{25 * (row % 130 < 8)},{rng.choice(['x', 'y'])}" for row in range(600)]
@@ -152,7 +146,7 @@ def test_the_command_reads_a_log_and_leaves_out_what_refuses_it(tmp_path, monkey
     options = ["--log", str(path), "--arm", "shown", "--reward", "spend", "--propensity", "uniform"]
     run = CliRunner().invoke(app, ["reproduce", "drift", "--quick", *options, "-o", str(tmp_path), "--json"])
     document = json.loads(run.stdout)
-    (only,) = document["contests"][0]["results"]
+    (only,) = document["contests"][0]["lines"]
     assert "from 0 to 1" in document["contests"][0]["left_out"]["GenUCB"]
     assert (only["method"], only["lift"], document["claims"]) == ("TVUCB", None, [])
     assert None in [point["value"] for point in only["curve"]]
@@ -172,4 +166,4 @@ def test_the_command_reads_a_log_and_leaves_out_what_refuses_it(tmp_path, monkey
 )
 def test_bad_input_is_named(options, message):
     with pytest.raises(ma.InputError, match=message):
-        reproduce(quick=True, **options)
+        reproduce("drift", quick=True, **options)

@@ -1,25 +1,24 @@
 """The Dual Bandit experiment on a tiny plan, and its verdicts on planted results."""
 
-import io
 import json
 import logging
 from dataclasses import replace
 
 import numpy as np
 import pytest
-from rich.console import Console
 from scipy import stats
 from typer.testing import CliRunner
 
 import manyarm as ma
 from manyarm.cli.commands import app
 from manyarm.evaluation.repeats import jackknifed, over_seeds
-from manyarm.papers import dual_bandit
-from manyarm.papers.dual_bandit import Plan, reproduce
+from manyarm.papers import dual_bandit, reproduce
+from manyarm.papers.dual_bandit import Plan
 from manyarm.papers.dual_bandit.claims import claims
 from manyarm.papers.dual_bandit.findings import Findings, Line, Panel
 from manyarm.papers.dual_bandit.methods import METHODS, NAMES, OURS
 from manyarm.papers.dual_bandit.notes import notes
+from manyarm.report.results import as_text
 
 TINY = Plan(
     products=[4],
@@ -41,7 +40,7 @@ SHARED, OWN = np.array([[0.0, 1, -1, 2, -2], [1, -1, 1, -1, 0]])[:, :, None]
 
 @pytest.fixture(scope="module")
 def result(tmp_path_factory):
-    return reproduce(plan=TINY, folder=tmp_path_factory.mktemp("figures"))
+    return reproduce("dual-bandit", plan=TINY, folder=tmp_path_factory.mktemp("figures"))
 
 
 def ctr_of(spec, logger, size, users, seed):
@@ -89,11 +88,8 @@ def test_the_end_of_a_grid_is_the_simpler_method_that_it_is_said_to_be(result):
     assert result.findings.panels[0].lines["POEM"].tuning.same_as == "CB"
 
 
-def test_the_result_prints_in_100_columns_and_draws(result):
-    console = Console(file=io.StringIO(), width=100)
-    for part in result.renderables():
-        console.print(part)
-    text = console.file.getvalue()
+def test_the_result_prints_and_draws(result):
+    text = as_text(result)
     assert f"{100 * np.mean(result.findings.panels[0].lines['MLE'].ctrs, axis=0)[-1]:.3f} ±" in text
     assert "…" not in text
     assert "repeats 3 (paper: 5)" in " ".join(text.split())
@@ -101,7 +97,8 @@ def test_the_result_prints_in_100_columns_and_draws(result):
 
 
 def test_the_command_gives_json_for_its_seed_and_no_training_notes(result, tmp_path, monkeypatch, caplog):
-    monkeypatch.setattr(dual_bandit, "QUICK", replace(TINY, loggers=["popularity"]))
+    paper = replace(dual_bandit.PAPER, quick=replace(TINY, loggers=["popularity"]))
+    monkeypatch.setattr(dual_bandit, "PAPER", paper)
     caplog.set_level(logging.WARNING)
     options = ["--quick", "--json", "--seed", "1", "-o", str(tmp_path)]
     run = CliRunner().invoke(app, ["reproduce", "dual-bandit", *options])
@@ -145,7 +142,7 @@ def test_a_bad_plan_is_refused(options, message):
 def test_a_plan_orders_its_sizes_and_excludes_quick():
     assert Plan(sizes=np.array([400, 100, 400])).changes() == {"sizes": ((100, 400), Plan().sizes)}
     with pytest.raises(ma.InputError, match="not both"):
-        reproduce(quick=True, plan=TINY)
+        reproduce("dual-bandit", quick=True, plan=TINY)
 
 
 def test_the_jackknife_of_a_mean_is_students_interval():
@@ -210,9 +207,9 @@ def test_steadiness_is_measured_as_defined():
 
 def test_the_notes_name_each_panel_and_count_unconverged_fits():
     panels = [planted({"DB": 1}), planted({"CB": 1}, 25), planted({"DB": 1 + 3 * OWN}, 100)]
-    assert "Every tested fit converged." in notes(Findings(PLANTED, panels), quick=False)
+    assert "Every tested fit converged." in notes(Findings(PLANTED, panels))
     panels[1].lines["MLE"] = replace(panels[1].lines["MLE"], unconverged=4)
-    said = notes(Findings(PLANTED, panels), quick=False)
+    said = notes(Findings(PLANTED, panels))
     assert (
         "The claim that Dual Bandit is best with 4,000 users holds in 1 of 3 panels (10 uniform); fails in 1 "
         "of 3 panels (25 uniform); is too close to call in 1 of 3 panels (100 uniform)."

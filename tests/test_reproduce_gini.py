@@ -9,9 +9,11 @@ from typer.testing import CliRunner
 
 import manyarm as ma
 from manyarm.cli.commands import app
-from manyarm.papers.gini import experiment, methods, reproduce
+from manyarm.papers import gini, reproduce
+from manyarm.papers.gini import experiment, methods
 from manyarm.papers.gini.claims import claims
 from manyarm.papers.gini.findings import Findings, Line
+from manyarm.papers.running import tuned
 from manyarm.worlds import MusicWorld
 from manyarm.worlds.music import OBJECTIVES
 
@@ -19,7 +21,7 @@ TINY = experiment.Plan(MusicWorld(6), 1500, 1, 2, 1)
 
 
 def test_the_command_plays_every_method_and_draws_the_heat_map(monkeypatch, tmp_path):
-    monkeypatch.setattr(experiment, "QUICK", TINY)
+    monkeypatch.setattr(gini, "PAPER", replace(gini.PAPER, quick=TINY))
     done = CliRunner().invoke(app, ["reproduce", "gini", "--quick", "--json", "-o", str(tmp_path)])
     document = json.loads(done.stdout)
     assert not set(document["tuning_seeds"]) & set(document["judging_seeds"])
@@ -37,8 +39,8 @@ def test_the_command_plays_every_method_and_draws_the_heat_map(monkeypatch, tmp_
 def test_verdicts_follow_the_figures():
     noise = np.array([0.001, -0.001, 0.0])
 
-    def line(gini, lift=0.3):
-        return Line({}, dict.fromkeys(OBJECTIVES, lift * (1 + noise)), gini * (1 + noise), [2] * 3)
+    def line(value, lift=0.3):
+        return Line({}, dict.fromkeys(OBJECTIVES, lift * (1 + noise)), value * (1 + noise), [2] * 3)
 
     lines = dict.fromkeys([*methods.SINGLES, *methods.SEVERAL], line(1.2)) | {methods.LINCB: line(1.4, 0.5)}
     stages = dict.fromkeys(methods.STAGES, lines) | {methods.PROMOTING: lines | {methods.LINCB: line(1.1)}}
@@ -54,9 +56,9 @@ def test_verdicts_follow_the_figures():
 
 def test_tuning_varies_one_option_at_a_time():
     choices = {"a": (1, 2, 3), "b": (0, 5)}
-    assert methods.tuned(choices, lambda it: it["b"] - abs(it["a"] - 2)) == {"a": 2, "b": 5}
+    assert tuned(choices, lambda it: it["b"] - abs(it["a"] - 2)) == {"a": 2, "b": 5}
 
 
 def test_a_log_is_refused():
     with refused("compare"):
-        reproduce(log=ma.Log.from_arrays(None, ["a", "b"], [0, 1], 0.5))
+        reproduce("gini", log=ma.Log.from_arrays(None, ["a", "b"], [0, 1], 0.5))

@@ -10,7 +10,8 @@ from typer.testing import CliRunner
 
 import manyarm as ma
 from manyarm.cli.commands import app
-from manyarm.papers.situations import experiment, methods, reproduce
+from manyarm.papers import reproduce, situations
+from manyarm.papers.situations import experiment, methods
 from manyarm.papers.situations.claims import claims
 from manyarm.papers.situations.findings import KINDS, Figures, Line, Play, Traffic, Trial
 from manyarm.papers.situations.notes import notes
@@ -25,13 +26,13 @@ CLOSE = "too close to call"
 @pytest.fixture(scope="module", autouse=True)
 def tiny():
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(experiment, "QUICK", TINY)
+        patch.setattr(situations, "PAPER", replace(situations.PAPER, quick=TINY))
         yield
 
 
 @pytest.fixture(scope="module")
 def result():
-    return reproduce(quick=True, seed=1)
+    return reproduce("situations", quick=True, seed=1)
 
 
 def test_a_run_adds_up_the_true_rates_of_what_was_shown(monkeypatch):
@@ -150,7 +151,7 @@ def test_verdicts_follow_the_results(result, critical, other, verdicts):
     paper = claims(replace(findings, lines=findings.lines | {methods.CONTEXTUAL: planted(0.1, 0.1)}))
     assert (paper.target, paper.contextual_is_best["all"]) == (said.target, "fails")
     assert said.first_is_worst == {"all": "holds", "critical": "fails"}
-    assert f"{said.target}. Against EG-greedy" in notes(findings, False)[0]
+    assert f"{said.target}. Against EG-greedy" in notes(findings)[0]
 
 
 def test_the_command_repeats_the_run_and_draws_it(result, tmp_path):
@@ -165,5 +166,5 @@ def test_the_command_repeats_the_run_and_draws_it(result, tmp_path):
 
 def test_a_log_is_refused(tmp_path):
     with pytest.raises(ma.InputError, match="takes no log"):
-        reproduce(log=WORLD.log(10), folder=tmp_path / "figures")
+        reproduce("situations", log=WORLD.log(10), folder=tmp_path / "figures")
     assert not any(tmp_path.iterdir())

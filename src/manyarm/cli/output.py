@@ -1,4 +1,4 @@
-"""Results go to standard output, and progress to standard error. Users' text is never read as markup."""
+"""Results go to standard output, and progress to standard error."""
 
 import logging
 import sys
@@ -11,27 +11,15 @@ from rich.console import Console, RenderableType
 from rich.progress import BarColumn, Progress, TaskID, TaskProgressColumn, TextColumn, TimeElapsedColumn
 
 from manyarm import progress
-from manyarm.report.parts import Say, terminal_table
-from manyarm.training.report import NOTES_LOGGER
-
-_PIPED_WIDTH = 120
-
-table = terminal_table
+from manyarm.report.terminal import show, training_notes_withheld
 
 
 def emit(as_json: bool, document: Any, renderables: Iterable[RenderableType]) -> None:
     if as_json:
         # JSON has no NaN or infinity: msgspec writes null for them.
         print(msgspec.json.encode(document, enc_hook=str).decode())
-        return
-    console = Console(
-        markup=False, highlight=False, emoji=False, width=None if sys.stdout.isatty() else _PIPED_WIDTH
-    )
-    for renderable in renderables:
-        # What is to be pasted must stay on one line.
-        pasted = isinstance(renderable, Say) and renderable.tone == "code"
-        piped = isinstance(renderable, str | Say) and not console.is_terminal
-        console.print(renderable, soft_wrap=pasted or piped)
+    else:
+        show(renderables, sys.stdout)
 
 
 @contextmanager
@@ -56,12 +44,8 @@ def progress_bars() -> Iterator[None]:
         bars.update(tasks[label], completed=done, total=total, visible=done < total)
 
     token = progress.listener.set(report)
-    # Commands print a fit's notes with their results.
-    notes = logging.getLogger(NOTES_LOGGER)
-    was_disabled, notes.disabled = notes.disabled, True
     try:
-        with bars:
+        with bars, training_notes_withheld():
             yield
     finally:
         progress.listener.reset(token)
-        notes.disabled = was_disabled

@@ -1,6 +1,5 @@
 """The command that runs a paper's experiment."""
 
-import importlib
 from pathlib import Path
 from typing import Annotated
 
@@ -18,9 +17,9 @@ def reproduce(
         str, typer.Argument(metavar="PAPER", help="linucb, drift, situations, dual-bandit or gini")
     ],
     reading: LogOptions,
-    quick: Annotated[bool, typer.Option("--quick", help="Fewer events and settings.")] = False,
+    quick: Annotated[bool, typer.Option("--quick", help="A sketch, in a few seconds.")] = False,
     log: Annotated[
-        str | None, typer.Option(metavar="FILE", help="A real log, in place of a simulated one.")
+        str | None, typer.Option(metavar="FILE", help="For linucb and drift: a real log to replay.")
     ] = None,
     folder: Annotated[
         Path | None, typer.Option("--output", "-o", help="For figures. Default: manyarm-PAPER.")
@@ -30,11 +29,13 @@ def reproduce(
     as_json: Json = False,
 ) -> None:
     """A paper's experiment, as a table and figures."""
+    from manyarm import papers
     from manyarm.cli.output import progress_bars
-    from manyarm.papers import PAPERS
+    from manyarm.report.parts import Say
+    from manyarm.report.reproduction import brief
 
-    if paper not in PAPERS:
-        raise unknown_name("paper", paper, PAPERS)
+    if paper not in papers.PAPERS:
+        raise unknown_name("paper", paper, papers.PAPERS)
     if log is None and reading != LogOptions():
         raise InputError("The options for reading a log need one: give --log FILE.")
     folder = folder or Path(f"manyarm-{paper}")
@@ -45,6 +46,6 @@ def reproduce(
     check_report(report, log, reading.items, reading.rewards)
     real = None if log is None else reading.read(log)
     with progress_bars():
-        experiment = importlib.import_module(PAPERS[paper])
-        result = experiment.reproduce(quick=quick, log=real, seed=seed, folder=folder)
-    finish(context, result, report, as_json, result.to_dict(), result.renderables())
+        result = papers.reproduce(paper, quick=quick, log=real, seed=seed, folder=folder)
+    shown = [*brief(result), *(Say(f"Wrote {path}.") for path in result.figures)]
+    finish(context, result, report, as_json, result.to_dict(), shown)

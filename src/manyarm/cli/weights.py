@@ -19,9 +19,8 @@ def weights(
     as_json: Json = False,
 ) -> None:
     """Each arm's weight on each feature, in the features' own units."""
-    from rich.text import Text
-
-    from manyarm.cli.output import emit, table
+    from manyarm.cli.output import emit
+    from manyarm.report.parts import Brief, Say, Table
 
     check_destination(plot, model)
     bandit, chosen = ma.load(model), None if arms is None else [arm.strip() for arm in arms.split(",")]
@@ -32,13 +31,9 @@ def weights(
     ]
     if plot is not None:
         bandit.weight_history(arms=chosen, objective=objective).plot(plot)
-    rows = table("arm", "feature", "mean", "sd")
-    for row in () if as_json else found:
-        rows.add_row(
-            Text(str(row["arm"])),
-            Text(str(row["feature"])),
-            f"{row['mean']:.4g}",
-            f"{row['sd']:.3g}".replace("nan", ""),
-        )
-    document = {"policy": bandit.policy.spec, "weights": found, "plot": plot}
-    emit(as_json, document, [rows, *([f"Drew {plot}."] if plot else [])])
+    rows = [
+        (str(it["arm"]), str(it["feature"]), f"{it['mean']:.4g}", f"{it['sd']:.3g}".replace("nan", ""))
+        for it in (() if as_json else found)
+    ]
+    shown: Brief = [Table(("arm", "feature", "mean", "sd"), rows), *[Say(f"Drew {plot}.")] * bool(plot)]
+    emit(as_json, {"policy": bandit.policy.spec, "weights": found, "plot": plot}, shown)

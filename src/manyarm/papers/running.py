@@ -1,24 +1,41 @@
-"""What the experiments share in running: their log, their threads and their files."""
+"""What the experiments share in running: their seeds, their search, their threads and their log."""
 
+import functools
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import replace
-from pathlib import Path
 
 from manyarm import progress
 from manyarm.errors import InputError
 from manyarm.evaluation.replay import acceptance_rates
 from manyarm.evaluation.trial import only
-from manyarm.files import PathLike, check_output
 from manyarm.logs.log import Log
-from manyarm.worlds.writing import output_folder
 
 # The earliest rows of a log tune the policies, and the rest judge them.
 TUNING_SHARE = 0.2
 # Each replay under way holds a few numbers for every row.
 _MOST_THREADS = 4
+
+
+type Options = dict[str, float]
+
+
+def seeds_for(seed: int, tuning: int, judging: int) -> tuple[list[int], list[int]]:
+    """So many that tune and so many that judge, none of which a run with another `seed` has."""
+    seeds = list(range(seed * (tuning + judging), (seed + 1) * (tuning + judging)))
+    return seeds[:tuning], seeds[tuning:]
+
+
+def tuned(grids: Mapping[str, Sequence[float]], score: Callable[[Options], float]) -> Options:
+    """The highest score that is found by sweeping each option in turn, from the first value of each."""
+    once = functools.cache(lambda values: score(dict(zip(grids, values, strict=True))))
+    best = tuple(values[0] for values in grids.values())
+    for place, values in enumerate(grids.values()):
+        if values[1:]:
+            best = max(((*best[:place], value, *best[place + 1 :]) for value in values), key=once)
+    return dict(zip(grids, best, strict=True))
 
 
 @contextmanager
@@ -30,14 +47,6 @@ def quiet_workers() -> Iterator[ThreadPoolExecutor]:
         yield workers
     finally:
         workers.shutdown(cancel_futures=True)
-
-
-def figure_paths(folder: PathLike | None, names: Sequence[str]) -> tuple[Path, ...]:
-    """Refuses, before the long work, a place that cannot be written."""
-    paths = () if folder is None else tuple(output_folder(folder) / name for name in names)
-    for path in paths:
-        check_output(path)
-    return paths
 
 
 def clicks_in_order(log: Log) -> Log:

@@ -9,7 +9,7 @@ from manyarm.evaluation.weighing import ASSUMPTIONS
 from manyarm.logs.lists import MEANINGS
 from manyarm.logs.partitions import outcomes_only
 from manyarm.report import checks
-from manyarm.report.figures import ANYTIME, Style
+from manyarm.report.numbers import ANYTIME, Style
 from manyarm.report.parts import Brief, Say, Table, Tone
 from manyarm.report.rendering import shortened
 from manyarm.report.tradeoff import Line, lifts_tables, specs, weighting

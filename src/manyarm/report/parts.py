@@ -26,13 +26,6 @@ def legible(text: str) -> str:
     return _UNFIT.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
-def terminal_table(*headings: str) -> RichTable:
-    result = RichTable(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
-    for index, heading in enumerate(headings):
-        result.add_column(Text(legible(heading)), justify="right" if index else "left", overflow="fold")
-    return result
-
-
 @dataclass(frozen=True)
 class Say:
     text: str
@@ -52,14 +45,19 @@ class Table:
 
     @property
     def wordy(self) -> set[int]:
-        """The columns that hold sentences, which a page wraps and sets to the left."""
+        """The columns that hold sentences, which are wrapped and set to the left."""
         lines = (
             (column, line) for row in self.rows for column, it in enumerate(row) for line in it.split("\n")
         )
         return {column for column, line in lines if len(line) > _LONGEST_FIGURE}
 
     def __rich__(self) -> RichTable:
-        table = terminal_table(*self.heads)
+        table = RichTable(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
+        wordy = self.wordy | {0}
+        for column, head in enumerate(self.heads):
+            table.add_column(
+                Text(legible(head)), justify="left" if column in wordy else "right", overflow="fold"
+            )
         for row, cells in enumerate(self.rows):
             styles = ("red" * ((row, column) in self.alarming) for column in range(len(cells)))
             table.add_row(*map(Text, map(legible, cells), styles, strict=False))
@@ -75,9 +73,6 @@ class Picture:
     @property
     def encoded(self) -> str:
         return base64.b64encode(self.path.read_bytes()).decode()
-
-    def __rich__(self) -> Text:
-        return Text(legible(f"Wrote {self.path}"))
 
 
 class Tile(NamedTuple):

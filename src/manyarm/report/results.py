@@ -1,4 +1,4 @@
-"""Any result as a page, a notebook's output or a frame."""
+"""Any result as a page, a notebook's output, text or a frame."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -13,7 +13,7 @@ from manyarm.evaluation.compare import Comparison
 from manyarm.evaluation.replay import Bucket
 from manyarm.evaluation.simulate import Simulation, Simulations
 from manyarm.files import PathLike, replacing
-from manyarm.report import checks, reproduction, simulation, value, verdict
+from manyarm.report import checks, reproduction, simulation, terminal, value, verdict
 from manyarm.report.frames import Tables
 from manyarm.report.parts import Brief, Page, Say
 from manyarm.report.private import check_page_name
@@ -48,8 +48,16 @@ def write(result: Any, path: PathLike, *, command: str | None = None, preface: S
         stream.write(text.encode())
 
 
+def brief(result: Any) -> Brief:
+    return _telling(result).brief(result)
+
+
 def for_notebook(result: Any) -> str:
-    return fragment(_telling(result).brief(result))
+    return fragment(brief(result))
+
+
+def as_text(result: Any) -> str:
+    return terminal.as_text(brief(result))
 
 
 def frame(result: Any, table: str | None = None) -> pl.DataFrame:

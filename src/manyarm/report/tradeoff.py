@@ -10,7 +10,7 @@ import numpy as np
 from manyarm.estimators.sums import Interval
 from manyarm.evaluation.yardstick import Yardstick
 from manyarm.report.charts import COLOURS, INK, SOFT, Axis, Intervals, Plot, Series, Span
-from manyarm.report.figures import PERCENT
+from manyarm.report.numbers import PERCENT
 from manyarm.report.parts import Part, Say, Table
 
 _MOST_PLOTS, _MOST_COLUMNS, _NEAR = 5, 5, 0.04

@@ -6,8 +6,8 @@ from manyarm.estimators.values import Estimate
 from manyarm.evaluation.replay import TOP_SLOTS_ONLY, Bucket, Replay
 from manyarm.evaluation.weighing import ASSUMPTIONS
 from manyarm.logs.log import ESTIMATED
-from manyarm.report.figures import ANYTIME, Style
 from manyarm.report.frames import Tables, flat
+from manyarm.report.numbers import ANYTIME, Style
 from manyarm.report.parts import Brief, Page, Say, Section, Table
 
 

@@ -9,8 +9,8 @@ from manyarm.evaluation.verdict import BEST_FIXED, Effect
 from manyarm.report import checks, comparison, detail
 from manyarm.report.charts import Axis, Intervals, Span
 from manyarm.report.comparison import brief, label, ranked, style_of
-from manyarm.report.figures import PERCENT
 from manyarm.report.frames import Row, Tables, flat
+from manyarm.report.numbers import PERCENT
 from manyarm.report.parts import Page, Part, Say, Section, Tile
 from manyarm.report.rendering import shortened
 from manyarm.report.tradeoff import GINI, curve_parts, lift_charts, lifts_tables, tone

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 
 from manyarm.estimators.sums import Interval
 from manyarm.report.charts import COLOURS, INK, Axis, Intervals, Plot, Series, Span
-from manyarm.report.figures import Style
+from manyarm.report.numbers import Style
 from manyarm.report.parts import Page, Part, Say, Section, Table, Tile
 from manyarm.report.rendering import document, shortened
 from manyarm.service.ledger import Ledger

@@ -11,7 +11,7 @@ from manyarm.bandit import Bandit
 from manyarm.evaluation.replay import replay
 from manyarm.evaluation.simulate import simulate
 from manyarm.logs.log import Log
-from manyarm.papers.parts import Ctr, Part
+from manyarm.papers.ctr import Ctr, Stretch
 from manyarm.worlds.base import Rounds, World
 
 WINDOWS = 14
@@ -61,11 +61,11 @@ class Replayed:
     """A log, replayed a window at a time by a bandit that goes on learning."""
 
     def __init__(self, log: Log, name: str, seed: int) -> None:
-        self._whole, self._seed = Part(log, name), seed
+        self._whole, self._seed = Stretch(log, name), seed
         self.arms, self.rounds = len(log.arm_ids), len(log)
         self.random_ctr, self.reward_sd = self._whole.random_ctr, float(log.rewards.std()) or 1.0
         self._logs = [log[rows] for rows in _windows(len(log))]
-        self._parts = [Part(own, name) if own.rewards.any() else None for own in self._logs]
+        self._parts = [Stretch(own, name) if own.rewards.any() else None for own in self._logs]
 
     def play(self, spec: str) -> Play:
         bandit, windows, shares = Bandit(spec, seed=self._seed), [], []

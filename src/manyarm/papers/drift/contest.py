@@ -9,10 +9,10 @@ from manyarm import progress
 from manyarm.errors import InputError
 from manyarm.estimators.sums import Interval
 from manyarm.evaluation.repeats import over_seeds
+from manyarm.papers.ctr import Ctr
 from manyarm.papers.drift.arenas import Arena, Play
-from manyarm.papers.drift.findings import Contest, Result, contest_name
+from manyarm.papers.drift.findings import Contest, Line, contest_name
 from manyarm.papers.drift.methods import BASELINE, Method
-from manyarm.papers.parts import Ctr
 
 # Arenas are large, so each is made when its turn comes.
 Arenas = Sequence[Callable[[], Arena]]
@@ -48,7 +48,7 @@ def contest(
     ctrs = {name: _interval([play.overall for play in own]) for name, own in plays.items()}
     baselines = (method.name for method in kept if method.role == BASELINE)
     best = max(baselines, key=lambda name: np.nan_to_num(ctrs[name].value), default=None)
-    results = []
+    lines = []
     for method in kept:
         spec, tried = tuned[method.name]
         own = _by_span(plays[method.name])
@@ -59,9 +59,9 @@ def contest(
             else list(map(_lift, own, _by_span(plays[best]), strict=True))
         )
         lift = lifts[0] if lifts else None
-        results.append(Result(method.name, method.role, spec, ctr, lift, curve, lifts[1:], tried))
+        lines.append(Line(method.name, method.role, spec, ctr, lift, curve, lifts[1:], tried))
     random_ctr = float(np.mean(random_ctrs))
-    return Contest(by, world, arena.arms, arena.rounds, len(judging), random_ctr, best, results, left_out)
+    return Contest(by, world, arena.arms, arena.rounds, len(judging), random_ctr, best, lines, left_out)
 
 
 def _tuned(

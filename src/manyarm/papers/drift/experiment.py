@@ -16,7 +16,7 @@ from manyarm.papers.drift.contest import Arenas, contest
 from manyarm.papers.drift.findings import Contest, Cost, Findings
 from manyarm.papers.drift.methods import METHODS, PROPOSED, Method
 from manyarm.papers.drift.tracking import KINDS, tracking
-from manyarm.papers.running import TUNING_SHARE, clicks_in_order, expected_matches, quiet_workers
+from manyarm.papers.running import TUNING_SHARE, clicks_in_order, expected_matches, quiet_workers, seeds_for
 from manyarm.worlds import DriftWorld
 
 # The paper simulates where it has over 50 arms, and replays where it has fewer.
@@ -34,19 +34,18 @@ class Plan(NamedTuple):
     judging_seeds: int
     options: int  # how many of each method's are tuned
     particles: Sequence[int]
+    moments: int = 50  # at which weights are held against the truth
     methods: Sequence[Method] = METHODS
 
 
 FULL = Plan(("jumping", "wandering"), 80_000, 500_000, 40_000, 5_000, 2, 5, 3, (8, 16, 32, 64, 128, 256))
-QUICK = Plan(("jumping",), 12_000, 80_000, 10_000, 2_000, 1, 3, 1, (8, 32, 128))
+QUICK = Plan(("jumping",), 700, 5_000, 2_000, 300, 1, 2, 1, (8, 32), 10)
 
 
-def on_worlds(plan: Plan, seed: int) -> Findings:
-    count = plan.tuning_seeds + plan.judging_seeds
-    seeds = range(seed * count, (seed + 1) * count)
-    tuning, judging = seeds[: plan.tuning_seeds], seeds[plan.tuning_seeds :]
+def in_world(plan: Plan, seed: int) -> Findings:
+    tuning, judging = seeds_for(seed, plan.tuning_seeds, plan.judging_seeds)
 
-    def arenas(by: str, kind: str, seeds: range) -> Arenas:
+    def arenas(by: str, kind: str, seeds: Sequence[int]) -> Arenas:
         return [functools.partial(_arena, plan, by, kind, seed) for seed in seeds]
 
     with quiet_workers() as workers:
@@ -63,7 +62,10 @@ def on_worlds(plan: Plan, seed: int) -> Findings:
             for kind in plan.worlds
             for by in ("simulation", "replay")
         ]
-        jobs = [workers.submit(tracking, kind, plan.tracked_rows, tuning[0], judging) for kind in KINDS]
+        jobs = [
+            workers.submit(tracking, kind, plan.tracked_rows, plan.moments, tuning[0], judging)
+            for kind in KINDS
+        ]
         tracked = [job.result() for job in progress.tracked(jobs, "Tracking weights")]
     timed = Simulated(_world(plan.worlds[0], _MANY_ARMS), plan.timed_rounds, seed)
     costs = _costs(contests[0], plan.particles, lambda spec: simulate(spec, timed, timed.rounds).rounds)
@@ -103,7 +105,7 @@ def _costs(played: Contest, particles: Sequence[int], run: Callable[[str], int])
         rounds = run(spec)
         return 1e6 * (time.process_time() - start) / rounds
 
-    cases = [(one, count) for one in played.results if one.role == PROPOSED for count in particles]
+    cases = [(one, count) for one in played.lines if one.role == PROPOSED for count in particles]
     costs = []
     with quiet_workers() as workers:
         for one, count in progress.tracked(cases, "Timing particles"):

@@ -6,7 +6,7 @@ from manyarm.estimators.sums import Interval
 
 
 @dataclass(frozen=True)
-class Result:
+class Line:
     method: str
     role: str
     policy: str
@@ -28,7 +28,7 @@ class Contest:
     seeds: int
     random_ctr: float  # the one CTR that is absolute
     best_baseline: str | None
-    results: list[Result]
+    lines: list[Line]
     left_out: dict[str, str]  # each method that the data cannot support, and why
 
     @property

@@ -1,7 +1,9 @@
-"""The policies that are compared, and the one search that tunes them all."""
+"""The policies that are compared, and the settings that tuning tries."""
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
+
+from manyarm.papers.running import Options, tuned
 
 # What a policy is to the paper.
 BASELINE, PROPOSED, OTHER = "baseline", "proposed", "other"
@@ -33,17 +35,17 @@ class Method(NamedTuple):
         self, score: Callable[[str], float], reward_sd: float, options: int
     ) -> tuple[str, dict[str, float]]:
         """The best spec, and the score of each one tried, from sweeping the first so many options in turn."""
-        best = {name: values[0] for name, values in self.grids.items()}
         scores: dict[str, float] = {}
 
-        def scored(settings: Mapping[str, float]) -> float:
-            if (spec := self.spec(settings, reward_sd)) not in scores:
-                scores[spec] = score(spec)
+        def scored(settings: Options) -> float:
+            spec = self.spec(settings, reward_sd)
+            scores[spec] = score(spec)
             return scores[spec]
 
-        for name, values in list(self.grids.items())[:options]:
-            best = max((best | {name: value} for value in values), key=scored)
-        return self.spec(best, reward_sd), scores
+        grids = {
+            name: it if place < options else it[:1] for place, (name, it) in enumerate(self.grids.items())
+        }
+        return self.spec(tuned(grids, scored), reward_sd), scores
 
 
 METHODS = (

@@ -7,7 +7,9 @@ from typing import NamedTuple
 from manyarm.estimators.sums import Interval
 from manyarm.papers.drift.findings import Findings
 from manyarm.papers.drift.methods import PROPOSED
-from manyarm.papers.showing import CLOSE, left_out_notes, verdict_on
+from manyarm.papers.drift.tables import tables
+from manyarm.papers.telling import as_verb, left_out_notes, verdict_on
+from manyarm.report.reproduction import Account
 
 
 class Claim(NamedTuple):
@@ -17,7 +19,11 @@ class Claim(NamedTuple):
     verdict: str  # holds, fails, or too close to call
 
 
-def statement(findings: Findings) -> str:
+def account(findings: Findings) -> Account:
+    return Account(_data(findings), tables(findings), notes(findings), {"claims": claims(findings)})
+
+
+def _data(findings: Findings) -> str:
     if not findings.simulated:
         return (
             f"The data is the given log. Its earliest fifth tunes the policies, and the other "
@@ -40,14 +46,14 @@ def claims(findings: Findings) -> list[Claim]:
     ]
 
 
-def notes(findings: Findings, quick: bool) -> list[str]:
+def notes(findings: Findings) -> list[str]:
     said = [
         f"{subject}: {lead.value:+.1%} ({lead.low:+.1%} to {lead.high:+.1%}). "
-        f"The claim of {claim} {'is ' + verdict if verdict == CLOSE else verdict}."
+        f"The claim of {claim} {as_verb(verdict)}."
         for claim, subject, lead, verdict in claims(findings)
     ]
     for contest in findings.contests:
-        leader = max(contest.results, key=lambda one: one.ctr.value if one.ctr.value > 0 else 0.0)
+        leader = max(contest.lines, key=lambda one: one.ctr.value if one.ctr.value > 0 else 0.0)
         said += [f"The highest CTR by {contest.name}, by however little: {leader.method}."]
         said += left_out_notes(contest.left_out)
     if not findings.simulated:
@@ -60,14 +66,12 @@ def notes(findings: Findings, quick: bool) -> list[str]:
             "How much following drift can help is a property of the simulated world, and the intervals leave "
             "out the luck of tuning. These figures neither confirm nor refute the paper's own."
         )
-    if quick:
-        said.append("A quick run tunes one option of each policy, on few events. Do not rank policies by it.")
     return said + findings.log_notes
 
 
 def _leads(findings: Findings) -> Iterator[tuple[str, str, Interval]]:
     for contest in findings.contests:
-        for one in contest.results:
+        for one in contest.lines:
             if one.role == PROPOSED and one.lift is not None:
                 yield (
                     "a higher CTR",

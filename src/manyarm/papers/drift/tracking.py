@@ -13,7 +13,6 @@ from manyarm.papers.drift.methods import TRACKERS
 from manyarm.worlds import DriftWorld
 
 KINDS = ("wandering", "jumping", "seasonal", "still")
-_MOMENTS = 50
 
 
 class _Estimates(NamedTuple):
@@ -33,10 +32,10 @@ class _Estimates(NamedTuple):
 
 
 class _Course:
-    def __init__(self, kind: str, rounds: int, seed: int) -> None:
+    def __init__(self, kind: str, rounds: int, moments: int, seed: int) -> None:
         # With a linear link, the world's weights are in the unit of the models'.
         world = DriftWorld(kind, arms=2, features=3, click_rate=0.3, link="linear", paper_features=True)
-        self.log, self._step = world.log(rounds, seed), max(rounds // _MOMENTS, 1)
+        self.log, self._step = world.log(rounds, seed), max(rounds // moments, 1)
         self._truth = world.weights(rounds, seed, every=self._step)[1:]
 
     def followed(self, spec: str) -> _Estimates:
@@ -48,8 +47,8 @@ class _Course:
         return _Estimates(table[..., 0], table[..., 1], self._truth)
 
 
-def tracking(kind: str, rounds: int, tuning_seed: int, seeds: Sequence[int]) -> Tracking:
-    trial, courses = _Course(kind, rounds, tuning_seed), [_Course(kind, rounds, seed) for seed in seeds]
+def tracking(kind: str, rounds: int, moments: int, tuning_seed: int, seeds: Sequence[int]) -> Tracking:
+    trial, *courses = (_Course(kind, rounds, moments, seed) for seed in (tuning_seed, *seeds))
     reward_sd = float(trial.log.rewards.std())
     specs = [it.tuned(lambda spec: -trial.followed(spec).error, reward_sd, 1)[0] for it in TRACKERS]
     runs = [[course.followed(spec) for course in courses] for spec in specs]

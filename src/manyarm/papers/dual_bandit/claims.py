@@ -11,7 +11,7 @@ from manyarm.evaluation.repeats import jackknifed, over_seeds
 from manyarm.numerics.arrays import Floats
 from manyarm.papers.dual_bandit.findings import Findings, Panel
 from manyarm.papers.dual_bandit.methods import DUAL, LOG_FORMS, NAMES, OURS, RIVALS
-from manyarm.papers.showing import CLOSE, FAILS, HOLDS, verdict_on
+from manyarm.papers.telling import CLOSE, FAILS, HOLDS, verdict_on
 
 TIES, MIXED = "ties", "mixed"
 

@@ -1,9 +1,7 @@
 """The whole experiment: tune by simulated A/B tests, then train and test afresh at each size."""
 
-import logging
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from concurrent.futures import Executor, Future
-from contextlib import contextmanager
 from itertools import product
 from typing import NamedTuple
 
@@ -14,8 +12,9 @@ from manyarm.bandit import Bandit
 from manyarm.papers.dual_bandit.findings import Findings, Line, Panel, Tuning
 from manyarm.papers.dual_bandit.methods import LOGGER, METHODS, OUR_SPEC, OURS, SKYLINE, Method
 from manyarm.papers.dual_bandit.plan import Plan
-from manyarm.papers.running import quiet_workers
-from manyarm.training.report import NOTES_LOGGER, Training
+from manyarm.papers.running import quiet_workers, seeds_for
+from manyarm.report.terminal import training_notes_withheld
+from manyarm.training.report import Training
 from manyarm.worlds import RecoWorld
 
 
@@ -44,13 +43,12 @@ class _Shop(NamedTuple):
         return outcomes
 
 
-def run(plan: Plan, seed: int) -> Findings:
-    count = plan.tuning_repeats + plan.repeats
-    seeds = range(seed * count, (seed + 1) * count)
-    tuning, judging = seeds[: plan.tuning_repeats], seeds[plan.tuning_repeats :]
+def in_world(plan: Plan, seed: int) -> Findings:
+    tuning, judging = seeds_for(seed, plan.tuning_repeats, plan.repeats)
     shops = [_Shop(*pair) for pair in product(map(RecoWorld, plan.products), plan.loggers)]
     specs = [method.spec(value) for method in METHODS for value in _grid(plan, method)]
-    with _no_training_notes(), quiet_workers() as workers:
+    # A thousand fits would each give their advice. The findings count those that did not converge.
+    with training_notes_withheld(), quiet_workers() as workers:
         jobs = [
             [workers.submit(it.trial, specs, plan.tuning_users, plan.validation_users, one) for one in tuning]
             for it in shops
@@ -78,7 +76,7 @@ def _tuned(plan: Plan, trials: Sequence[_Trial]) -> dict[str, Tuning]:
     return tuned
 
 
-def _panel(plan: Plan, shop: _Shop, tuned: dict[str, Tuning], seeds: range, workers: Executor) -> Panel:
+def _panel(plan: Plan, shop: _Shop, tuned: dict[str, Tuning], seeds: list[int], workers: Executor) -> Panel:
     specs = {it.name: it.spec(tuned[it.name].value if it.option else None) for it in METHODS}
     specs[OURS] = OUR_SPEC
     jobs = [
@@ -106,18 +104,3 @@ def _finished(jobs: Sequence[Sequence[Future[_Trial]]], label: str) -> list[list
     for job in progress.tracked([job for row in jobs for job in row], label):
         job.result()
     return [[job.result() for job in row] for row in jobs]
-
-
-@contextmanager
-def _no_training_notes() -> Iterator[None]:
-    """A thousand fits would each give their advice. The findings count those that did not converge."""
-
-    def refuse(_: logging.LogRecord) -> bool:
-        return False
-
-    logger = logging.getLogger(NOTES_LOGGER)
-    logger.addFilter(refuse)
-    try:
-        yield
-    finally:
-        logger.removeFilter(refuse)

@@ -1,32 +1,30 @@
 """CTR against the size of the log, in a panel for each number of products and each logger."""
 
 from collections.abc import Sequence
-from pathlib import Path
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import NullLocator
 
-from manyarm.papers.drawing import COLOURS, save_with_legend
+from manyarm.papers.drawing import BLUE, GREEN, GREY, ORANGE, PINK, RED, with_legend
 from manyarm.papers.dual_bandit.findings import Findings, Panel
 from manyarm.papers.dual_bandit.methods import LOG_FORMS, LOGGER, OURS, SKYLINE
 
-_GREY, _PINK, _ORANGE, _BLUE, _GREEN, _RED, _ = COLOURS
-_PLAIN = {"MLE": _PINK, "CB": _ORANGE, "POEM": _GREEN, "DB": _BLUE}
+_PLAIN = {"MLE": PINK, "CB": ORANGE, "POEM": GREEN, "DB": BLUE}
 # A variant has the colour of its plain form.
 _VARIANTS = {"MLE": "IPS-MLE", **LOG_FORMS}
 _STYLES = {
     **{name: (colour, "o-") for name, colour in _PLAIN.items()},
     **{_VARIANTS[name]: (colour, "s--") for name, colour in _PLAIN.items()},
-    OURS: (_RED, "D-"),
+    OURS: (RED, "D-"),
 }
-_REFERENCES = {LOGGER: (_GREY, ":"), SKYLINE: ("black", "-.")}
+_REFERENCES = {LOGGER: (GREY, ":"), SKYLINE: ("black", "-.")}
 # Lines are moved sideways by this factor each, so that their bars do not hide one another.
 _NUDGE = 1.018
 
 
-def draw(findings: Findings, path: Path) -> None:
+def ctr(findings: Findings) -> Figure:
     plan = findings.plan
     rows, columns = len(plan.products), len(plan.loggers)
     figure = Figure((max(4.6 * columns, 10), 3.8 * rows + 1), layout="constrained")
@@ -38,7 +36,7 @@ def draw(findings: Findings, path: Path) -> None:
         f"Simulated A/B tests on {plan.test_users:,} new users "
         f"(bars and bands are 95% intervals over {plan.repeats} repeats)"
     )
-    save_with_legend(figure, list(findings.panels[0].lines), path)
+    return with_legend(figure, list(findings.panels[0].lines))
 
 
 def _panel(axes: Axes, panel: Panel, sizes: Sequence[int]) -> None:

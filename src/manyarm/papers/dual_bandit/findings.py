@@ -25,10 +25,10 @@ class Line:
     unconverged: int = 0  # fits that ran out of iterations
     tuning: Tuning | None = None
     chosen: list[dict[str, Any]] = field(default_factory=list)  # by itself, in each repeat's largest fit
+    curve: list[Interval] = field(init=False)  # the mean CTR at each size
 
-    @property
-    def curve(self) -> list[Interval]:
-        return list(map(over_seeds, np.transpose(self.ctrs)))
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "curve", list(map(over_seeds, np.transpose(self.ctrs))))
 
 
 @dataclass(frozen=True)

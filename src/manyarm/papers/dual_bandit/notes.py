@@ -6,9 +6,11 @@ from typing import Any
 from manyarm.papers.dual_bandit.claims import MIXED, TIES, claims
 from manyarm.papers.dual_bandit.findings import Findings
 from manyarm.papers.dual_bandit.methods import LOG_FORMS, NAMES, OURS
-from manyarm.papers.showing import CLOSE, FAILS, HOLDS
+from manyarm.papers.dual_bandit.tables import tables
+from manyarm.papers.telling import CLOSE, FAILS, HOLDS, as_verb
+from manyarm.report.reproduction import Account
 
-STATEMENT = (
+_DATA = (
     "The data is simulated: it is manyarm's RecoGym world. Each policy is trained on a log, and plays its "
     "best product to new users. A panel is named by its number of products and its logger."
 )
@@ -20,10 +22,14 @@ _DEPARTURES = (
     "each with its own log and test users. They leave out the luck of tuning and of the one catalogue, and "
     "make no allowance for there being many claims.",
 )
-_VERBS = {HOLDS: HOLDS, FAILS: FAILS, TIES: "is a tie", MIXED: f"is {MIXED}", CLOSE: f"is {CLOSE}"}
+_VERBS = {it: as_verb(it) for it in (HOLDS, FAILS, TIES, MIXED, CLOSE)} | {TIES: "is a tie"}
 
 
-def notes(findings: Findings, quick: bool) -> list[str]:
+def account(findings: Findings) -> Account:
+    return Account(_DATA, tables(findings), notes(findings), {"claims": claims(findings)})
+
+
+def notes(findings: Findings) -> list[str]:
     judged, largest = claims(findings), f"with {findings.plan.sizes[-1]:,} users"
     said = [
         _summary(f"{log} is steadier than {plain}", {it.panel: it.steadier[place].verdict for it in judged})
@@ -41,8 +47,6 @@ def notes(findings: Findings, quick: bool) -> list[str]:
     if changes := findings.plan.changes():
         cuts = (f"{name} {_listed(ours)} (paper: {_listed(its)})" for name, (ours, its) in changes.items())
         said.append(f"Changed from the paper's protocol: {'; '.join(cuts)}.")
-    if quick:
-        said.append("A quick run trains on far fewer users than the paper. Do not rank methods by it.")
     return said
 
 

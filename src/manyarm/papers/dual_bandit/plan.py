@@ -65,10 +65,12 @@ FULL = Plan(
     lams=(0, 0.1, 0.5, 1, 2),
 )
 QUICK = Plan(
-    sizes=(50, 200),
+    products=(5,),
+    loggers=("popularity",),
+    sizes=(40, 120),
     repeats=3,
     test_users=500,
-    tuning_users=100,
+    tuning_users=60,
     tuning_repeats=1,
     validation_users=500,
     alphas=(0.8, 0.99),

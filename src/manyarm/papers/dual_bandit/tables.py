@@ -1,19 +1,18 @@
-"""The findings as tables for a terminal of 100 columns. CTRs and their differences are in percent."""
+"""The findings as tables. CTRs and their differences are in percent."""
 
 from collections.abc import Mapping, Sequence
-
-from rich.table import Table
 
 from manyarm.estimators.sums import Interval
 from manyarm.papers.dual_bandit.claims import Claims, Lead, Unsteadiness, claims
 from manyarm.papers.dual_bandit.findings import Findings, Line
 from manyarm.papers.dual_bandit.methods import OUR_SPEC, OURS
-from manyarm.papers.showing import cell, headed_table
+from manyarm.papers.telling import cell
+from manyarm.report.reproduction import Exhibit
 
 _LETTERS = {"alpha": "α", "lam": "λ"}
 
 
-def tables(findings: Findings) -> list[Table]:
+def tables(findings: Findings) -> list[Exhibit]:
     judged = claims(findings)
     return [
         *(_ctrs(findings, products) for products in findings.plan.products),
@@ -25,18 +24,17 @@ def tables(findings: Findings) -> list[Table]:
     ]
 
 
-def _ctrs(findings: Findings, products: int) -> Table:
+def _ctrs(findings: Findings, products: int) -> Exhibit:
     plan, panels = findings.plan, [it for it in findings.panels if it.products == products]
-    table = headed_table(
+    return Exhibit(
         f"{products} products: CTR in %, trained on {plan.sizes[-1]:,} users of each logger",
         f"± a 95% interval over {plan.repeats} repeats. {OURS}: {OUR_SPEC}, not in the paper.",
-        "method",
-        (panel.logger for panel in panels),
+        ["method", *(panel.logger for panel in panels)],
+        [
+            [name, *(_setting(it.lines[name]) + _percent(it.lines[name].curve[-1]) for it in panels)]
+            for name in panels[0].lines
+        ],
     )
-    for name in panels[0].lines:
-        lines = [panel.lines[name] for panel in panels]
-        table.add_row(name, *(_setting(line) + _percent(line.curve[-1]) for line in lines))
-    return table
 
 
 def _setting(line: Line) -> str:
@@ -45,38 +43,39 @@ def _setting(line: Line) -> str:
     return f"({_LETTERS[tuning.option]}={tuning.value:g}{f': {tuning.same_as}' if tuning.same_as else ''}) "
 
 
-def _steadiness(judged: Sequence[Claims]) -> Table:
-    table = headed_table(
+def _steadiness(judged: Sequence[Claims]) -> Exhibit:
+    return Exhibit(
         "Are the log forms steadier? In points of CTR, as plain form / log form",
         "scatter: the deviation over repeats. falls: the CTR lost as a log grows. The claim holds if the log "
         "form clearly has less of one, and not clearly more of the other.",
-        "panel",
-        ("log form", "scatter", "falls", "verdict"),
+        ["panel", "log form", "scatter", "falls", "verdict"],
+        [
+            ["" if place else panel.panel, it.method, _both(it.scatter), _both(it.falls), it.verdict]
+            for panel in judged
+            for place, it in enumerate(panel.steadier)
+        ],
     )
-    for panel in judged:
-        for place, it in enumerate(panel.steadier):
-            table.add_row(
-                "" if place else panel.panel, it.method, _both(it.scatter), _both(it.falls), it.verdict
-            )
-    return table
 
 
 def _both(measure: Unsteadiness) -> str:
     return f"{100 * measure.plain:.3f} / {100 * measure.log:.3f}"
 
 
-def _leads(title: str, panels: Mapping[str, Sequence[Lead]]) -> Table:
-    table = headed_table(
+def _leads(title: str, panels: Mapping[str, Sequence[Lead]]) -> Exhibit:
+    return Exhibit(
         title,
         "lead: in points of CTR, with a paired 95% interval. ties: the two are one policy.",
-        "panel",
-        ("users", "method", "best rival", "lead", "verdict"),
+        ["panel", "users", "method", "best rival", "lead", "verdict"],
+        [
+            ["" if place else panel, f"{it.size:,}", it.method, it.rival, _points(it.lead), it.verdict]
+            for panel, leads in panels.items()
+            for place, it in enumerate(leads)
+        ],
     )
-    for panel, leads in panels.items():
-        for place, it in enumerate(leads):
-            lead = "{:+.3f} ({:+.3f} to {:+.3f})".format(*(100 * end for end in it.lead))
-            table.add_row("" if place else panel, f"{it.size:,}", it.method, it.rival, lead, it.verdict)
-    return table
+
+
+def _points(lead: Interval) -> str:
+    return "{:+.3f} ({:+.3f} to {:+.3f})".format(*(100 * end for end in lead))
 
 
 def _percent(ctr: Interval) -> str:

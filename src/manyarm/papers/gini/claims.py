@@ -9,7 +9,7 @@ from manyarm.estimators.sums import Interval
 from manyarm.evaluation.repeats import over_seeds
 from manyarm.papers.gini.findings import Findings
 from manyarm.papers.gini.methods import DIVERSE, LINCB, MIXED, OGDE, OURS, PROMOTING, PURE, SINGLES, USERS
-from manyarm.papers.showing import verdict_on
+from manyarm.papers.telling import verdict_on
 from manyarm.worlds.music import USER_METRICS
 
 # Our reading of "little", and of "no better": a share of a user metric, or of uniform choice's Gini value.

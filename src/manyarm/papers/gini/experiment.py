@@ -12,8 +12,8 @@ from manyarm.evaluation.simulate import simulate_in
 from manyarm.numerics.arrays import Floats
 from manyarm.papers.gini import methods
 from manyarm.papers.gini.findings import Findings, Line
-from manyarm.papers.gini.methods import MIXED, PURE, SINGLES, STAGES, USERS, Options
-from manyarm.papers.running import quiet_workers
+from manyarm.papers.gini.methods import MIXED, PURE, SINGLES, STAGES, USERS
+from manyarm.papers.running import Options, quiet_workers, seeds_for, tuned
 from manyarm.policies import gini
 from manyarm.worlds import MusicWorld
 
@@ -27,19 +27,17 @@ class Plan(NamedTuple):
 
 
 FULL = Plan(MusicWorld(), 30_000, 2, 10, 4)
-QUICK = Plan(MusicWorld(10), 5_000, 1, 4, 2)
+QUICK = Plan(MusicWorld(6), 600, 1, 2, 1)
 
 
-def run(plan: Plan, seed: int) -> Findings:
-    count = plan.tuning_seeds + plan.judging_seeds
-    seeds = list(range(seed * count, (seed + 1) * count))
-    reaches = [Reach(plan.world, plan.rounds, it) for it in seeds]
-    tuning, judging = reaches[: plan.tuning_seeds], reaches[plan.tuning_seeds :]
+def in_world(plan: Plan, seed: int) -> Findings:
+    seeds = seeds_for(seed, plan.tuning_seeds, plan.judging_seeds)
+    tuning, judging = ([Reach(plan.world, plan.rounds, it) for it in own] for own in seeds)
     entrants = [(USERS, it) for it in SINGLES] + [(stage, it) for stage in STAGES for it in methods.SEVERAL]
     stages: dict[str, dict[str, Line]] = {stage: {} for stage in STAGES}
 
     def entered(stage: str, method: str) -> Line:
-        choices = {name: values[: plan.settings] for name, values in methods.CHOICES.get(method, {}).items()}
+        grids = {name: values[: plan.settings] for name, values in methods.GRIDS.get(method, {}).items()}
         fixed = {}
         if method == MIXED:
             pure = stages[stage][PURE].options
@@ -49,7 +47,7 @@ def run(plan: Plan, seed: int) -> Findings:
             runs = _runs(method, fixed | options, STAGES[stage], tuning)
             return sum(it.objectives[SINGLES[method]].lift if method in SINGLES else it.gini for it in runs)
 
-        options = fixed | methods.tuned(choices, score)
+        options = fixed | tuned(grids, score)
         runs = list(_runs(method, options, STAGES[stage], judging))
         lifts = {name: [it.objectives[name].lift for it in runs] for name in runs[0].objectives}
         return Line(options, lifts, [it.gini for it in runs], [it.optimum for it in runs])
@@ -58,8 +56,7 @@ def run(plan: Plan, seed: int) -> Findings:
         for stage, method in progress.tracked(entrants, "Tuning and judging"):
             stages[stage][method] = workers.submit(entered, stage, method).result()
     logged, expected = np.mean(list(map(_correlations, judging)), axis=0).tolist()
-    parts = seeds[: len(tuning)], seeds[len(tuning) :]
-    return Findings(plan.world.playlists, plan.rounds, *parts, stages, logged, expected)
+    return Findings(plan.world.playlists, plan.rounds, *seeds, stages, logged, expected)
 
 
 def _runs(

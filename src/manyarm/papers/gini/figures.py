@@ -1,28 +1,20 @@
 """Each method's lifts, and a heat map of how the objectives correlate."""
 
-from pathlib import Path
-
 import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
-from manyarm.papers.drawing import COLOURS, save, save_with_legend
+from manyarm.papers.drawing import BLUE, GREEN, GREY, ORANGE, PINK, SKY, with_legend
 from manyarm.papers.gini.findings import Findings
 from manyarm.papers.gini.methods import LINCB, MIXED, OGDE, OURS, PURE, SINGLES, STAGES
 from manyarm.worlds.music import OBJECTIVES
 
-_GREY, _PINK, _ORANGE, _BLUE, _GREEN, _RED, _SKY = COLOURS
-_COLOURS = dict(zip(SINGLES, ("#CCCCCC", "#999999", _GREY), strict=True))
-_COLOURS |= {OGDE: _PINK, PURE: _ORANGE, MIXED: _SKY, LINCB: _BLUE, OURS: _GREEN}
+_COLOURS = dict(zip(SINGLES, ("#CCCCCC", "#999999", GREY), strict=True))
+_COLOURS |= {OGDE: PINK, PURE: ORANGE, MIXED: SKY, LINCB: BLUE, OURS: GREEN}
 _LABELS = [name.replace("_", "\n") for name in OBJECTIVES]
 
 
-def draw(findings: Findings, lifts: Path, correlations: Path) -> None:
-    _draw_lifts(findings, lifts)
-    _draw_correlations(findings, correlations)
-
-
-def _draw_lifts(findings: Findings, path: Path) -> None:
+def lifts(findings: Findings) -> Figure:
     figure, places = Figure((13, 5.2), layout="constrained"), np.arange(len(OBJECTIVES))
     panels = figure.subplots(1, len(STAGES), sharey=True)
     for axes, (stage, lines) in zip(panels, findings.stages.items(), strict=True):
@@ -42,10 +34,10 @@ def _draw_lifts(findings: Findings, path: Path) -> None:
         "A simulated music service. Shaded objectives are not pursued, "
         f"and whiskers are 95% intervals over {len(findings.judging_seeds)} seeds."
     )
-    save_with_legend(figure, list(_COLOURS), path)
+    return with_legend(figure, list(_COLOURS))
 
 
-def _draw_correlations(findings: Findings, path: Path) -> None:
+def correlations(findings: Findings) -> Figure:
     figure = Figure((11, 5), layout="constrained")
     panels = {
         "Rewards in a uniform log": findings.logged_correlations,
@@ -60,4 +52,4 @@ def _draw_correlations(findings: Findings, path: Path) -> None:
         axes.set(xticklabels=_LABELS, yticklabels=_LABELS)
     figure.colorbar(image, ax=figure.axes, label="correlation", shrink=0.8)
     figure.suptitle("How the objectives of a simulated music service correlate")
-    save(figure, path)
+    return figure

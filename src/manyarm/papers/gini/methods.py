@@ -1,15 +1,11 @@
 """The policies that are compared, the objectives that they are given, and the settings that tuning tries."""
 
-import functools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from manyarm import policies
 from manyarm.evaluation.reach import Reach
 from manyarm.worlds import music
-
-Options = dict[str, Any]
-Choices = Mapping[str, Sequence[float]]
 
 USERS, DIVERSE, PROMOTING = "user metrics", "with diversity", "with promotion too"
 STAGES = {
@@ -24,8 +20,8 @@ OGDE, PURE, MIXED, LINCB, OURS = SEVERAL = "MO-OGDE", "MO ε-greedy", "MO-LinCB 
 # Tuning starts from the first value of each option.
 _RIDGES = (10.0, 100.0, 1.0, 1000.0)
 _RATES, _STEPS = (1.0, 0.3, 3.0, 10.0), (10, 40)
-_GREEDY: Choices = {"ridge": _RIDGES, "epsilon": (0.05, 0.1, 0.02, 0.2)}
-CHOICES: dict[str, Choices] = {
+_GREEDY = {"ridge": _RIDGES, "epsilon": (0.05, 0.1, 0.02, 0.2)}
+GRIDS: dict[str, Mapping[str, Sequence[float]]] = {
     **dict.fromkeys((*SINGLES, PURE), _GREEDY),
     LINCB: {"rate": _RATES, "steps": _STEPS, "ridge": _RIDGES, "alpha": (0.5, 1.0, 0.0, 2.0)},
     MIXED: {"rate": _RATES, "steps": _STEPS},
@@ -38,7 +34,9 @@ _SCALED: dict[str, Callable[..., policies.Policy]] = {
 }
 
 
-def policy(method: str, options: Options, objectives: Sequence[str], reach: Reach) -> policies.Policy:
+def policy(
+    method: str, options: Mapping[str, Any], objectives: Sequence[str], reach: Reach
+) -> policies.Policy:
     """The paper's methods are told the true scales."""
     if method in SINGLES:
         return policies.hybrid_epsilon_greedy(objectives=[SINGLES[method]], **options)
@@ -46,12 +44,3 @@ def policy(method: str, options: Options, objectives: Sequence[str], reach: Reac
         return policies.gini(objectives, **options)
     scales = reach.scales[reach.columns(objectives)].tolist()
     return _SCALED[method](objectives=objectives, scales=scales, **options)
-
-
-def tuned(choices: Choices, score: Callable[[Options], float]) -> Options:
-    """The highest score that is found by varying one option at a time."""
-    once = functools.cache(lambda values: score(dict(zip(choices, values, strict=True))))
-    best = tuple(values[0] for values in choices.values())
-    for place, values in enumerate(choices.values()):
-        best = max(((*best[:place], value, *best[place + 1 :]) for value in values), key=once)
-    return dict(zip(choices, best, strict=True))

@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass
 
+from manyarm.papers.ctr import Ctr
 from manyarm.papers.linucb.methods import METHODS, Method
-from manyarm.papers.parts import Ctr
 
 
 @dataclass(frozen=True)
-class Run:
+class Trial:
     """One replay, with the tuned option at `setting`."""
 
     setting: float
@@ -16,13 +16,13 @@ class Run:
 
 
 @dataclass(frozen=True)
-class Result(Run):
+class Line(Trial):
     """A method on the evaluation part, at the setting that did best in `tuning`."""
 
     method: str
     policy: str
     size: float  # the share of matched rows that it learned from
-    tuning: list[Run]
+    tuning: list[Trial]
 
 
 @dataclass(frozen=True)
@@ -34,13 +34,14 @@ class Findings:
     random_ctr: float  # the one CTR that is absolute
     sizes: list[float]
     omniscient: Ctr
-    results: list[Result]
+    lines: list[Line]
     left_out: dict[str, str]  # each method or size that the log cannot support, and why
     log_notes: list[str]
+    simulated: bool = False
 
     @property
     def methods(self) -> list[Method]:
         return [method for method in METHODS if method.name not in self.left_out]
 
-    def result(self, method: str, size: float) -> Result:
-        return next(one for one in self.results if (one.method, one.size) == (method, size))
+    def line(self, method: str, size: float) -> Line:
+        return next(one for one in self.lines if (one.method, one.size) == (method, size))

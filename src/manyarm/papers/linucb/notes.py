@@ -5,7 +5,9 @@ import math
 from manyarm.papers.linucb import published
 from manyarm.papers.linucb.findings import Findings
 from manyarm.papers.linucb.methods import BASELINE
-from manyarm.papers.showing import left_out_notes, standing
+from manyarm.papers.linucb.tables import tables
+from manyarm.papers.telling import CLOSE, FAILS, HOLDS, left_out_notes, verdict_on
+from manyarm.report.reproduction import Account
 
 _DISJOINT, _HYBRID = "linucb (disjoint)", "linucb (hybrid)"
 # The paper's headline, the baseline that nearly equals it, and the hybrid model with much and little data.
@@ -16,12 +18,17 @@ _CLAIMS = (
     (_HYBRID, _DISJOINT, 0.01),
     (_HYBRID, BASELINE, 0.01),
 )
+_STANDINGS = {HOLDS: "ahead", FAILS: "behind", CLOSE: CLOSE}
 
 
-def statement(findings: Findings, simulated: bool) -> str:
+def account(findings: Findings) -> Account:
+    return Account(_data(findings), tables(findings), notes(findings), {"published": published.as_dict()})
+
+
+def _data(findings: Findings) -> str:
     source = (
         "The data is simulated: it is manyarm's news world, not the paper's Yahoo! traffic."
-        if simulated
+        if findings.simulated
         else "The data is the given log."
     )
     return (
@@ -31,7 +38,7 @@ def statement(findings: Findings, simulated: bool) -> str:
     )
 
 
-def notes(findings: Findings, simulated: bool) -> list[str]:
+def notes(findings: Findings) -> list[str]:
     said = [note for claim in _CLAIMS if (note := _comparison(findings, *claim))]
     leaders = ", ".join(f"{_leader(findings, size)} at {size:.0%}" for size in findings.sizes)
     said.append(f"The highest deployed CTR, by however little: {leaders}.")
@@ -39,13 +46,13 @@ def notes(findings: Findings, simulated: bool) -> list[str]:
         "The intervals cover the noise in the clicks of this one run. They leave out the luck of tuning and "
         "learning, which can be several times as large: try other seeds before ranking policies."
     )
-    full = [findings.result(method.name, 1.0) for method in findings.methods]
+    full = [findings.line(method.name, 1.0) for method in findings.methods]
     if timid := ", ".join(one.method for one in full if one.setting == one.tuning[0].setting):
         said.append(
             f"At 100%, tuning chose the least exploration on the grid for {timid}. Such a policy can stay "
             "with an article that had early luck, so its result varies much from run to run."
         )
-    if simulated:
+    if findings.simulated:
         said.append(
             "How much context can help is a property of the simulated world. "
             "These figures neither confirm nor refute the paper's, which came from 36M real events."
@@ -64,20 +71,19 @@ def notes(findings: Findings, simulated: bool) -> list[str]:
 
 
 def _leader(findings: Findings, size: float) -> str:
-    results = (one for one in findings.results if one.size == size and one.deployment.matched)
-    return max(((one.deployment.value, one.method) for one in results), default=(0.0, "none"))[1]
+    lines = (one for one in findings.lines if one.size == size and one.deployment.matched)
+    return max(((one.deployment.value, one.method) for one in lines), default=(0.0, "none"))[1]
 
 
 def _comparison(findings: Findings, method: str, baseline: str, size: float) -> str | None:
     if size not in findings.sizes or findings.left_out.keys() & {method, baseline}:
         return None
-    value, low, high = findings.result(method, size).deployment.lift_over(
-        findings.result(baseline, size).deployment
-    )
+    ours, theirs = (findings.line(name, size).deployment for name in (method, baseline))
+    value, low, high = lift = ours.lift_over(theirs)
     if math.isnan(value):
         return None
     return (
         f"Deployed with {size:.0%} of the data, {method} against {baseline} is {value:+.1%} "
-        f"({low:+.1%} to {high:+.1%}): {standing(low, high)} in this run. "
+        f"({low:+.1%} to {high:+.1%}): {_STANDINGS[verdict_on(lift)]} in this run. "
         f"The paper has {published.lift(method, baseline, size):+.1%}."
     )

@@ -4,9 +4,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from manyarm.estimators.sums import Interval
-from manyarm.papers.showing import CLOSE, FAILS, HOLDS, verdict_on
 from manyarm.papers.situations.findings import ALL, CRITICAL, Findings
 from manyarm.papers.situations.methods import BASELINES, CONTEXTUAL, DIRECTED, FIRST
+from manyarm.papers.telling import CLOSE, FAILS, HOLDS, verdict_on
 
 # Our target for critical regret, as a share of the best baseline's.
 TARGET = 0.5

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from manyarm import progress
+from manyarm.papers.running import Options, seeds_for
 from manyarm.papers.situations import methods
 from manyarm.papers.situations.findings import (
     ALL,
@@ -25,7 +26,7 @@ from manyarm.situations import pick_threshold
 from manyarm.worlds import DiaryWorld
 
 # A method, and its options.
-Entrant = tuple[str, dict[str, float]]
+Entrant = tuple[str, Options]
 
 
 class Plan(NamedTuple):
@@ -37,13 +38,11 @@ class Plan(NamedTuple):
 
 
 FULL = Plan(DiaryWorld(), 10_000, 4, 10, 12)
-QUICK = Plan(DiaryWorld(1_000), 2_000, 1, 5, 3)
+QUICK = Plan(DiaryWorld(100), 300, 1, 2, 2)
 
 
-def run(plan: Plan, seed: int) -> Findings:
-    count = plan.tuning_seeds + plan.judging_seeds
-    seeds = list(range(seed * count, (seed + 1) * count))
-    tuning, judging = seeds[: plan.tuning_seeds], seeds[plan.tuning_seeds :]
+def in_world(plan: Plan, seed: int) -> Findings:
+    tuning, judging = seeds_for(seed, plan.tuning_seeds, plan.judging_seeds)
     trials = _trials(plan, tuning)
     precision = _precision(plan.world, tuning[0])
     entrants = chosen(trials, precision.threshold)

@@ -69,7 +69,9 @@ class Figures:
 
 
 def curve(runs: Sequence[Traffic], clicks: Callable[[Traffic], Floats]) -> list[Interval]:
-    return list(map(over_seeds, np.transpose([clicks(it) / (SLOTS * it.rounds) for it in runs])))
+    """NaN in a window of a short run that had no such traffic."""
+    with np.errstate(invalid="ignore"):
+        return list(map(over_seeds, np.transpose([clicks(it) / (SLOTS * it.rounds) for it in runs])))
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,5 @@
 """The findings in words, and where the experiment departs from the paper."""
 
-from manyarm.papers.showing import CLOSE, cell
 from manyarm.papers.situations.claims import claims
 from manyarm.papers.situations.findings import ALL, CRITICAL, Findings
 from manyarm.papers.situations.methods import (
@@ -13,8 +12,11 @@ from manyarm.papers.situations.methods import (
     ONE_LIST,
     PICKED,
 )
+from manyarm.papers.situations.tables import tables
+from manyarm.papers.telling import as_verb, cell
+from manyarm.report.reproduction import Account
 
-STATEMENT = (
+_DATA = (
     "The data is simulated: it is manyarm's diary world, so it neither confirms nor refutes the paper's "
     "figures. Every method is tuned over the same case bases, and they differ only in how they explore."
 )
@@ -25,7 +27,11 @@ _DEPARTURES = (
 )
 
 
-def notes(findings: Findings, quick: bool) -> list[str]:
+def account(findings: Findings) -> Account:
+    return Account(_DATA, tables(findings), notes(findings), {"claims": claims(findings)})
+
+
+def notes(findings: Findings) -> list[str]:
     judged, lines, picked = claims(findings), findings.lines, findings.precision
     rival = lines[judged.best_baseline].traffic[CRITICAL]
     fixed, growing = (lines[name].traffic[ALL].blind_share for name in (PICKED, GROWING))
@@ -33,9 +39,9 @@ def notes(findings: Findings, quick: bool) -> list[str]:
     def ratio(name: str) -> str:
         return cell(lines[name].regret_over(lines[judged.best_baseline]), ".2f", ".2f")
 
-    said = [
+    return [
         f"Our target, at most half the critical regret of the best-tuned baseline with overall CTR no lower, "
-        f"{_verb(judged.target)}. Against {judged.best_baseline}, {DIRECTED}'s ratio of regrets is "
+        f"{as_verb(judged.target)}. Against {judged.best_baseline}, {DIRECTED}'s ratio of regrets is "
         f"{ratio(DIRECTED)} ({judged.half_the_regret}), and the lead in CTR is "
         f"{cell(judged.ctr_lead, '+.3f', '.3f')} ({judged.ctr_no_lower}).",
         f"Blind slots make {rival.blind_regret / rival.regret.value:.0%} of that baseline's critical regret. "
@@ -53,15 +59,8 @@ def notes(findings: Findings, quick: bool) -> list[str]:
         "model-labelled: they are the world's own activities.",
         _DEPARTURES,
     ]
-    if quick:
-        said.append("A quick run has few documents, rounds and settings. Do not rank methods by it.")
-    return said
 
 
 def _claim(claim: str, verdicts: dict[str, str]) -> str:
-    parts = (f"{_verb(verdict)} on {kind} traffic" for kind, verdict in verdicts.items())
+    parts = (f"{as_verb(verdict)} on {kind} traffic" for kind, verdict in verdicts.items())
     return f"The paper's claim that {claim} {', and '.join(parts)}."
-
-
-def _verb(verdict: str) -> str:
-    return f"is {verdict}" if verdict == CLOSE else verdict

@@ -35,7 +35,7 @@ class Ctr:
         return Interval(ratio - 1, ratio - 1 - margin, ratio - 1 + margin)
 
 
-class Part:
+class Stretch:
     def __init__(self, log: Log, name: str) -> None:
         self.log = log
         if not log.rewards.any():
@@ -54,7 +54,7 @@ class Part:
         return self.relative(deployment, deployment.matched), self.relative(learning, learning.matched)
 
     def omniscient(self) -> Ctr:
-        """Always the article in the row's pool whose CTR over this whole part is highest."""
+        """Always the article in the row's pool whose CTR over this whole stretch is highest."""
         log = self.log
         arms = np.concatenate([chunk.arms for chunk in log.chunks])
         pools = np.concatenate([chunk.pools for chunk in log.chunks])
