@@ -15,6 +15,7 @@ import pytest
 
 import manyarm as ma
 from manyarm.cli import main
+from manyarm.policies.specs import PRESETS
 
 
 class Run(NamedTuple):
@@ -119,7 +120,7 @@ def test_simulate_reports_regret(run):
 def test_demo_writes_a_log_that_compare_reads_again(run):
     demo = json.loads(run("demo --rows 5000 --json").out)
     assert "simulated" in demo["notes"][0]
-    again = json.loads(run(demo["notes"][0].partition(": manyarm ")[2] + " --json").out)
+    again = json.loads(run(demo["notes"][1].partition(": manyarm ")[2] + " --json").out)
     assert again["policies"] == demo["policies"]
     assert "This log is simulated" in Path(demo["report"]).read_text(encoding="utf-8")
 
@@ -154,6 +155,9 @@ def test_simulate_writes_a_report(run):
         ("compare log.csv --reward clik --save old.model", "Did you mean 'click'"),
         ("compare log.csv --policy linucb:alpah=1 --save old.model", "Did you mean 'alpha'"),
         ("compare log.csv --policy linucb:ridge=0 --save old.model", "ridge is 0"),
+        ("compare log.csv --policy old.model", "ma.estimate(ma.load(path), log)"),
+        ("compare log.csv --policy=--cb_explore_adf", "docs/vowpal-wabbit.md"),
+        ("policies lin-ucb", "Did you mean 'linucb'"),
         ("compare bare.csv --save old.model", "--propensity uniform"),
         ("compare wrong.csv --json --save old.model", "line 4"),
         ("compare missing.csv", "missing.csv"),
@@ -278,3 +282,21 @@ def test_choose_reads_times_and_concepts_as_a_guard_needs_them(run, tmp_path):
     assert [share == 1 for share in json.loads(result.out)["propensities"]] == [True, True, False]
     assert "1 row(s) have no known concept of 'v'" in result.err
     assert run("choose m users.csv").status == 2
+
+
+def test_policies_lists_every_preset_with_the_defaults_that_it_has(run):
+    listed = json.loads(run("policies --json").out)["policies"]
+    assert [it["name"] for it in listed] == list(PRESETS)
+    assert all(it["about"].endswith(".") for it in listed)
+    (lints,) = json.loads(run("policies lints --json").out)["policies"]
+    assert ma.policies.lints(**lints["options"]).model == ma.policies.lints().model
+    assert "ridge" in run("policies lints").out
+
+
+def test_a_policy_file_may_quote_numbers_and_its_spec_may_name_a_file_beside_it(run, tmp_path):
+    (folder := tmp_path / "conf").mkdir()
+    (folder / "trees.toml").write_text('[device]\nphone = "small"\ndesk = "large"\n')
+    (folder / "spec.toml").write_text('policy = "linucb:ontologies=trees.toml,critical=device:phone"')
+    (folder / "quoted.toml").write_text('name = "linucb"\nalpha = "0.5"\nridge = 30.0')
+    assert ma.Bandit("conf/spec.toml").critical == [{"device": "phone"}]
+    assert ma.Bandit("conf/quoted.toml").policy.spec == "linucb:alpha=0.5,ridge=30"

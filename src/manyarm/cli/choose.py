@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 import manyarm as ma
-from manyarm.cli.options import Json, check_destination
+from manyarm.cli.options import Json, check_destination, listed
 from manyarm.errors import InputError
 from manyarm.files import replacing
 
@@ -32,7 +32,7 @@ def choose(
     from manyarm.cli.deciding import as_csv, decide, unknown_notes
 
     check_destination(output, model, contexts, items)
-    ids = None if arms is None else ids_from_text([arm.strip() for arm in arms.split(",") if arm.strip()])
+    ids = None if arms is None else ids_from_text(listed(arms))
     if ids == []:
         raise InputError("--arms is empty: give at least one arm.")
     decisions, notes = decide(bandit := ma.load(model, seed=seed), contexts, ids, pool, items, k)

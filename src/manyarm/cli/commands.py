@@ -7,8 +7,10 @@ import typer
 import manyarm as ma
 from manyarm.cli.check import check
 from manyarm.cli.choose import choose
-from manyarm.cli.compare import compare, demo
+from manyarm.cli.compare import compare
+from manyarm.cli.demo import demo
 from manyarm.cli.export import export
+from manyarm.cli.policies import policies
 from manyarm.cli.reproduce import reproduce
 from manyarm.cli.serve import serve
 from manyarm.cli.simulate import simulate
@@ -38,5 +40,5 @@ def manyarm(
     """Pick a policy from your logs with honest error bars, ship it, and have it keep learning."""
 
 
-for command in (demo, compare, check, train, choose, serve, export, simulate, reproduce, weights):
+for command in (demo, compare, check, train, choose, serve, export, simulate, reproduce, weights, policies):
     app.command()(command)

@@ -23,7 +23,11 @@ Json = Annotated[bool, typer.Option("--json", help="Print one JSON document and 
 Seed = Annotated[int, typer.Option(min=0, help="Seeds every random draw.")]
 Policies = Annotated[
     list[str] | None,
-    typer.Option("--policy", metavar="SPEC", help="A policy, such as linucb:alpha=0.5. Repeat it for more."),
+    typer.Option(
+        "--policy",
+        metavar="SPEC",
+        help="Such as linucb:alpha=0.5, or a TOML file. Repeat it for more. See: manyarm policies",
+    ),
 ]
 
 ClusterAddress = Annotated[
@@ -108,16 +112,20 @@ def with_log_options(command: Callable[..., None]) -> Callable[..., None]:
     return run
 
 
+def listed(text: str) -> list[str]:
+    """The names in an option such as `--arms a,b`."""
+    return [name for name in map(str.strip, text.split(",")) if name]
+
+
 def check_destination(output: Path | None, *inputs: str | Path | None) -> None:
     """Refuse, before any long work, an output that cannot be written or that would replace an input."""
     if output is not None:
         target = check_output(output)
-        for source in filter(None, inputs):
-            if target == Path(source).resolve() or (
-                target.exists()
-                and (
-                    target.match(str(Path(source).resolve()))
-                    or (target.is_relative_to(Path(source).resolve()) and target.suffix != ".model")
-                )
-            ):
-                raise InputError(f"Cannot write {output}: this command reads that file. Give another name.")
+        if any(_is_read(target, Path(source).resolve()) for source in filter(None, inputs)):
+            raise InputError(f"Cannot write {output}: this command reads that file. Give another name.")
+
+
+def _is_read(file: Path, source: Path) -> bool:
+    """`source` may be a file, a glob, or a folder, in which models are not read."""
+    within = file.is_relative_to(source) and file.suffix != ".model"
+    return file == source or (file.exists() and (file.match(str(source)) or within))

@@ -48,7 +48,6 @@ def finish(
 
 def typed(context: typer.Context) -> str:
     """From the options that were given, as the process's own arguments may be another program's."""
-
     from manyarm.report.private import without_home, without_secrets
 
     def quoted(value: object) -> str:

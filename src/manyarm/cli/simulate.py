@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 import manyarm as ma
-from manyarm.cli.options import ClusterAddress, Json, Policies, Seed
+from manyarm.cli.options import ClusterAddress, Json, Policies, Seed, listed
 from manyarm.cli.reporting import Report, check_report, finish
 from manyarm.errors import InputError
 
@@ -62,7 +62,7 @@ def simulate(
     else:
         place, rounds = ma.worlds.as_world(world), rounds or _ROUNDS
     if reward:
-        place = place.only(*map(str.strip, ",".join(reward).split(",")))
+        place = place.only(*listed(",".join(reward)))
     with progress_bars():
         result = simulate_each(candidates, place, rounds, seed=seed, seeds=seeds, name=world, cluster=cluster)
     finish(context, result, report, as_json, result.to_dict(), brief(result))

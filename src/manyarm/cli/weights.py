@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 import manyarm as ma
-from manyarm.cli.options import Json, check_destination
+from manyarm.cli.options import Json, check_destination, listed
 
 
 def weights(
@@ -23,7 +23,7 @@ def weights(
     from manyarm.report.parts import Brief, Say, Table
 
     check_destination(plot, model)
-    bandit, chosen = ma.load(model), None if arms is None else [arm.strip() for arm in arms.split(",")]
+    bandit, chosen = ma.load(model), None if arms is None else listed(arms)
     found = [
         {"arm": arm, "feature": feature, "mean": score.mean, "sd": score.sd}
         for arm, scores in bandit.weights(arms=chosen, objective=objective).items()

@@ -1,12 +1,14 @@
 """A policy's name and options, in a TOML file."""
 
 import os
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from manyarm.errors import InputError, shown
 from manyarm.files import PathLike, read_toml
+from manyarm.policies.wording import parsed
 
 _EXAMPLE = 'name = "linucb"'
 
@@ -35,21 +37,21 @@ def beside(policy: Any, folder: Path) -> Any:
     """A policy from a file, with the paths in it taken from that file's folder."""
     if isinstance(policy, str) and is_file_name(policy):
         return path_from(folder, policy)
+    if isinstance(policy, str) and re.search(r"[:,]\s*ontologies\s*=", policy):
+        policy = parsed(policy)
     if not isinstance(policy, Mapping):
         return policy
-    found = {}
-    for option, value in policy.items():
-        if option == "ontologies":
-            trees = value if isinstance(value, Mapping) else None
-            value = (
-                {key: path_from(folder, it) for key, it in trees.items()}
-                if trees
-                else path_from(folder, value)
-            )
-        elif isinstance(value, str) and is_file_name(value):
-            raise InputError(f"{option} is {shown(value)}: write that policy here, as a spec or a table.")
-        found[option] = value if option == "ontologies" else beside(value, folder)
-    return found
+    return {option: _option_beside(option, value, folder) for option, value in policy.items()}
+
+
+def _option_beside(option: str, value: Any, folder: Path) -> Any:
+    if option == "ontologies":
+        if isinstance(value, Mapping):
+            return {key: path_from(folder, tree) for key, tree in value.items()}
+        return path_from(folder, value)
+    if isinstance(value, str) and is_file_name(value):
+        raise InputError(f"{option} is {shown(value)}: write that policy here, as a spec or a table.")
+    return beside(value, folder)
 
 
 def path_from(folder: Path, path: Any) -> Any:

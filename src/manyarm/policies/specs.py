@@ -1,6 +1,7 @@
 """The register of presets, and every way to name a policy."""
 
 import copy
+import difflib
 import functools
 import inspect
 import os
@@ -15,10 +16,10 @@ from manyarm.policies.custom import AsGiven, CustomModel, CustomPolicy
 from manyarm.policies.files import is_file_name, policy_in
 from manyarm.policies.guard import Guard
 from manyarm.policies.policy import Policy
-from manyarm.policies.wording import NUMBER_LISTS, divided, read
+from manyarm.policies.wording import NUMBER_LISTS, as_keywords, parsed
 
 type PolicyLike = str | os.PathLike[str] | Mapping[str, Any] | Policy | CustomPolicy | Callable[[], Any]
-_SHARED_OPTIONS = ("floor", "objectives", "visibility", *guards.OPTIONS)
+SHARED_OPTIONS = ("floor", "objectives", "visibility", *guards.OPTIONS)
 # Given as objects, these have no text. The policy itself keeps them.
 _LENDERS = ("model", "start")
 _OBJECTS = ("ontologies", "critical", *_LENDERS)
@@ -28,6 +29,7 @@ class Preset(NamedTuple):
     make: Callable[..., Policy]
     # What `compare` tries for an option left unset. Values of alpha are in deviations of the reward.
     grids: Mapping[str, Sequence[float]]
+    defaults: Mapping[str, Any]  # of its own options. None is for one that has no fixed default
 
 
 PRESETS: dict[str, Preset] = {}
@@ -38,12 +40,16 @@ def preset[**P](*also: str, **grids: Sequence[float]) -> Callable[[Callable[P, P
 
     def register(function: Callable[P, Policy]) -> Callable[P, Policy]:
         name = function.__name__.replace("_", "-")
-        own = [option for option in inspect.signature(function).parameters if option != "shared"]
+        own = {
+            option: None if it.default is it.empty else it.default
+            for option, it in inspect.signature(function).parameters.items()
+            if option != "shared"
+        }
 
         @functools.wraps(function)
         def make(*values: P.args, **named: P.kwargs) -> Policy:
-            for option in named.keys() - {*own, *also, *_SHARED_OPTIONS}:
-                raise unknown_name(f"{name} option", option, [*own, *also, *_SHARED_OPTIONS])
+            for option in named.keys() - {*own, *also, *SHARED_OPTIONS}:
+                raise unknown_name(f"{name} option", option, [*own, *also, *SHARED_OPTIONS])
             options = dict(zip(own, values, strict=False)) | named
             guarding: dict[str, Any] = {
                 key: named.pop(key) for key in guards.OPTIONS if key in named and key not in own
@@ -53,7 +59,7 @@ def preset[**P](*also: str, **grids: Sequence[float]) -> Callable[[Callable[P, P
             policy = replace(function(*values, **named), preset=name, options=_printable(options))
             return replace(policy, guard=Guard.of(**guarding)) if guarding else policy
 
-        PRESETS[name] = Preset(make, grids)
+        PRESETS[name] = Preset(make, grids, own | dict.fromkeys(also))
         return make
 
     return register
@@ -74,7 +80,7 @@ def _as_text(model: Any) -> Any:
     if isinstance(model, str) and not is_file_name(model):
         return model
     with suppress(InputError):
-        if _parsed((policy := as_policy(model)).spec) == policy:
+        if as_policy((policy := as_policy(model)).spec) == policy:
             return policy.spec
     return model
 
@@ -115,45 +121,37 @@ def as_policy(policy: PolicyLike) -> Policy:
         except InputError as error:
             raise InputError(f"{policy}: {error}") from None
     if isinstance(policy, str):
-        return _parsed(policy)
+        policy = parsed(policy)
     if isinstance(policy, Mapping):
-        options = {_option(str(option)): value for option, value in policy.items()}
+        options = as_keywords(policy)
         if not isinstance(name := options.pop("name", None), str):
             raise InputError(f"policy is {shown(policy)}: give it a name, such as 'linucb'.")
-        return _preset(name)(**options)
+        return PRESETS[preset_name(name)].make(**options)
     if any(policy is known.make for known in PRESETS.values()) or isinstance(policy, type):
         policy = policy()  # type: ignore[operator]
     if isinstance(policy, Policy):
         return policy if policy.compiled else copy.deepcopy(policy)
     if isinstance(policy, CustomPolicy):
         return Policy(CustomModel(copy.deepcopy(policy)), AsGiven(), preset=type(policy).__name__)
+    arms = " Give arms by name, as in Bandit(arms=[...])." * isinstance(policy, list | tuple | range)
     raise InputError(
         f"policy is {shown(policy)}: give a name such as 'linucb', a Policy, "
-        "or an object with a method probabilities(context, arms)."
+        f"or an object with a method probabilities(context, arms).{arms}"
     )
 
 
-def _parsed(spec: str) -> Policy:
-    name, _, settings = spec.partition(":")
-    make = _preset(name)
-    options: dict[str, Any] = {}
-    for setting in divided(settings, ","):
-        option, equals, value = map(str.strip, setting.partition("="))
-        option = _option(option)
-        if not equals or option in options:
-            raise InputError(
-                f"In policy {shown(spec)}, write each option once, as name=value: {shown(setting)}."
-            )
-        options[option] = read(option, value)
-    return make(**options)
-
-
-def _preset(name: str) -> Callable[..., Policy]:
-    if (name := name.strip().lower().replace("_", "-")) not in PRESETS:
-        raise unknown_name("policy", name, PRESETS)
-    return PRESETS[name].make
-
-
-def _option(name: str) -> str:
-    # Python keeps the word for itself.
-    return "lam" if name == "lambda" else name.replace("-", "_")
+def preset_name(text: str) -> str:
+    if (name := text.strip().lower().replace("_", "-")) in PRESETS:
+        return name
+    if name.endswith(".model"):
+        raise InputError(
+            f"{shown(text)} is a model file, not a policy's name. In Python, ma.load opens it, and "
+            "ma.estimate(ma.load(path), log) judges it. serve takes it as --model."
+        )
+    if name.startswith("--"):
+        raise InputError(
+            f"There is no policy {shown(text)}. In place of Vowpal Wabbit's flags, take 'auto', or see "
+            "docs/vowpal-wabbit.md."
+        )
+    nearest = "".join(f" Did you mean {shown(it)}?" for it in difflib.get_close_matches(name, PRESETS, n=1))
+    raise InputError(f"There is no policy {shown(text)}.{nearest} To list them, run: manyarm policies")

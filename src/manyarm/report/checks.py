@@ -1,6 +1,7 @@
 """A log's checks."""
 
 from collections import Counter
+from collections.abc import Sequence
 
 from manyarm.evaluation.check import ESTIMATED, Checks
 from manyarm.evaluation.checking.findings import Status
@@ -53,13 +54,13 @@ def warnings(result: Checks, said: str = "") -> list[Say]:
     return found if ESTIMATED in said else [*found, *_estimated(result)]
 
 
+def unsaid(notes: Sequence[str], said: Sequence[str]) -> list[Say]:
+    """The notes that no check's text holds."""
+    return [Say(note, "note") for note in notes if not any(note in text for text in said)]
+
+
 def findings(result: Checks) -> Findings:
-    return Findings(
-        [
-            Finding(one.status, _TONES[one.status], f"{one.name.capitalize()}.", str(one))
-            for one in result.findings
-        ]
-    )
+    return Findings([Finding(one.status, _TONES[one.status], one.name, str(one)) for one in result.findings])
 
 
 def standing(result: Checks) -> str:

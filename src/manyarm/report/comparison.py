@@ -47,7 +47,8 @@ def first_measure(result: Comparison) -> str:
 
 
 def ranked(result: Comparison) -> list[Judgement]:
-    return sorted(result.policies, key=lambda one: -one.value)
+    """Those in doubt come last, as their values say little."""
+    return sorted(result.policies, key=lambda one: (bool(one.doubt), -one.value))
 
 
 def label(one: Judgement) -> str:
@@ -96,9 +97,7 @@ def values(result: Comparison) -> Iterator[Say | Table]:
 
 
 def notes(result: Comparison) -> list[Say]:
-    """Those that the checks do not say."""
-    said = [it.text for it in checks.warnings(result.checks)]
-    return [Say(note, "note") for note in result.notes if not any(note in text for text in said)]
+    return checks.unsaid(result.notes, [it.text for it in checks.warnings(result.checks)])
 
 
 def policy_lines(result: Comparison) -> list[Line]:

@@ -20,7 +20,7 @@ class Style:
     def for_sizes(cls, *sizes: float) -> Self:
         """Three digits of the largest."""
         size = max((abs(it) for it in sizes if math.isfinite(it)), default=0.0) or 1.0
-        return cls(f",.{min(max(2 - math.floor(math.log10(size)), 0), _MOST_PLACES)}f")
+        return cls(f"z,.{min(max(2 - math.floor(math.log10(size)), 0), _MOST_PLACES)}f")
 
     @property
     def signed(self) -> Style:

@@ -92,6 +92,14 @@ class Finding(NamedTuple):
 class Findings:
     rows: Sequence[Finding]
 
+    def __rich__(self) -> RichTable:
+        grid = RichTable.grid(padding=(0, 2))
+        for overflow in ("ignore", "ignore", "fold"):
+            grid.add_column(overflow=overflow, no_wrap=overflow == "ignore")
+        for status, tone, title, text in self.rows:
+            grid.add_row(Text(status, _STYLES.get(tone, "dim")), Text(title), Text(legible(text)))
+        return grid
+
 
 type Brief = list[Say | Table]
 type Part = Say | Table | Picture | Findings | Intervals | Bars | Plot
