@@ -22,7 +22,7 @@ from manyarm.worlds import DriftWorld
 
 BY_NAME = {method.name: method for method in METHODS}
 METHODS_RUN = [BY_NAME["LinUCB"]._replace(role=BASELINE), BY_NAME["TVUCB"]]
-PLAN = experiment.Plan(["wandering"], 3_000, 10_000, 10_000, 200, 1, 3, 1, (8, 16), 20, METHODS_RUN)
+PLAN = experiment.Plan(["wandering"], 3_000, 10_000, 10_000, 200, 1, 3, 1, (8, 16), METHODS_RUN, moments=20)
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -118,7 +118,7 @@ def test_the_claims_follow_the_run(result, lift, verdict):
 
 
 def test_replaying_in_windows_is_one_replay(log):
-    whole, play = ma.replay(ma.Bandit("linucb", seed=4), log), Replayed(log, "all", 4).play("linucb")
+    whole, play = ma.replay(ma.Bandit("linucb", seed=4), log), Replayed(log, "all", 14, 4).play("linucb")
     assert play.overall.matched == whole.matched
     assert play.overall.value == pytest.approx(whole.value / log.rewards.mean(), rel=5e-3)
     assert play.overall.margin == pytest.approx((whole.high - whole.value) / log.rewards.mean(), rel=0.1)

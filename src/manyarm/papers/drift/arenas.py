@@ -14,8 +14,6 @@ from manyarm.logs.log import Log
 from manyarm.papers.ctr import Ctr, Stretch
 from manyarm.worlds.base import Rounds, World
 
-WINDOWS = 14
-
 
 class Play(NamedTuple):
     """Relative CTRs. Their intervals cover the noise of clicks, of which a simulation has none."""
@@ -36,8 +34,9 @@ class Arena(Protocol):
 class Simulated(World):
     """A world's rounds, drawn once. A policy earns the true click rate of each arm that it plays."""
 
-    def __init__(self, world: World, rounds: int, seed: int) -> None:
+    def __init__(self, world: World, rounds: int, windows: int, seed: int) -> None:
         self._blocks, self._seed = list(world.blocks(rounds, seed)), seed
+        self._windows = _windows(rounds, windows)
         self._best = np.concatenate([block.means.max(axis=1) for block in self._blocks])
         self._random = np.concatenate([block.means.mean(axis=1) for block in self._blocks])
         self.arms, self.rounds = self._blocks[0].means.shape[1], rounds
@@ -54,17 +53,17 @@ class Simulated(World):
             ratio = float(earned[rows].sum() / self._random[rows].sum())
             return Ctr(ratio, ratio, ratio, len(earned[rows]))
 
-        return Play(relative(slice(None)), list(map(relative, _windows(self.rounds))))
+        return Play(relative(slice(None)), list(map(relative, self._windows)))
 
 
 class Replayed:
     """A log, replayed a window at a time by a bandit that goes on learning."""
 
-    def __init__(self, log: Log, name: str, seed: int) -> None:
+    def __init__(self, log: Log, name: str, windows: int, seed: int) -> None:
         self._whole, self._seed = Stretch(log, name), seed
         self.arms, self.rounds = len(log.arm_ids), len(log)
         self.random_ctr, self.reward_sd = self._whole.random_ctr, float(log.rewards.std()) or 1.0
-        self._logs = [log[rows] for rows in _windows(len(log))]
+        self._logs = [log[rows] for rows in _windows(len(log), windows)]
         self._parts = [Stretch(own, name) if own.rewards.any() else None for own in self._logs]
 
     def play(self, spec: str) -> Play:
@@ -77,8 +76,8 @@ class Replayed:
         return Play(_pooled([share for share in shares if share.matched]), windows)
 
 
-def _windows(rounds: int) -> list[slice]:
-    cuts = np.linspace(0, rounds, min(WINDOWS, rounds) + 1).astype(int).tolist()
+def _windows(rounds: int, count: int) -> list[slice]:
+    cuts = np.linspace(0, rounds, min(count, rounds) + 1).astype(int).tolist()
     return [slice(*ends) for ends in pairwise(cuts)]
 
 

@@ -14,7 +14,7 @@ from manyarm.logs.log import Log
 from manyarm.papers.drift.arenas import Arena, Replayed, Simulated
 from manyarm.papers.drift.contest import Arenas, contest
 from manyarm.papers.drift.findings import Contest, Cost, Findings
-from manyarm.papers.drift.methods import METHODS, PROPOSED, Method
+from manyarm.papers.drift.methods import METHODS, OTHER, PROPOSED, Method
 from manyarm.papers.drift.tracking import KINDS, tracking
 from manyarm.papers.running import TUNING_SHARE, clicks_in_order, expected_matches, quiet_workers, seeds_for
 from manyarm.worlds import DriftWorld
@@ -34,12 +34,14 @@ class Plan(NamedTuple):
     judging_seeds: int
     options: int  # how many of each method's are tuned
     particles: Sequence[int]
-    moments: int = 50  # at which weights are held against the truth
     methods: Sequence[Method] = METHODS
+    moments: int = 50  # at which weights are held against the truth
+    windows: int = 14  # of the curves of CTR
 
 
 FULL = Plan(("jumping", "wandering"), 80_000, 500_000, 40_000, 5_000, 2, 5, 3, (8, 16, 32, 64, 128, 256))
-QUICK = Plan(("jumping",), 700, 5_000, 2_000, 300, 1, 2, 1, (8, 32), 10)
+_THE_PAPERS = [method for method in METHODS if method.role != OTHER]
+QUICK = Plan(("jumping",), 700, 6_000, 8_000, 300, 1, 3, 1, (8, 32), _THE_PAPERS, moments=8, windows=4)
 
 
 def in_world(plan: Plan, seed: int) -> Findings:
@@ -67,7 +69,7 @@ def in_world(plan: Plan, seed: int) -> Findings:
             for kind in KINDS
         ]
         tracked = [job.result() for job in progress.tracked(jobs, "Tracking weights")]
-    timed = Simulated(_world(plan.worlds[0], _MANY_ARMS), plan.timed_rounds, seed)
+    timed = Simulated(_world(plan.worlds[0], _MANY_ARMS), plan.timed_rounds, plan.windows, seed)
     costs = _costs(contests[0], plan.particles, lambda spec: simulate(spec, timed, timed.rounds).rounds)
     return Findings(contests, tracked, costs, [])
 
@@ -76,7 +78,8 @@ def on_log(plan: Plan, log: Log, seed: int) -> Findings:
     log = clicks_in_order(log)
     cut = round(len(log) * TUNING_SHARE)
     expected_matches(log[:cut])
-    tuning, judging = Replayed(log[:cut], "tuning", seed), Replayed(log[cut:], "evaluation", seed)
+    tuning = Replayed(log[:cut], "tuning", plan.windows, seed)
+    judging = Replayed(log[cut:], "evaluation", plan.windows, seed)
     with quiet_workers() as workers:
         replayed = contest(
             "replay", None, plan.methods, plan.options, [lambda: tuning], [lambda: judging], workers
@@ -88,8 +91,8 @@ def on_log(plan: Plan, log: Log, seed: int) -> Findings:
 
 def _arena(plan: Plan, by: str, kind: str, seed: int) -> Arena:
     if by == "simulation":
-        return Simulated(_world(kind, _MANY_ARMS), plan.simulated_rounds, seed)
-    return Replayed(_world(kind, _FEW_ARMS).log(plan.logged_rows, seed), by, seed)
+        return Simulated(_world(kind, _MANY_ARMS), plan.simulated_rounds, plan.windows, seed)
+    return Replayed(_world(kind, _FEW_ARMS).log(plan.logged_rows, seed), by, plan.windows, seed)
 
 
 def _world(kind: str, arms: int) -> DriftWorld:

@@ -26,7 +26,8 @@ def _contest(contest: Contest) -> Exhibit:
     ]
     return Exhibit(
         f"By {contest.name}: CTR relative to random, {contest.arms:,} arms, {contest.rounds:,} events",
-        f"± a 95% interval {source}. lift: over the best baseline. *: not in the paper.",
+        f"± a 95% interval {source}. lift: over the best baseline."
+        + " *: not in the paper." * any(it.role == OTHER for it in contest.lines),
         ["policy", "CTR", "lift", "tuned to"],
         [["random", "1"], *rows],
     )

@@ -52,7 +52,8 @@ def notes(findings: Findings) -> list[str]:
 
 def _summary(claim: str, verdicts: Mapping[str, str]) -> str:
     parts = [
-        f"{verb} in {len(panels)} of {len(verdicts)} panels"
+        verb
+        + f" in {len(panels)} of {len(verdicts)} panels" * (len(verdicts) > 1)
         + (f" ({', '.join(panels)})" if len(panels) < len(verdicts) else "")
         for verdict, verb in _VERBS.items()
         if (panels := [panel for panel, its in verdicts.items() if its == verdict])

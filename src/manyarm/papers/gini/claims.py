@@ -35,8 +35,9 @@ def _by_stage(findings: Findings) -> Iterator[Claim]:
         ("Mixed strategies beat pure ones", MIXED, PURE),
         ("Ours: gini beats MO-LinCB", OURS, LINCB),
     ):
-        leads = {stage: lines[one].lead_over(lines[other]) for stage, lines in stages.items()}
-        yield _claim(claim, f"{one} less {other}", leads)
+        if one in stages[USERS]:
+            leads = {stage: lines[one].lead_over(lines[other]) for stage, lines in stages.items()}
+            yield _claim(claim, f"{one} less {other}", leads)
     gains = {stage: over_seeds(np.subtract(lines[OGDE].ginis, 1.0)) for stage, lines in stages.items()}
     yield _claim("MO-OGDE is no better than random", f"{OGDE} less uniform", gains, -1.0, LITTLE)
 
@@ -51,7 +52,7 @@ def _by_metric(findings: Findings) -> Iterator[Claim]:
         gains = {metric: users[method].gain_over(users[name], metric) for name, metric in SINGLES.items()}
         yield _claim(claim, f"{method} over ε-greedy on that metric", gains)
     for what, before, after in (("Diversity", USERS, DIVERSE), ("Ours: promotion", DIVERSE, PROMOTING)):
-        for method in (LINCB, OURS):
+        for method in filter(users.__contains__, (LINCB, OURS)):
             gains = {it: stages[after][method].gain_over(stages[before][method], it) for it in USER_METRICS}
             yield _claim(f"{what} costs little", f"{method}, on adding it", gains, 1.0, LITTLE)
 

@@ -12,7 +12,7 @@ from manyarm.evaluation.simulate import simulate_in
 from manyarm.numerics.arrays import Floats
 from manyarm.papers.gini import methods
 from manyarm.papers.gini.findings import Findings, Line
-from manyarm.papers.gini.methods import MIXED, PURE, SINGLES, STAGES, USERS
+from manyarm.papers.gini.methods import MIXED, OURS, PURE, SEVERAL, SINGLES, STAGES, USERS
 from manyarm.papers.running import Options, quiet_workers, seeds_for, tuned
 from manyarm.policies import gini
 from manyarm.worlds import MusicWorld
@@ -24,16 +24,18 @@ class Plan(NamedTuple):
     tuning_seeds: int
     judging_seeds: int
     settings: int  # how many values of each option are tried
+    methods: Sequence[str] = SEVERAL  # beside those with one objective
 
 
 FULL = Plan(MusicWorld(), 30_000, 2, 10, 4)
-QUICK = Plan(MusicWorld(6), 600, 1, 2, 1)
+# A quick run would end before `gini` had measured its scales.
+QUICK = Plan(MusicWorld(6), 800, 1, 4, 1, [it for it in SEVERAL if it != OURS])
 
 
 def in_world(plan: Plan, seed: int) -> Findings:
     seeds = seeds_for(seed, plan.tuning_seeds, plan.judging_seeds)
     tuning, judging = ([Reach(plan.world, plan.rounds, it) for it in own] for own in seeds)
-    entrants = [(USERS, it) for it in SINGLES] + [(stage, it) for stage in STAGES for it in methods.SEVERAL]
+    entrants = [(USERS, it) for it in SINGLES] + [(stage, it) for stage in STAGES for it in plan.methods]
     stages: dict[str, dict[str, Line]] = {stage: {} for stage in STAGES}
 
     def entered(stage: str, method: str) -> Line:

@@ -6,7 +6,7 @@ from matplotlib.ticker import PercentFormatter
 
 from manyarm.papers.drawing import BLUE, GREEN, GREY, ORANGE, PINK, SKY, with_legend
 from manyarm.papers.gini.findings import Findings
-from manyarm.papers.gini.methods import LINCB, MIXED, OGDE, OURS, PURE, SINGLES, STAGES
+from manyarm.papers.gini.methods import LINCB, MIXED, OGDE, OURS, PURE, SINGLES, STAGES, USERS
 from manyarm.worlds.music import OBJECTIVES
 
 _COLOURS = dict(zip(SINGLES, ("#CCCCCC", "#999999", GREY), strict=True))
@@ -34,7 +34,7 @@ def lifts(findings: Findings) -> Figure:
         "A simulated music service. Shaded objectives are not pursued, "
         f"and whiskers are 95% intervals over {len(findings.judging_seeds)} seeds."
     )
-    return with_legend(figure, list(_COLOURS))
+    return with_legend(figure, list(findings.stages[USERS]))
 
 
 def correlations(findings: Findings) -> Figure:

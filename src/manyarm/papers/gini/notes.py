@@ -2,7 +2,7 @@
 
 from manyarm.papers.gini.claims import LITTLE, claims
 from manyarm.papers.gini.findings import Findings
-from manyarm.papers.gini.methods import MIXED, OGDE, OURS, PURE
+from manyarm.papers.gini.methods import MIXED, OGDE, OURS, PURE, USERS
 from manyarm.papers.gini.tables import tables
 from manyarm.report.reproduction import Account
 
@@ -11,7 +11,7 @@ _DATA = (
     "figures, which come from Spotify's logs."
 )
 _NOTES = (
-    f"The paper's methods are given the true scales. {OURS} has its default options, and finds its own.",
+    "The paper's methods are given the true scales.",
     f"{MIXED} has the model and the exploration of {PURE}, so the two differ only in mixing.",
     f"Every listener is offered the same playlists, some of which are better for all. That helps {OGDE}.",
     f'"Little" and "no better" are read as under {LITTLE:.0%}. Intervals leave out the luck of tuning, '
@@ -20,4 +20,5 @@ _NOTES = (
 
 
 def account(findings: Findings) -> Account:
-    return Account(_DATA, tables(findings), _NOTES, {"claims": claims(findings)})
+    ours = [f"{OURS} has its default options, and finds its own scales."] * (OURS in findings.stages[USERS])
+    return Account(_DATA, tables(findings), [*_NOTES, *ours], {"claims": claims(findings)})

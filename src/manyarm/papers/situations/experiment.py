@@ -38,7 +38,7 @@ class Plan(NamedTuple):
 
 
 FULL = Plan(DiaryWorld(), 10_000, 4, 10, 12)
-QUICK = Plan(DiaryWorld(100), 300, 1, 2, 2)
+QUICK = Plan(DiaryWorld(100), 250, 1, 3, 2)
 
 
 def in_world(plan: Plan, seed: int) -> Findings:
