@@ -54,3 +54,10 @@ def test_kernels_run_where_nothing_can_be_written(tmp_path):
     done = subprocess.run([sys.executable, "-c", code], env=environment, capture_output=True, text=True)
     assert int(done.stdout) == derive(1, 2)
     assert "Set MANYARM_CACHE_DIR" in done.stderr
+
+
+def test_a_read_only_folder_is_named_before_anything_is_written(tmp_path, monkeypatch):
+    # Root may write anywhere, so the system's answer is given here.
+    monkeypatch.setattr(os, "access", lambda path, mode: path != tmp_path)
+    with pytest.raises(ma.InputError, match="is read-only"):
+        ma.Bandit("uniform", ["a"]).save(tmp_path / "my.model")

@@ -48,6 +48,15 @@ def test_the_page_leads_with_the_verdict_and_its_lift(result, tmp_path):
     assert result.verdict.reason in said
 
 
+def test_a_result_prints_as_the_command_does(result):
+    assert result.verdict.reason in str(result) and "95% interval" in str(result)
+
+
+def test_candidates_in_doubt_come_last(result):
+    doubted = [replace(it, doubt="no") if it is result.leader else it for it in result.policies]
+    assert replace(result, policies=doubted).to_frame()["policy"][-1] == "linucb"
+
+
 def test_the_terminal_a_notebook_and_the_page_have_the_same_table(result, tmp_path):
     (table,) = [part for part in verdict.brief(result) if isinstance(part, Table)]
     assert table.rows[0][:2] == ("linucb", f"{result.leader.value:.3f}")

@@ -21,6 +21,8 @@ def check_output(path: PathLike) -> Path:
         raise InputError(f"Cannot write {path}: it is not a regular file. Give a file name.")
     if not target.parent.is_dir():
         raise InputError(f"Cannot write {path}: there is no folder {target.parent}.")
+    if not os.access(target.parent, os.W_OK):
+        raise InputError(f"Cannot write {path}: the folder {target.parent} is read-only. Name another.")
     return target
 
 
