@@ -52,6 +52,10 @@ def test_verdicts_follow_the_figures():
     assert found["Ours: promotion costs little", "MO-LinCB, on adding it"] == ["fails"] * 3
     flat = dict.fromkeys(methods.STAGES, lines | {methods.OGDE: line(1.0)})
     assert set(claims(replace(findings, stages=flat))[3].verdicts.values()) == {"holds"}
+    del lines[methods.OURS]
+    quick = dict.fromkeys(methods.STAGES, lines)
+    assert len(claims(replace(findings, stages=quick))) == len(found) - 3
+    assert "gini has its default" not in " ".join(gini.PAPER.tell(replace(findings, stages=quick)).notes)
 
 
 def test_tuning_varies_one_option_at_a_time():

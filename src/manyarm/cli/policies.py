@@ -30,6 +30,6 @@ def policies(
         one = described(preset_name(name))
         rows = [(option, "" if value is None else str(value)) for option, value in one["options"].items()]
         shared = Say(f"It also takes: {', '.join(it for it in SHARED_OPTIONS if it not in one['options'])}.")
-        blank = Say("A blank is left to the policy, which may tune it or find it from the data.", "aside")
+        blank = Say("A blank is left to the policy or its model: see docs/policies.md.", "aside")
         own: Brief = [Table(("option", "default"), rows), *[blank] * (None in one["options"].values())]
         emit(as_json, {"policies": [one]}, [Say(one["about"]), *own * bool(rows), shared])
