@@ -107,3 +107,13 @@ def test_bounds_stay_exact_as_sparse_and_dense_contexts_alternate():
         bounds = beliefs(bandit, [x])[0] @ (1.0, 3.0)
         bandit.learn(decision := bandit.choose(x), x[0])
         assert bounds[decision.arm] == pytest.approx(bounds.max(), rel=1e-9)
+
+
+def test_very_wide_contexts_are_scored_exactly_singly_and_in_a_batch():
+    rng = np.random.default_rng(0)
+    x, arms, new = rng.normal(size=(900, 260)), np.arange(900) % 3, rng.normal(size=(80, 260))
+    bandit = fit_rows(ma.Bandit("linucb:alpha=2", range(3), seed=0), x, arms, x[:, 0])
+    inverses = [np.linalg.inv(np.eye(260) + x[arms == arm].T @ x[arms == arm]) for arm in range(3)]
+    found = beliefs(bandit, new)
+    assert found[..., 1] == pytest.approx(np.sqrt(np.einsum("ri,aij,rj->ra", new, inverses, new)), rel=1e-8)
+    assert (bandit.choose_many(new).arms == (found @ (1.0, 2.0)).argmax(axis=1)).all()

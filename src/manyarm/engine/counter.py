@@ -32,6 +32,7 @@ from manyarm.errors import LARGEST_VALUE, InputError, shown
 from manyarm.features.encoder import Encoder
 from manyarm.features.plain import Features, Untouched, is_vector
 from manyarm.numerics.arrays import Floats, Ints
+from manyarm.numerics.events import Roster
 from manyarm.numerics.pinned import Pin
 from manyarm.policies.custom import CustomState
 
@@ -317,23 +318,30 @@ class Counter:
     def _lay_out(self, pool: Pool) -> None:
         memory = self.memory
         items = memory.items.scaled(pool.raw_items(memory, memory.items))
-        if self._agent is None or len(self._agent.desk.shares) < len(pool):
-            self._agent = memory.agent(len(pool), self._concepts)
-        self.bench = Bench(
-            self._agent,
-            pool.roster(memory, items, pool.traits(memory)),
-            np.arange(len(pool)),
-            ANY_WIDTH if memory.policy.model.hashes_contexts else memory.contexts.width,
-            memory.contexts.largest,
-            *(memory.policy.model.reward_range or (-LARGEST_VALUE, LARGEST_VALUE)),
-            np.empty(len(pool), np.int64),
-            np.empty(len(pool)),
-            np.empty(len(memory.policy.objectives or "1")),
-        )
+        roster = pool.roster(memory, items, pool.traits(memory))
+        if self._agent is not None and len(self.bench.pool) == len(pool):
+            self.bench = Bench(self._agent, roster, *self.bench[2:])
+        else:
+            self.bench = self._new_bench(roster, len(pool))
+            self._agent = self.bench.agent
+            self._places, self._propensities = self.bench.places.data, self.bench.propensities.data
         self._pin.hold(self.bench)
-        self._places, self._propensities = self.bench.places.data, self.bench.propensities.data
         self._seated = True
         self._mark_ready()
+
+    def _new_bench(self, roster: Roster, size: int) -> Bench:
+        memory, agent, model = self.memory, self._agent, self.memory.policy.model
+        return Bench(
+            agent if agent and len(agent.desk.shares) >= size else memory.agent(size, self._concepts),
+            roster,
+            np.arange(size),
+            ANY_WIDTH if model.hashes_contexts else memory.contexts.width,
+            memory.contexts.largest,
+            *(model.reward_range or (-LARGEST_VALUE, LARGEST_VALUE)),
+            np.empty(size, np.int64),
+            np.empty(size),
+            np.empty(len(memory.policy.objectives or "1")),
+        )
 
     def _entry(self, name: str, function: Callable[..., Any]) -> Callable[..., Any]:
         # A weak reference lets a discarded bandit's arrays be freed at once.

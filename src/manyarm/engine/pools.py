@@ -4,7 +4,7 @@ import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import filterfalse, repeat
-from operator import attrgetter
+from operator import attrgetter, is_
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -32,12 +32,15 @@ class Pool:
     ) -> None:
         """`given` has the item features that came with the ids. Those not `known` are checked and copied."""
         self.ids, self.texts, self.source = ids, id_texts(ids), given
-        self.given = None
+        self.given: tuple[Any, ...] | None = None
         self._raw: tuple[Features, Floats] | None = None
-        if given is not None and any(features is not None for features in given):
-            self.given = tuple(map(_checked_features, self.texts, given, self._in(known), strict=True))
-            if len(widths := {len(it) for it in self.given if type(it) is np.ndarray}) > 1:
-                raise InputError(f"{ITEM_FIELD} have widths {sorted(widths)}: give every arm the same width.")
+        missing = len(ids) if given is None else sum(map(is_, given, repeat(None)))
+        self.described = not missing
+        if given is not None and missing < len(ids):
+            self.given = tuple(self._in(known))
+            if type(self.given[0]) is not dict or not plainly_equal(tuple(given), self.given):
+                self.given = tuple(map(_checked_features, self.texts, given, self.given, strict=True))
+                _check_widths(self.given)
 
     @classmethod
     def of(cls, arms: Arms, known: Mapping[str, Arm] = _NOBODY) -> Self:
@@ -62,10 +65,6 @@ class Pool:
     def has(self, features: tuple[Any, ...]) -> bool:
         """Whether these are the very item features that it was given, as flat mappings."""
         return self.given is not None and type(self.given[0]) is dict and plainly_equal(features, self.given)
-
-    @cached_property
-    def described(self) -> bool:
-        return self.given is not None and all(features is not None for features in self.given)
 
     @cached_property
     def places(self) -> dict[str, int]:
@@ -132,6 +131,11 @@ def vector_width(values: Sequence[Any]) -> int | None:
     """The length of the first of `values` that is not None, if that is a vector."""
     first = next((value for value in values if value is not None), None)
     return len(first) if first is not None and is_vector(first) else None
+
+
+def _check_widths(features: Sequence[Any]) -> None:
+    if len(widths := {len(it) for it in features if type(it) is np.ndarray}) > 1:
+        raise InputError(f"{ITEM_FIELD} have widths {sorted(widths)}: give every arm the same width.")
 
 
 def _checked_features(arm: str, features: Any, known: Any) -> Any:

@@ -79,15 +79,17 @@ class Encoder(Features):
         return self._x  # type: ignore[no-any-return]
 
     def scaled(self, raw: Floats) -> Floats:
-        result = np.empty_like(raw)
-        scale(self.scaling, raw, result)
+        result = np.empty(raw.shape)
+        # The entry point takes nothing but contiguous floats.
+        self._scale(self.scaling, np.ascontiguousarray(raw, float), result)
         return result
 
     def reads_as(self, other: Features) -> bool:
         return isinstance(other, Encoder) and (other.only_key, other.columns) == (self.only_key, self.columns)
 
     def raw(self, table: Table, rows: int) -> Floats:
-        raw = np.tile(self._blank, (rows, 1))
+        raw = np.empty((rows, self.width))
+        raw[:] = self._blank
         if isinstance(table, Sequence):
             if self.only_key is None and write_mappings(self.columns, table, raw):
                 return raw

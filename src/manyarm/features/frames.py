@@ -27,16 +27,17 @@ def novel_places(columns: Columns, frame: pl.DataFrame) -> list[int]:
 
 def write_frame(field: str, columns: Columns, frame: pl.DataFrame, raw: Floats) -> None:
     columns.check_keys(field, frame.columns)
-    rows = np.arange(frame.height)
-    for column in frame.iter_columns():
-        if column.null_count() == len(column):
+    rows, given = np.arange(frame.height), frame.to_dict()
+    numbers = {name: it for name, it in given.items() if name in columns.numbers and it.dtype.is_numeric()}
+    if numbers:
+        raw[:, [columns.numbers[name] for name in numbers]] = pl.DataFrame(list(numbers.values())).to_numpy()
+    for name, column in given.items():
+        if name in numbers or column.null_count() == len(column):
             continue
-        if column.name in columns.numbers:
-            if column.dtype == pl.String:
-                raise text_for_number(field, column.name, column.drop_nulls()[0])
-            raw[:, columns.numbers[column.name]] = column.to_numpy()
-        elif column.name in columns.categories or columns.first_bucket:
+        if name in columns.numbers:
+            raise text_for_number(field, name, column.drop_nulls()[0])
+        if name in columns.categories or columns.first_bucket:
             values = column.drop_nulls().unique()
-            features = [columns.indicator(column.name, value) for value in values]
+            features = [columns.indicator(name, value) for value in values]
             found = column.replace_strict(values, features, default=0, return_dtype=pl.Int64).to_numpy()
             raw[rows, found] += found > 0

@@ -24,12 +24,15 @@ from manyarm.numerics.packed import (
     multiply,
     outer,
     packed_size,
+    quadratic_from,
     sparse_dot,
     sparse_outer,
 )
 
 # Narrower matrices are read as fast as their planes.
 _PLANES_FROM_WIDTH = 12
+# From here on, rounding loses too much for a bound, and the outer product of x no longer stays in the cache.
+WIDE = 256
 _CEILING_LIFE = 8
 # What `memo` holds about the present context. Each is worked out when first needed.
 _LENGTH, _SPARSE_ENTRIES, _HAS_OUTER, _COARSE_STEP = range(4)
@@ -70,7 +73,7 @@ class Ridges(NamedTuple):
 def start_ridges(ridge: float, homes: int, targets: int, width: int, *, sketched: bool) -> Learned:
     inverse = zeros(homes, packed_size(width))
     inverse[:, diagonal_places(width)] = 1.0 / ridge
-    plane_shape = (homes, packed_size(width) if sketched and width >= _PLANES_FROM_WIDTH else 0)
+    plane_shape = (homes, packed_size(width) if sketched and _PLANES_FROM_WIDTH <= width < WIDE else 0)
     return {
         "weights": zeros(homes, targets, width),
         "inverse": inverse,
@@ -120,6 +123,8 @@ def form_of(ridges: Ridges, x: Floats, home: int, needed: float) -> float:
     if memo[_SPARSE_ENTRIES] > 0.0:
         places = ridges.places[: int(memo[_SPARSE_ENTRIES])]
         return max(sparse_dot(ridges.inverse[home], places, ridges.outer), 0.0)
+    if len(x) >= WIDE:
+        return max(quadratic_from(ridges.inverse[home], x, 0), 0.0)
     if memo[_HAS_OUTER] == 0.0:
         outer(x, ridges.outer)
         memo[_HAS_OUTER] = 1.0

@@ -11,12 +11,12 @@ from typing import NamedTuple
 import numpy as np
 
 from manyarm.models.base import Surveyor
-from manyarm.models.ridge import Ridges
+from manyarm.models.ridge import WIDE, Ridges
 from manyarm.numerics.arrays import Array, Floats
 from manyarm.numerics.beliefs import Beliefs, Spread
 from manyarm.numerics.events import Event, Events
 from manyarm.numerics.jit import loop
-from manyarm.numerics.packed import diagonal_places, fill, packed_size
+from manyarm.numerics.packed import diagonal_places, fill, packed_size, unpack
 
 _FEWEST_ROWS = 64
 _SINGLE_FROM_WIDTH = 12
@@ -64,28 +64,33 @@ def survey(ridges: Ridges, objective: int, events: Events, spread: Spread) -> Su
     if _SPARSE * np.count_nonzero(contexts[sample], 1).mean() < width:
         return None
     weights = np.ascontiguousarray(ridges.weights[homes, objective].T)
-    inverse = ridges.inverse[homes if spread is not Spread.NONE else homes[:0]]
+    asked, narrow = homes if spread is not Spread.NONE else homes[:0], width < WIDE
+    inverse = ridges.inverse[asked if narrow else asked[:0]]
     slack = np.empty(0)
-    if spread is Spread.LEADERS and width >= _SINGLE_FROM_WIDTH:
+    if spread is Spread.LEADERS and _SINGLE_FROM_WIDTH <= width < WIDE:
         # The usual bound for a dot product, with each |P_ij| at most sqrt(P_ii P_jj).
         trace = np.abs(inverse[:, diagonal_places(width)]).sum(axis=1)
         slack = (packed_size(width) + 4) * 2.0**-23 * trace + 1e-30
         inverse = inverse.astype(np.float32)
-    cells = max(len(homes), packed_size(width))
+    products = packed_size(width) if narrow else 0
+    cells = max(len(homes), products)
     block = min(max(_BLOCK_CELLS // cells, 240), _MOST_CELLS // cells + 1, rows)
 
     def blocks(state: Beliefs, start: int, stop: int) -> Iterator[tuple[Beliefs, int, int]]:
         means, lengths = np.empty((block, len(homes))), np.empty(block)
-        columns, outers = np.empty((width + 1, block)), np.empty((packed_size(width), block), inverse.dtype)
-        forms = np.empty((block, len(inverse)), inverse.dtype)
+        columns, outers = np.empty((width + 1, block)), np.empty((products, block), inverse.dtype)
+        forms = np.empty((block, len(asked)), inverse.dtype)
         for first in range(start, stop, block):
             x = contexts[first : min(first + block, stop)]
             np.matmul(x, weights, out=means[: len(x)])
             if len(inverse):
                 _outers(x, bool(len(slack)), columns, lengths, outers)
                 np.matmul(outers[:, : len(x)].T, inverse.T, out=forms[: len(x)])
-                if not len(slack):
-                    _take_roots(forms[: len(x)].ravel())
+            for entry, home in enumerate(() if narrow else asked):
+                spread_x = x @ unpack(ridges.inverse[home][None], width)[0]
+                forms[: len(x), entry] = np.vecdot(spread_x, x)
+            if not len(slack):
+                _take_roots(forms[: len(x)].ravel())
             yield SurveyedState(state, first, means, forms, lengths, slack), first, first + len(x)
 
     return blocks

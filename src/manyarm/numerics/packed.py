@@ -164,7 +164,14 @@ def quadratic(matrix: Floats, x: Floats) -> float:
         across += b * (c * rows[2][i + 1] + d * rows[3][i + 1]) + c * d * rows[3][i + 2]
         total += 2.0 * across + a * a * rows[0][i] + b * b * rows[1][i + 1]
         total += c * c * rows[2][i + 2] + d * d * rows[3][i + 3]
-    for i in range(whole, len(x)):
+    return total + quadratic_from(matrix, x, whole)
+
+
+@step
+def quadratic_from(matrix: Floats, x: Floats, first: int) -> float:
+    """What the rows from `first` on add to x'Px."""
+    total = 0.0
+    for i in range(first, len(x)):
         row = packed_row(matrix, i)
         total += x[i] * (2.0 * dot(row, x) - row[i] * x[i])
     return total
