@@ -18,9 +18,12 @@ import platformdirs
 from numba.core import caching, event
 from numba.extending import overload_method, register_jitable
 
+from manyarm.numerics.linking import LinkedOnly
+
 # Named one by one: blanket fastmath would remove the checks for NaN.
 _FASTMATH = {"reassoc", "contract", "nsz"}
 _OPTIONS = {"_nrt": False, "error_model": "numpy", "fastmath": _FASTMATH, "no_cfunc_wrapper": True}
+_STEP_OPTIONS = _OPTIONS | {"pipeline_class": LinkedOnly}
 _KERNEL_PACKAGES = ("numerics", "features", "situations", "models", "rules", "worlds", "engine")
 # The kernels of each of these call only their own and `numerics`, so other edits keep their code.
 _APART = ("logs/scanners", "estimators", "training")
@@ -87,7 +90,7 @@ def loop[F: Callable[..., Any]](function: F) -> F:
 
 def step[F: Callable[..., Any]](function: F) -> F:
     """A function that is compiled into the kernels that call it, and is plain Python to Python."""
-    return cast(F, register_jitable(forceinline=True, **_OPTIONS)(function))
+    return cast(F, register_jitable(forceinline=True, **_STEP_OPTIONS)(function))
 
 
 def pasted[F: Callable[..., Any]](function: F) -> F:
@@ -101,7 +104,7 @@ def pasted[F: Callable[..., Any]](function: F) -> F:
 
 
 def slow_step[F: Callable[..., Any]](function: F) -> F:
-    """A step that is large and runs long enough to stay a call of its own, which compiles sooner."""
+    """A step that is large and runs long enough to stay a call of its own. It is optimised by itself first."""
     return cast(F, register_jitable(**_OPTIONS)(function))
 
 
@@ -115,7 +118,7 @@ def method[F: Callable[..., Any]](prototype: F) -> F:
     def implementation(self: Any, *arguments: Any, **named: Any) -> Any:
         return getattr(self.instance_class, prototype.__name__, None)
 
-    options = {"forceinline": True, "no_cpython_wrapper": True, **_OPTIONS}
+    options = {"forceinline": True, "no_cpython_wrapper": True, **_STEP_OPTIONS}
     overload_method(numba.types.BaseNamedTuple, prototype.__name__, strict=False, jit_options=options)(
         implementation
     )
