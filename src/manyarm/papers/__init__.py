@@ -8,8 +8,8 @@ from manyarm.errors import InputError, shown, unknown_name, whole
 from manyarm.files import PathLike, check_output, replacing
 from manyarm.logs.log import Log
 from manyarm.papers.paper import Paper
+from manyarm.report.folders import output_folder
 from manyarm.report.reproduction import Reproduction
-from manyarm.worlds.writing import output_folder
 
 __all__ = ["PAPERS", "reproduce"]
 

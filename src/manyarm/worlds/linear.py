@@ -5,10 +5,10 @@ from dataclasses import KW_ONLY, dataclass
 
 import numpy as np
 
-from manyarm.errors import whole, within
+from manyarm.errors import flag, whole, within
 from manyarm.logs.log import Log, Pools
 from manyarm.numerics.arrays import Floats
-from manyarm.worlds.base import Rounds, World, check_flag, drawn_rewards, played_uniformly, spans, streams
+from manyarm.worlds.base import Rounds, World, drawn_rewards, played_uniformly, spans, streams, with_constant
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ class LinearWorld(World):
         whole("arms", self.arms, 2)
         whole("features", self.features, 2)
         within("noise", self.noise, 0.0)
-        check_flag("clicks", self.clicks)
+        flag("clicks", self.clicks)
 
     def weights(self, seed: int = 0) -> Floats:
         """The truth, as arms x features: an arm's expected reward is its row times the context."""
@@ -50,7 +50,7 @@ class LinearWorld(World):
 
 
 def unit_contexts(random: np.random.Generator, rows: int, features: int) -> Floats:
-    return np.column_stack([_directions(random, rows, features - 1), np.ones(rows)])
+    return with_constant(_directions(random, rows, features - 1))
 
 
 def _directions(random: np.random.Generator, count: int, width: int) -> Floats:

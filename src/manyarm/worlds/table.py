@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from manyarm.arms import ids_from_text, sorted_ids
-from manyarm.errors import InputError, shown
+from manyarm.errors import InputError, flag, shown
 from manyarm.logs.log import Log, Pools
-from manyarm.worlds.base import Rounds, World, check_flag, check_supply, played_uniformly, spans, streams
+from manyarm.worlds.base import Rounds, World, check_supply, played_uniformly, spans, streams
 
 # Beyond this many classes, a column in which most values occur once is a measurement or an id.
 _FEW_CLASSES = 100
@@ -29,8 +29,7 @@ class TableWorld(World):
         from manyarm.logs.sources import load
         from manyarm.logs.values import ids
 
-        check_flag("shuffle", shuffle)
-        self._shuffle = shuffle
+        self._shuffle = flag("shuffle", shuffle)
         table = load(source)
         names = resolved(table, "label", [label]) if isinstance(label, str) else []
         if len(names) != 1:
