@@ -19,7 +19,7 @@ from known_truth import CLICK_WORLDS, CONTRARY, LOGGERS, Drawn, drawn, populatio
 from machine import DATA, HERE, print_table
 from manyarm.estimators.methods import DEFAULT_METHOD, METHODS, Estimator, Terms
 from manyarm.estimators.values import BLENDED, linearised
-from manyarm.evaluation.outcome_model import cross_fitted
+from manyarm.evaluation.reward_model import cross_fitted
 from offline_logs import TABLES
 from peers import python_of
 

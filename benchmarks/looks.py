@@ -12,7 +12,8 @@ import numpy as np
 from known_truth import Population, drawn, population
 from machine import DATA, print_table
 from manyarm.estimators.methods import Estimator, Terms
-from manyarm.evaluation.outcome_model import OutcomeModel
+from manyarm.evaluation.extent import Extent
+from manyarm.evaluation.reward_model import RewardModel, best_model
 from manyarm.evaluation.tally import Tally
 
 CELLS = [
@@ -28,7 +29,7 @@ NO_CAP = 1e9
 
 def predictions_for(people: Population, seed: int) -> np.ndarray:
     log = drawn(people, "uniform", MODEL_ROWS, seed).log
-    model, (chunk,) = OutcomeModel(log), log.chunks
+    model, (chunk,) = RewardModel(best_model(log, Extent.of(log)), log.objectives), log.chunks
     model.fit(log)
     everyone = type(chunk)(people.contexts, *(np.zeros(len(people.means), np.int64),) * 4)
     return model.predict(log, everyone)

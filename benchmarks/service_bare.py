@@ -56,8 +56,6 @@ def main(model: str, store: str, port: str, whole: str = "") -> None:
     config = server_config(Router([Route("/v1/bandits/default/choose", Choose())]), 1)
     config.host, config.port = "127.0.0.1", int(port)
     warm_up(bandit.policy)
-    if whole:
-        bandit.choose()
     gc.freeze()
     uvicorn.Server(config).run()
 

@@ -36,7 +36,6 @@ from service_speed import Server, start_bare
 
 GUARD = {"ontologies": {"device": {"phone": "any", "desktop": "any"}}, "critical": "device:phone"}
 PAGE = Case(200, item_features=True, pool=20)
-CATALOGUE = Case(100_000, levels=3, item_features=True)
 NAMES = "thompson linucb hybrid-linucb lints logistic-ts sparse-ts kalman-ucb tvucb log-cb auto"
 POLICIES = [
     *((name, name, PAGE) for name in NAMES.split()),
@@ -47,8 +46,8 @@ POLICIES = [
 INPUTS = [
     ("10,000 arms, linucb", "linucb", Case(10_000)),
     ("10,000 arms, auto", "auto", Case(10_000)),
-    ("100,000 items", "hybrid-epsilon-greedy", CATALOGUE),
-    ("300 of 100,000 items a call", "hybrid-epsilon-greedy", CATALOGUE._replace(pool=300)),
+    ("100,000 items", "hybrid-linucb", Case(100_000, item_features=True)),
+    ("300 of 100,000 items a call", "hybrid-linucb", Case(100_000, item_features=True, pool=300)),
     ("1,000 features", "sparse-ts", Case(20, numbers=1_000)),
     ("A million levels", "sparse-ts", Case(50, levels=10**6)),
     ("20 of 1,000, linucb", "linucb", Case(1_000, k=20)),

@@ -58,7 +58,7 @@ def test_arms_that_are_known_only_for_being_shown_raise_no_alarm(arms):
 
 
 def test_evidence_is_chernoffs_bound_for_equal_weights():
-    tally = draws.Tally(*np.array([[267.0], [267 * 3], [267 * 9], [578]]))
+    tally = draws.Showings(*np.array([[267.0], [267 * 3], [267 * 9], [578]]))
     assert tally.evidence(1.0)[0] == pytest.approx(578 * scipy.stats.entropy([267, 311], [1, 2]))
     assert tally.evidence(1.4)[0] == 0
 

@@ -68,7 +68,7 @@ def test_compare_gives_one_processs_result_though_workers_are_killed(cluster, fo
 
     def started(self, job, items, count):
         # One while it reads, and one well into the walk.
-        doomed = (call := next(calls)) in (0, 30)
+        doomed = (items := list(items)) and (call := next(calls)) in (0, 30)
         return start(self, clusters.dying_once(job, f"killed-{call}") if doomed else job, items, count)
 
     monkeypatch.setattr(RayCrew, "_started", started)

@@ -4,7 +4,7 @@ import polars as pl
 import pytest
 
 import manyarm as ma
-from manyarm.evaluation.compare import _candidates
+from manyarm.evaluation.candidates import labelled
 
 
 def named(result):
@@ -12,8 +12,7 @@ def named(result):
 
 
 def test_auto_is_judged_with_a_floor_that_leaves_the_next_comparison_something():
-    log = ma.worlds.LinearWorld(3, 3).log(300)
-    floors = {name: policy.floor for name, policy in _candidates(["auto", "auto:floor=0.001"], log).items()}
+    floors = {name: policy.floor for name, policy in labelled(["auto", "auto:floor=0.001"]).items()}
     assert (floors["auto"], floors["auto:floor=0.001"]) == (0.02, 0.001)
 
 
@@ -136,7 +135,7 @@ def test_bad_input_is_named():
         ma.compare(planted.log(5))
     with pytest.raises(ma.InputError, match="Did you mean 'linucb'"):
         ma.compare(planted.log(50), ["linucp"])
-    with pytest.raises(ma.InputError, match="read_log"):
+    with pytest.raises(ma.InputError, match="There is no file"):
         ma.compare("log.csv")
 
 

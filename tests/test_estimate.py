@@ -6,6 +6,7 @@ import manyarm as ma
 from manyarm.estimators.methods import METHODS
 from manyarm.estimators.sums import Sums
 from manyarm.evaluation import weighing
+from manyarm.evaluation.reward_model import cross_fitted
 
 
 def test_each_method_follows_its_formula():
@@ -41,10 +42,17 @@ def test_the_logger_as_target_gets_the_logs_mean(method):
     assert result.ess == pytest.approx(2000)
 
 
-@pytest.mark.parametrize("method", METHODS)
-def test_intervals_cover_the_truth_and_are_no_wider_than_they_need_be(method):
+@pytest.fixture(scope="module")
+def skewed_logs():
+    """Each with the reward model's predictions, which all methods would otherwise fit again."""
     logs = [planted.log(1500, planted.SKEWED, seed=seed) for seed in range(100)]
-    results = [ma.estimate(planted.shares(planted.BEST, log), log, method) for log in logs]
+    return [(log, planted.shares(planted.BEST, log), cross_fitted(log)(log.chunks[0], 0)) for log in logs]
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_intervals_cover_the_truth_and_are_no_wider_than_they_need_be(method, skewed_logs):
+    results = [ma.estimate(target, log, method, predictions=own) for log, target, own in skewed_logs]
+    assert ma.estimate(*skewed_logs[0][1::-1], method).value == pytest.approx(results[0].value)
     assert sum(it.low <= 0.3 <= it.high for it in results) >= 90
     if method != "dm":
         needed = 2 * 1.96 * np.std([it.value for it in results])

@@ -10,7 +10,7 @@ from manyarm.cli.commands import app
 from manyarm.estimators.lists import marginal_levels
 from manyarm.estimators.sums import Sums
 from manyarm.evaluation import weighing
-from manyarm.evaluation.outcome_model import cross_fitted
+from manyarm.evaluation.reward_model import cross_fitted
 
 # Its lists have probabilities in sixtieths.
 LOGGER = pages.every_list(pages.in_proportion([3, 2, 1]), 3, 2)

@@ -12,7 +12,7 @@ from manyarm.estimators.methods import METHODS, Estimator, Terms
 from manyarm.estimators.sums import Sums, at_any_time, critical
 from manyarm.estimators.values import RewardScale
 from manyarm.evaluation.folds import Folds
-from manyarm.evaluation.outcome_model import cross_fitted
+from manyarm.evaluation.reward_model import cross_fitted
 from manyarm.numerics import threads
 
 CLICKS = RewardScale(0.0, 1.0, True)

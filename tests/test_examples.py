@@ -251,7 +251,7 @@ def test_among_many_arms_a_rare_change_makes_another_arm_and_places_are_the_last
     assert [log.items[log.arm_ids.index(arm)] for arm in ("a0~1", "a0")] == [{"w": 3}, {"w": 4}]
     log = read(events(lambda n: n))
     assert log.chunks[0].affinities["w"][np.arange(400), log.arm_numbers].tolist() == list(range(400))
-    monkeypatch.setattr("manyarm.logs.examples.actions._MOST_CELLS", 0)
+    monkeypatch.setattr("manyarm.logs.examples.actions.FREE_AFFINITIES", 0)
     log = read(events(lambda n: n))
     assert (log.arm_ids, log.chunks[0].affinities["w"][:, 0].tolist()) == ((0, 1), list(range(400)))
 

@@ -8,7 +8,11 @@ import polars as pl
 import pytest
 
 import manyarm as ma
+from manyarm.estimators.methods import Estimator
+from manyarm.evaluation.order import in_fair_order
+from manyarm.evaluation.replay import expected_matches
 from manyarm.logs import long
+from manyarm.logs.census import Census
 from manyarm.logs.chunk import Chunk
 from manyarm.logs.stored import StoredChunks
 
@@ -108,3 +112,23 @@ def test_a_stray_spelling_of_an_arm_is_found_across_stretches(tmp_path, monkeypa
     pl.DataFrame({"arm": arms, "click": 0, "propensity": 0.5}).write_parquet(tmp_path / "log.parquet")
     whole, read = both(tmp_path / "log.parquet", monkeypatch, skip_bad_rows=True)
     assert (read.arm_ids, read.counts) == (whole.arm_ids, whole.counts) == (("food", "tech"), {"skipped": 1})
+
+
+@pytest.mark.parametrize("order", ["time", "click", "arm"])
+def test_what_is_summed_up_by_partition_is_what_whole_columns_give(order, tmp_path, monkeypatch):
+    table = pl.DataFrame(
+        {
+            "time": 1.7e9 + np.minimum(np.arange(ROWS), 1300) + np.maximum(np.arange(ROWS), 1370),
+            "arm": np.arange(ROWS) * 7 % 3,
+            "click": np.arange(ROWS) * 7919 % 13 // 12 * np.where(np.arange(ROWS) < 700, 0.0, 0.5),
+            "propensity": np.where(np.arange(ROWS) == 4321, 1e-4, 1 / 3),
+        }
+    )
+    (table if order == "time" else table.sort(order).drop("time")).write_parquet(tmp_path / "log.parquet")
+    whole, stored = both(tmp_path / "log.parquet", monkeypatch)
+    np.testing.assert_equal(vars(Census.of(stored)), vars(Census.of(whole)))
+    assert Estimator.on(stored) == Estimator.on(whole)
+    assert expected_matches(stored) == pytest.approx(expected_matches(whole))
+    assert stored.in_time_order() is stored
+    # The one long run of equal times, of 71 rows, is cut in two by a partition's end.
+    assert in_fair_order(stored, 0, []) is not stored

@@ -8,6 +8,7 @@ import pandas as pd
 import polars as pl
 import pytest
 
+import manyarm as ma
 from manyarm.errors import InputError
 from manyarm.logs.read import read_contexts, read_items, read_log, read_table
 
@@ -325,3 +326,32 @@ def test_an_obvious_user_column_is_found_unasked(tmp_path):
         read_log(frame.with_columns(pl.col("User ID") / 7)),
     ):
         assert (kept.users, kept.contexts.columns) == (None, ["User ID", "age"])
+
+
+def test_a_list_of_mappings_is_read_as_its_json_lines_would_be(tmp_path):
+    moment = datetime.datetime(2024, 1, 31, 18, 30, tzinfo=datetime.UTC)
+    rows = [
+        {"arm": "a", "propensity": 0.5, "reward": np.int64(1), "time": moment, "context": {"age": 31}},
+        {"arm": "b", "propensity": np.float32(0.5), "reward": 0, "time": moment, "context": {}},
+    ]
+    log = ma.read_log(rows)
+    assert (log.arms.tolist(), log.rewards.tolist(), log.times[0]) == (["a", "b"], [1, 0], moment.timestamp())
+    assert log.contexts.to_dicts() == [{"age": 31}, {"age": None}]
+    log.write(tmp_path / "log.csv")
+    assert ma.check(rows) == ma.check(log) == ma.check(tmp_path / "log.csv")
+    with pytest.raises(ma.InputError, match="cannot be read as a table"):
+        ma.read_log([{"arm": object()}])
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "words"),
+    [
+        ("log.csv", "shown,bought\na,1\n", "--arm.*--reward.*no propensities"),
+        ("log.txt", "2 0 5\n3 1 4\n", "Spaces do not divide columns"),
+        ("log.jsonl", '{"arms": ["a"], "propensities": [1], "reward": 1}', "Log.from_decisions"),
+    ],
+)
+def test_all_that_a_table_lacks_is_named_at_once(name, text, words, tmp_path):
+    (tmp_path / name).write_text(text)
+    with pytest.raises(ma.InputError, match=words):
+        ma.read_log(tmp_path / name)

@@ -156,3 +156,15 @@ def test_damage_gives_a_log_or_an_input_error(tmp_path_factory, name, start, len
         assert name in str(error)
     else:
         assert 1 <= len(log) <= 2
+
+
+def test_a_parquet_map_is_read_as_an_object(tmp_path):
+    maps = pl.Series([{"age": 31}, {"visits": 2, "age": 40}, None], dtype=pl.Map(pl.String, pl.Int64))
+    rows, path = pl.DataFrame({"arm": list("aba"), "reward": 1, "propensity": 0.5}), tmp_path / "log.parquet"
+    rows.with_columns(context=maps, tags=maps).write_parquet(path)
+    contexts = read_log(path, ignore="tags").contexts.to_dict(as_series=False)
+    assert contexts == {"age": [31, 40, None], "visits": [None, 2, None]}
+    assert read_log(path).contexts.columns == ["age", "visits", "tags.age", "tags.visits"]
+    for role in ("arm", "reward", "pool", "user", "time"):
+        with pytest.raises(InputError, match="tags"):
+            read_log(path, **{role: "tags"})

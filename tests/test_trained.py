@@ -185,7 +185,7 @@ def test_a_list_follows_the_scores_however_far_out_the_context_lies():
 @pytest.mark.parametrize("spec", ["log-dual-bandit", "log-dual-bandit:width=1,floor=0"])
 def test_it_goes_on_learning_without_losing_its_start(spec):
     rng, bandit = np.random.default_rng(0), fitted(LOG, spec, [*planted.ARMS, "new"])
-    assert noted(bandit, "never showed 1 arm(s) ('new')")
+    assert noted(bandit, "never showed 1 arm ('new')")
     rates, arms = np.column_stack([planted.RATES, [0.6, 0.05]]), []
     for kind in np.arange(6000) % 2:
         decision = bandit.choose(USERS[kind])
@@ -233,7 +233,7 @@ def test_rewards_that_have_not_come_yet_do_not_stop_the_tuning():
 
 def test_a_small_segment_with_a_fixed_arm_is_named_and_a_thin_floor_is_not():
     propensities = np.where(np.arange(len(LOG)) < 50, 1.0, LOG.propensities)
-    assert noted(fitted(with_columns(propensities=propensities), "mle"), "50 row(s) have a propensity of 1")
+    assert noted(fitted(with_columns(propensities=propensities), "mle"), "is 1 in 50 rows")
     for seed in range(5):
         thin = planted.log(2000, 0.02 / 3 + 0.98 * planted.BEST, seed=seed)
         assert fitted(thin, "mle:l2=1,landmarks=0").training.notes == []
@@ -242,7 +242,7 @@ def test_a_small_segment_with_a_fixed_arm_is_named_and_a_thin_floor_is_not():
 def test_gaps_in_the_loggers_support_are_named():
     gaps = planted.log(6000, np.array([[0.5, 0.5, 0.0], [0.3, 0.3, 0.4]]))
     (note,) = fitted(gaps).training.notes
-    assert "1 arm(s) ('c')" in note
+    assert "1 arm ('c')" in note
     assert 45 <= int(note.split("about ")[1].split("%")[0]) <= 55
     assert note in ma.compare(gaps, "mle:landmarks=0").notes
     for users in (20, 500):
@@ -282,10 +282,10 @@ class TestBadLogs:
 
     def test_one_click(self, name):
         bandit = fitted(with_columns(rewards=np.arange(len(LOG)) == 7), name)
-        assert noted(bandit, "Only 1 row(s)")
+        assert noted(bandit, "in only 1 row,")
         assert (beliefs(bandit, USERS)[..., 0] < 0.01).all()
         fixed = ma.Policy(replace(bandit.policy.model, **bandit.training.options), bandit.policy.rule)
-        assert noted(fitted(with_columns(rewards=np.arange(len(LOG)) == 7), fixed), "Only 1 row(s)")
+        assert noted(fitted(with_columns(rewards=np.arange(len(LOG)) == 7), fixed), "in only 1 row,")
 
     def test_one_arm(self, name):
         bandit = fitted(with_columns(arms=["a"] * len(LOG), propensities=1.0), name)

@@ -95,7 +95,7 @@ def test_a_model_trained_on_the_counts_serves_a_live_user():
     views = pl.DataFrame({"user": users, "time": 0, "item": np.array(["hat", "shoe"])[users % 2]})
     counts = ma.view_counts(views, pl.DataFrame({"user": users, "time": 1}))
     arms = users // 2 % 2
-    bandit = ma.Bandit("sparse-ucb", seed=0).fit(
+    bandit = ma.Bandit("mle:l2=1,floor=0", seed=0).fit(
         ma.Log.from_arrays(counts.contexts, arms, arms == users % 2, 0.5)
     )
     counter = ma.ViewCounter(counts.items)

@@ -8,7 +8,6 @@ import scipy.sparse
 
 import manyarm as ma
 from manyarm.cli.deciding import decide
-from manyarm.evaluation.compare import usual_policy
 
 FIXED = "mle:l2=1,floor=0"
 
@@ -32,7 +31,7 @@ def path(tmp_path_factory):
     return path
 
 
-@pytest.mark.parametrize("policy", [FIXED, "sparse-ucb:floor=0,bits=14"])
+@pytest.mark.parametrize("policy", [FIXED, "sparse-ts:floor=0,bits=14,width=0.01"])
 def test_a_model_of_a_hashed_log_takes_named_values_and_files(path, policy, tmp_path):
     log = ma.read_log(path)
     ma.Bandit(policy, seed=0).fit(log).save(tmp_path / "model")
@@ -66,11 +65,3 @@ def test_unused_columns_change_nothing():
     )
     assert spread.scores(wide[[3]]) == narrow.scores(x[3])
     assert spread.weights()[0]["x100007"].mean == narrow.weights()[0]["x1"].mean
-
-
-@pytest.mark.parametrize(("arms", "policy"), [(10, "auto"), (400, "log-dual-bandit")])
-def test_many_arms_and_categories_are_too_much_for_a_matrix_each(arms, policy):
-    contexts = [{"city": f"c{n % 300}"} for n in range(1200)]
-    assert (
-        usual_policy(ma.Log.from_arrays(contexts, np.arange(1200) % arms, np.zeros(1200), 1 / arms)) == policy
-    )

@@ -122,9 +122,8 @@ def test_the_two_views_of_the_news_are_one_traffic():
 
 def test_a_written_log_reads_back_the_same(tmp_path, monkeypatch):
     monkeypatch.setattr(base, "_BLOCK_CELLS", 20_000)
-    made, log_path, items_path = NewsWorld().log(3_000, 4), tmp_path / "news.csv", tmp_path / "articles.csv"
-    made.write(log_path, items=items_path)
-    read = ma.read_log(log_path, items=items_path)
+    log_path, items_path = NewsWorld().write_log(tmp_path / "new", 3_000, 4)
+    read, made = ma.read_log(log_path, items=items_path), NewsWorld().log(3_000, 4)
     for field in ("arm_ids", "items", "objectives"):
         assert getattr(read, field) == getattr(made, field)
     for column in ("arms", "rewards", "propensities", "times"):
@@ -133,6 +132,17 @@ def test_a_written_log_reads_back_the_same(tmp_path, monkeypatch):
     assert_array_equal(
         *(log.pools.table(np.concatenate([chunk.pools for chunk in log.chunks])) for log in (read, made))
     )
+    assert set(log_path.parent.iterdir()) == {log_path, items_path}
+
+
+def test_a_failed_write_leaves_the_old_files(tmp_path):
+    (tmp_path / "news.csv").write_text("old")
+    (tmp_path / "articles.csv").mkdir()
+    with pytest.raises(ma.InputError, match=r"articles\.csv"):
+        NewsWorld().write_log(tmp_path, 100)
+    assert (tmp_path / "news.csv").read_text() == "old"
+    with pytest.raises(ma.InputError, match="Cannot make the folder"):
+        NewsWorld().write_log(tmp_path / "news.csv", 100)
 
 
 def test_least_squares_recovers_the_linear_world():

@@ -37,8 +37,6 @@ def run_comparison(
         standing = "" if result.verdict.policy else " It leads, but is not shown to beat the logging policy."
         shown.append(Say(f"Saved {leader.spec}, fitted to all rows, to {save}.{standing}"))
     elif result.verdict.policy:
-        shown.append(
-            Say(f"It was judged as {leader.spec}. compare --save FILE keeps it, fitted to all rows.")
-        )
+        shown.append(Say(f"It was judged as {leader.spec}. Add --save FILE to keep it, fitted to all rows."))
     document = result.to_dict() | {"saved": saved, "notes": [*preface, *result.notes]}
     finish(context, result, report, as_json, document, shown, preface)

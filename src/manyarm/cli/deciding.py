@@ -3,7 +3,6 @@
 import csv
 import io
 import re
-from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -43,26 +42,14 @@ def decide(
             raise InputError(f"--pool names a column, and {source} is {files.format}: leave it out.")
         log = read_unlabelled(files, memory.column_names, arms, bandit.arms, items)
         return bandit.choose_many(log, k=k), log.notes
-    log, situations = _table_as_log(memory, source, arms, pool, bandit.arms)
-    if items is not None:
-        numbers, categories = _names(memory.items)
-        traits = [name for name in numbers if name not in (AFFINITY, *log.chunks[0].affinities)]
-        arm = memory.column_names.get("arm")
-        log = log.with_items(read_items(items, text=categories, features=traits, arm=arm))
-    return bandit.choose_many(log, k=k, situations=situations), ()
-
-
-def _table_as_log(
-    memory: Memory, source: str, arms: list[ArmId] | None, pool: str | None, usual: Sequence[ArmId]
-) -> tuple[Log, pl.DataFrame | None]:
-    """A log with no real outcomes, which is how `choose_many` takes pools and times, and any situations."""
     numbers, categories = _names(memory.contexts)
-    ontologies = _ontologies(memory)
+    situations = memory.policy.situations
+    own = dict(zip(situations.names, situations.ontologies, strict=True)) if situations else {}
     # A plain tree's concepts are text, and its column must be there. Others may have their values elsewhere.
     categories += [
-        name for name, it in ontologies.items() if type(it) is Ontology and name not in numbers + categories
+        name for name, it in own.items() if type(it) is Ontology and name not in numbers + categories
     ]
-    times = read_times(source) if any(isinstance(it, Calendar) for it in ontologies.values()) else None
+    times = read_times(source) if any(isinstance(it, Calendar) for it in own.values()) else None
     frame, pools, affinities = read_contexts(
         source, text=categories, features=numbers, pool=pool, logged_pool=memory.column_names.get("pool")
     )
@@ -73,34 +60,29 @@ def _table_as_log(
     if not rows:
         raise InputError(f"{source} has no rows.")
     if arms is not None or pools is None:
-        pools = [tuple(arms or usual)] * rows
-    contexts, situations = _divided(memory, pl.DataFrame(height=rows) if frame is None else frame, source)
+        pools = [tuple(arms or bandit.arms)] * rows
+    frame = pl.DataFrame(height=rows) if frame is None else frame
+    contexts, beside = frame, None
+    if not isinstance(frame, SparseRows):
+        # Ontologies read columns that the model may not.
+        keys = [key for name, it in own.items() for key in (name, *it.other_keys()) if key in frame.columns]
+        beside = frame.select(*dict.fromkeys(keys)) if keys and _takes_arrays(memory) else None
+        if not situations or _takes_arrays(memory):
+            contexts = _as_model_takes(memory.contexts, frame.drop(keys), source)
     first_arms = [offered[0] if offered else "" for offered in pools]
     log = Log.from_arrays(contexts, first_arms, np.zeros(rows), 1.0, pools=pools, times=times)
+    if items is not None:
+        numbers, categories = _names(memory.items)
+        traits = [name for name in numbers if name != AFFINITY and name not in affinities]
+        log = log.with_items(
+            read_items(items, text=categories, features=traits, arm=memory.column_names.get("arm"))
+        )
     tables = {
         name: np.column_stack([by_arm.get(str(arm), np.zeros(rows)) for arm in log.arm_ids])
         for name, by_arm in affinities.items()
     }
-    return replace(log, chunks=[replace(log.chunks[0], affinities=tables)]), situations
-
-
-def _ontologies(memory: Memory) -> dict[str, Ontology]:
-    situations = memory.policy.situations
-    return dict(zip(situations.names, situations.ontologies, strict=True)) if situations else {}
-
-
-def _divided(
-    memory: Memory, frame: pl.DataFrame | SparseRows, source: str
-) -> tuple[Any, pl.DataFrame | None]:
-    """The contexts, and for a model that takes arrays, the columns beside them that ontologies read."""
-    ontologies = _ontologies(memory)
-    if isinstance(frame, SparseRows) or (ontologies and not _takes_arrays(memory)):
-        return frame, None
-    keys = [
-        key for name, it in ontologies.items() for key in (name, *it.other_keys()) if key in frame.columns
-    ]
-    situations = frame.select(*dict.fromkeys(keys)) if keys else None
-    return _as_model_takes(memory.contexts, frame.drop(keys), source), situations
+    log = replace(log, chunks=[replace(log.chunks[0], affinities=tables)])
+    return bandit.choose_many(log, k=k, situations=beside), ()
 
 
 def unknown_notes(bandit: Bandit) -> list[str]:

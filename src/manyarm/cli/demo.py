@@ -25,7 +25,7 @@ def demo(
 ) -> None:
     """Write a simulated news log, run compare on it, and write the report."""
     from manyarm.cli.comparison import run_comparison
-    from manyarm.report.folders import output_folder
+    from manyarm.worlds.writing import output_folder
 
     check_report(report := output_folder(folder) / "report.html")
     world = ma.worlds.SegmentWorld(len(_SECTIONS), click_rate=0.1)

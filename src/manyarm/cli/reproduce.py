@@ -40,7 +40,7 @@ def reproduce(
         raise InputError("The options for reading a log need one: give --log FILE.")
     folder = folder or Path(f"manyarm-{paper}")
     if report is not None and report.resolve().parent == folder.resolve():
-        from manyarm.report.folders import output_folder
+        from manyarm.worlds.writing import output_folder
 
         output_folder(folder)
     check_report(report, log, reading.items, reading.rewards)

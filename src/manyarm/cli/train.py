@@ -44,7 +44,7 @@ def train(
 def _train(log: ma.Log, asked: ma.Policy | None, output: Path, seed: int, as_json: bool) -> None:
     from manyarm.cli.deciding import unknown_notes
     from manyarm.cli.output import emit, progress_bars
-    from manyarm.evaluation.compare import usual_policy
+    from manyarm.evaluation.candidates import usual_policy
     from manyarm.evaluation.sharing import cluster_notes
     from manyarm.policies.specs import as_policy, for_objectives
     from manyarm.report.comparison import findings

@@ -16,20 +16,20 @@ from manyarm.features.wide import Narrowed, Selection
 from manyarm.logs.hashed import HashedRows
 from manyarm.logs.log import Chunk
 from manyarm.logs.partitions import is_partitioned, outcomes_only
+from manyarm.logs.support import rare_rows, thin_evidence, unshown_arms, weight_cap
 from manyarm.models import trained as tr
 from manyarm.models.adaptive.priors import guessed_size
 from manyarm.numerics.arrays import Floats, spread_over, writable
 from manyarm.numerics.events import BLANK
 from manyarm.numerics.sparse_rows import SparseRows, is_wide
 from manyarm.training.bends import Bends
-from manyarm.training.columns import commonest, gains_for, has_blank_rows, scaled
+from manyarm.training.columns import commonest, gains_for
 from manyarm.training.heldout import splits
 from manyarm.training.report import Training
 from manyarm.training.rows import Part, Rows
 from manyarm.training.spread import HeldParts, SpreadRows
-from manyarm.training.support import rare_rows, thin_evidence, unshown_arms, weight_cap
-from manyarm.training.tables import compact
-from manyarm.training.trainer import Scores, settled, trained
+from manyarm.training.tables import compact, has_blank_rows, scaled
+from manyarm.training.trainer import Scores, bends_for, settled, trained
 from manyarm.training.tuning import TUNED, untuned
 
 # L-BFGS keeps about 35 copies of the weights.
@@ -74,7 +74,7 @@ def train(feed: Feed) -> Training:
     notes += left_out
     if model.ips or model.alpha != 1.0:
         notes += rare_rows(log, model.clip or np.inf, "the policy")
-    bends = Bends.learned(first, model.landmarks) if model.landmarks and spans[0] else None
+    bends = bends_for(model, first) if spans[0] else None
     _start(feed, bends, first.evidence, gains)
     loss, iterations, converged = 0.0, 0, True
     for objective, own in enumerate(by_objective):

@@ -21,6 +21,7 @@ from manyarm.estimators.values import (
     robust_terms,
 )
 from manyarm.logs.log import Log
+from manyarm.logs.partitions import of_partitions
 from manyarm.numerics.arrays import Floats, Ints
 
 DEFAULT_METHOD = "tempered"
@@ -49,6 +50,13 @@ def caution(evidence: Evidence, comparisons: int, sequences: int) -> float:
     return at_any_time(evidence.squared_weights, comparisons * sequences) if sequences else comparisons
 
 
+def _extremes(log: Log) -> tuple[Floats, float]:
+    """Three rewards that have the scale of all, and the least propensity."""
+    rewards = log.rewards.ravel()
+    telling = rewards.argmin(), rewards.argmax(), ((rewards != 0) & (rewards != 1)).argmax()
+    return rewards[list(telling)], float(log.propensities.min())
+
+
 @dataclass(frozen=True)
 class Estimator:
     """One method, on so many `rows` in all."""
@@ -60,7 +68,8 @@ class Estimator:
 
     @classmethod
     def on(cls, log: Log, method: str = DEFAULT_METHOD) -> Self:
-        return cls(method, len(log), RewardScale.of(log.rewards), 1 / float(log.propensities.min()))
+        rewards, least = zip(*of_partitions(_extremes, log), strict=True)
+        return cls(method, len(log), RewardScale.of(np.array(rewards)), 1 / min(least))
 
     @property
     def basis(self) -> str:

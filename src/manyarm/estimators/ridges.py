@@ -42,6 +42,7 @@ class Basis:
 
 class Batch(NamedTuple):
     x: Floats
+    features: Floats  # the basis at `x`
     arms: Ints
     rewards: Floats  # measured from their mean
     folds: Ints
@@ -55,7 +56,7 @@ def folded_weights(basis: Basis, arms: int, teachers: Array, batches: Iterable[B
     for batch in batches:
         groups = batch.folds * arms + batch.arms
         order, counts = np.argsort(groups, kind="stable"), np.bincount(groups)
-        features, rewards, stops = basis.of(batch.x[order]), batch.rewards[order], np.cumsum(counts)
+        features, rewards, stops = batch.features[order], batch.rewards[order], np.cumsum(counts)
         for group in np.flatnonzero(counts).tolist():
             rows = slice(stops[group] - counts[group], stops[group])
             grams[group] += features[rows].T @ features[rows]

@@ -24,43 +24,43 @@ from manyarm.errors import InputError, shown
 from manyarm.evaluation.checking.draws import Draws
 from manyarm.evaluation.checking.findings import Checks, Finding
 from manyarm.evaluation.checking.leaks import features, leaks, suspects
-from manyarm.evaluation.checking.propensities import Census, exploration, mismatch, propensities, support
+from manyarm.evaluation.checking.propensities import exploration, mismatch, propensities, support
 from manyarm.evaluation.checking.repeats import duplicates, one_row_a_user, repeated_occasions
 from manyarm.evaluation.checking.rewards import rewards, window
-from manyarm.logs.log import ESTIMATED, Log
-from manyarm.logs.partitions import outcomes_only
+from manyarm.logs.census import Census
+from manyarm.logs.log import ESTIMATED, Log, LogLike, as_log
 from manyarm.logs.samples import without_columns
 
 __all__ = ["ESTIMATED", "Checks", "Finding", "check", "screened"]
 
 
-def check(log: Log) -> Checks:
+def check(log: LogLike) -> Checks:
     """Test a log for the faults that make a verdict wrong. `ok` is false if any test fails."""
-    return _checks(log, removed=False)
+    return _checks(as_log(log), removed=False)
 
 
-def screened(log: Log) -> tuple[Log, Checks]:
+def screened(log: LogLike) -> tuple[Log, Checks]:
     """The log without the features that seem to come after the decision, and its checks, which say so.
 
     Features that were named in `keep` stay. In an array the others become 0, so that rows keep their width.
     """
-    checks = _checks(log, removed=True)
+    checks = _checks(log := as_log(log), removed=True)
     return replace(without_columns(log, checks.leaks), screened=True), checks
 
 
 def _checks(log: Log, removed: bool) -> Checks:
-    if not isinstance(log, Log) or not len(log):
+    if not len(log):
         raise InputError(f"log is {shown(log)}: give a Log with rows, from read_log or Log.from_arrays.")
-    sample = Draws.of(log)
+    sample, census = Draws.of(log), Census.of(log)
     if not len(sample):
-        return Checks([exploration(sample), rewards(log)], len(log), 0, [], log.estimated)
-    known, census = features(sample), Census.of(outcomes_only(log))
+        return Checks([exploration(sample), rewards(log, census)], len(log), 0, [], log.estimated)
+    known = features(sample)
     # Rows that repeat a draw would make any chance excess look significant.
     repeats = repeated_occasions(log, [one.name for one in known if one.outcome or one.describes_arm])
     by_user = one_row_a_user(sample)
     draws = replace(sample, repetition=repeats.repetition) if by_user is None else by_user
 
-    wrong, earned, explored = mismatch(draws), rewards(outcomes_only(log)), exploration(sample)
+    wrong, earned, explored = mismatch(draws), rewards(log, census), exploration(sample)
     # A deterministic logger makes no draws, and a log of only the clicks is no fair sample of them.
     fair = "fail" not in (earned.status, explored.status)
     trusted = fair and wrong is None and not log.estimated

@@ -2,40 +2,39 @@
 
 import dataclasses
 import functools
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from manyarm.bandit import Bandit, check_log, checked_seed
+from manyarm.bandit import Bandit, checked_seed
 from manyarm.cluster.session import ClusterLike, on_cluster
 from manyarm.cluster.tasks import mapped
 from manyarm.errors import InputError, unknown_name
+from manyarm.evaluation.candidates import check_scores, labelled, usual_candidates
 from manyarm.evaluation.check import Checks, screened
 from manyarm.evaluation.detail import Detail, Details
-from manyarm.evaluation.objectives import USUAL_POLICIES, Objectives, TradeOff
+from manyarm.evaluation.extent import Extent
+from manyarm.evaluation.objectives import Objectives, TradeOff
 from manyarm.evaluation.order import SEQUENCES, in_fair_order, steps
-from manyarm.evaluation.outcome_model import OutcomeModel, too_wide
-from manyarm.evaluation.replay import Bucket, acceptance_rates, replay
+from manyarm.evaluation.replay import Bucket, expected_matches, replay
+from manyarm.evaluation.reward_model import best_model
 from manyarm.evaluation.sharing import cluster_notes
 from manyarm.evaluation.tally import Tally
 from manyarm.evaluation.trial import MOST_TRAINING_ROWS, only, taught, tuned, walk_forward
 from manyarm.evaluation.verdict import BEST_FIXED, Judgement, Verdict, doubt_about, leader, verdict_on
-from manyarm.evaluation.weighing import Scales
+from manyarm.evaluation.weighing import Weigher
 from manyarm.evaluation.yardstick import Yardstick
-from manyarm.logs.lists import open_arms
-from manyarm.logs.log import Log
+from manyarm.logs.log import Log, LogLike, as_log
 from manyarm.logs.pages import page_starts
+from manyarm.logs.partitions import of_partitions
+from manyarm.logs.support import rare_rows, thin_evidence, unshown_arms
 from manyarm.policies.policy import Policy
-from manyarm.policies.presets import DEFAULT_FLOOR
-from manyarm.policies.specs import PolicyLike, as_policy, with_options
+from manyarm.policies.specs import PolicyLike
 from manyarm.progress import reporter
 from manyarm.result import Result
-from manyarm.training.support import rare_rows, thin_evidence, unshown_arms
 
-_BASELINES = ("uniform", BEST_FIXED)
-_TRAINED, _UNIFORM_WITHIN = "log-dual-bandit", 0.1
 _FEWEST_ROWS = 10
 _FEWEST_REPLAY_MATCHES = 100
 
@@ -83,7 +82,7 @@ class Comparison(Result):
 
 
 def compare(
-    log: Log,
+    log: LogLike,
     policies: Iterable[PolicyLike] | PolicyLike | None = None,
     *,
     anytime: bool = False,
@@ -97,22 +96,25 @@ def compare(
     the intervals and the verdict hold however often you look at the growing log. `cluster` is "local", an
     address or an open `Cluster`, and changes no figure.
     """
-    check_log(log)
     seed = checked_seed(seed)
     with on_cluster(cluster):
-        return _compared(log, policies, anytime, seed)
+        return _compared(as_log(log), policies, anytime, seed)
 
 
 def _compared(log: Log, policies: Any, anytime: bool, seed: int) -> Comparison:
     count, unit = (len(log), "rows") if log.pages is None else (len(page_starts(log.pages)), "pages")
     if count < _FEWEST_ROWS:
         raise InputError(f"The log has {count} {unit}, and a comparison needs at least {_FEWEST_ROWS}.")
+    weigher = Weigher(log)
+    if policies is None:
+        check_scores(log, weigher.scores_a_row)
     log, checks = screened(log)
-    candidates, notes = _candidates(policies, log), list(log.notes)
-    scales = Scales(log)
-    notes += rare_rows(log, scales.cap, "the verdict")
+    extent, notes = Extent.of(log), list(log.notes)
+    candidates = labelled(usual_candidates(log, extent, notes) if policies is None else policies)
+    notes += rare_rows(log, weigher.cap, "the verdict")
     if any(policy.trains for policy in candidates.values()):
-        notes += thin_evidence(log.rewards.reshape(len(log), -1)[:, 0], log) + unshown_arms(log)
+        latest = log[-MOST_TRAINING_ROWS:]
+        notes += thin_evidence(latest.rewards.reshape(len(latest), -1)[:, 0], log) + unshown_arms(log)
         if len(log) > MOST_TRAINING_ROWS:
             notes.append(
                 f"Trained policies are judged and saved as fitted to the latest {MOST_TRAINING_ROWS:,} rows."
@@ -125,15 +127,15 @@ def _compared(log: Log, policies: Any, anytime: bool, seed: int) -> Comparison:
 
     cuts = steps(log, count, anytime)
     early, report = log[: cuts[0]], reporter("Tuning and judging", len(log))
-    ridges = [OutcomeModel(only(early, [name])).ridge for name in log.objectives]
-    judged = tuned(list(candidates.values()), early, ridges, seed, report)
+    models = [best_model(only(early, [name]), extent) for name in log.objectives]
+    judged = tuned(list(candidates.values()), early, models, seed, report)
     curve, lender = several.curve(judged) if several else ({}, 0)
     entrants = [*zip(candidates, judged, strict=True), *curve.items()]
     lenders = dict.fromkeys(range(len(judged), len(entrants)), lender)
     details = Details(log, cuts[0], len(judged))
-    replaying = iter(()) if several or scales.assumption else _replays(dict(entrants), log, seed)
+    replaying = iter(()) if several or weigher.assumption else _replays(dict(entrants), log, seed)
     tallies = walk_forward(
-        log, [policy for _, policy in entrants], cuts, ridges, seed, report, lenders, details
+        log, [policy for _, policy in entrants], cuts, models, seed, report, lenders, details
     )
     replays = dict(replaying)
     notes += cluster_notes(log, judged, reordered=reordered, replayed=bool(replays))
@@ -148,19 +150,21 @@ def _compared(log: Log, policies: Any, anytime: bool, seed: int) -> Comparison:
     notes += _uncovered(judgements, tally)
     if tally.drawn:
         notes.append("Chances in lower slots come from seeded draws, whose noise is in the intervals.")
-    if scales.assumption and log.pages is None:
+    if weigher.assumption and log.pages is None:
         notes.append("With no page ids, the intervals take the slots of a page as independent.")
     return Comparison(
         rows=len(log),
         arms=len(log.arm_ids),
-        logged_value=baseline if several else float(log.rewards.mean()),
+        logged_value=baseline
+        if several
+        else sum(of_partitions(lambda part: float(part.rewards.sum()), log)) / len(log),
         judged_rows=len(log) - cuts[0],
         judged_logged_value=baseline,
         policies=judgements,
         verdict=verdict_on(judgements, checks),
         notes=notes,
-        list_length=scales.length,
-        assumption=scales.assumption,
+        list_length=weigher.length,
+        assumption=weigher.assumption,
         propensity_kind=log.propensity_kind,
         yardstick=yardstick,
         logged_means=dict(zip(log.objectives, logged.tolist(), strict=True)),
@@ -172,44 +176,6 @@ def _compared(log: Log, policies: Any, anytime: bool, seed: int) -> Comparison:
         log=log,
         seed=seed,
     )
-
-
-def usual_policy(log: Log) -> str:
-    """The one to fit when none is named."""
-    several = len(log.objectives) > 1
-    if too_wide(log):
-        return f"gini:model={_TRAINED}" if several else _TRAINED
-    return "gini" if several else "auto"
-
-
-def _usual_policies(log: Log) -> list[str]:
-    if too_wide(log):
-        return [usual_policy(log)]
-    if len(log.objectives) > 1:
-        return list(USUAL_POLICIES)
-    has_items = log.items is not None or log.chunks[0].affinities
-    # Where the logger chose uniformly, a counterfactual loss has no bias to undo.
-    skewed = np.abs(log.propensities * open_arms(log) - 1.0).max() > _UNIFORM_WITHIN
-    return ["linucb", *(["hybrid-linucb"] if has_items else []), "auto", *([_TRAINED] if skewed else [])]
-
-
-def _candidates(policies: Any, log: Log) -> dict[str, Policy]:
-    if policies is None:
-        policies = _usual_policies(log)
-    elif isinstance(policies, str | Mapping) or not isinstance(policies, Iterable):
-        policies = [policies]
-    candidates: dict[str, Policy] = {}
-    for given in (*_BASELINES, *policies):
-        policy = given.policy if isinstance(given, Bandit) else as_policy(given)
-        name = label = policy.spec
-        has_own = "floor" in policy.options or (policy.floor and policy.preset is None)
-        if not has_own and policy.floor < DEFAULT_FLOOR and policy.name != "uniform":
-            policy = with_options(policy, floor=DEFAULT_FLOOR)
-        copies = 1
-        while candidates.setdefault(label, policy) != policy:
-            copies += 1
-            label = f"{name} #{copies}"
-    return candidates
 
 
 def _uncovered(judgements: list[Judgement], tally: Tally) -> list[str]:
@@ -225,7 +191,7 @@ def _uncovered(judgements: list[Judgement], tally: Tally) -> list[str]:
 
 
 def _replays(policies: dict[str, Policy], log: Log, seed: int) -> Iterator[tuple[str, Bucket]]:
-    if (acceptance_rates(log) / log.pool_sizes).sum() < _FEWEST_REPLAY_MATCHES:
+    if expected_matches(log) < _FEWEST_REPLAY_MATCHES:
         return iter(())
     # A fixed arm is chosen in hindsight, as trained scores are, so they have no learning to replay.
     learners = {name: it for name, it in policies.items() if name != BEST_FIXED and not it.trains}

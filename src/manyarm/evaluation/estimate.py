@@ -7,23 +7,23 @@ from typing import Any
 
 import numpy as np
 
-from manyarm.bandit import check_log, checked_seed, copied_memory
+from manyarm.bandit import checked_seed, copied_memory
 from manyarm.errors import InputError, unknown_name
 from manyarm.estimators.methods import DEFAULT_METHOD, METHODS, MODELLED_METHODS, Estimator, Terms
 from manyarm.estimators.scan import scanned
 from manyarm.estimators.values import Estimate, Evidence
 from manyarm.evaluation.check import screened
-from manyarm.evaluation.outcome_model import cross_fitted
+from manyarm.evaluation.reward_model import cross_fitted
 from manyarm.evaluation.targets import ByPlace, Given, Served, offers_all
-from manyarm.evaluation.weighing import Scales
-from manyarm.logs.log import Chunk, Log
+from manyarm.evaluation.weighing import Weigher
+from manyarm.logs.log import Chunk, LogLike, as_log
 from manyarm.logs.pages import page_starts
 from manyarm.numerics.threads import in_parallel
 
 
 def estimate(
     target: Any,
-    log: Log,
+    log: LogLike,
     method: str = DEFAULT_METHOD,
     *,
     predictions: Any = None,
@@ -44,12 +44,12 @@ def estimate(
     marginal, and "cascade" or, if asked, "none" if they are conditional. `seed` is for the draws that stand
     in where a bandit has too many ways to fill a list.
     """
-    check_log(log)
+    log = as_log(log)
     if method not in METHODS:
         raise unknown_name("method", method, METHODS)
     if not len(log) or len(log.objectives) != 1:
         raise InputError(f"log is {log}: an estimate needs at least one row, and exactly one reward.")
-    scales = Scales(log, checked_seed(seed), assumption)
+    weigher = Weigher(log, checked_seed(seed), assumption)
     is_array, checks = isinstance(target, np.ndarray | list | tuple) or hasattr(target, "__array__"), None
     if not is_array or (method in MODELLED_METHODS and predictions is None):
         log, checks = screened(log)
@@ -62,17 +62,17 @@ def estimate(
     if method in MODELLED_METHODS:
         predict = cross_fitted(log) if predictions is None else Given("predictions", predictions, log)
     estimator = Estimator.on(log, method)
-    plain = scales.assumption is None and offers_all(log.pools, len(log.arm_ids))
+    plain = weigher.assumption is None and offers_all(log.pools, len(log.arm_ids))
 
     def terms(start: int, chunk: Chunk) -> Terms:
         if plain and isinstance(shares, Given) and (quick := _scanned_terms(shares, predict, chunk, start)):
             return quick
-        return scales.weighed(shares, chunk, start, predict(chunk, start) if predict else None).terms(
+        return weigher.weighed(shares, chunk, start, predict(chunk, start) if predict else None).terms(
             chunk.users
         )
 
     def evidence(low: int, high: int) -> Evidence:
-        parts = (estimator.evidence(terms(low + row, it)) for row, it in scales.batches(log[low:high]))
+        parts = (estimator.evidence(terms(low + row, it)) for row, it in weigher.batches(log[low:high]))
         return functools.reduce(operator.add, parts)
 
     # Arrays can be read by several threads. A bandit or a model shares out its own work.
@@ -81,9 +81,9 @@ def estimate(
     result = estimator.estimate(functools.reduce(operator.add, ranges), 1 if anytime else 0)
     return replace(
         result,
-        assumption=scales.assumption,
+        assumption=weigher.assumption,
         propensity_kind=log.propensity_kind,
-        drawn=scales.drawn,
+        drawn=weigher.drawn,
         estimated=log.estimated,
         leaks=tuple(checks.leaks) if checks else (),
         notes=tuple(map(str, checks.problems)) if checks else (),

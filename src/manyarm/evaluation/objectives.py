@@ -20,7 +20,6 @@ from manyarm.numerics.arrays import Floats
 from manyarm.policies import Balance, Policy, gini, guard, weighted_sum
 from manyarm.policies.specs import PRESETS, with_options
 
-USUAL_POLICIES = "auto", "weighted-sum", "gini"
 # A favoured objective has so many times the priority of all the others together.
 _FAVOUR = 3
 _VARIED = "weights", "priorities", "per_round"

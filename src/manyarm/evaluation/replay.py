@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from manyarm.bandit import Bandit, bandit_with, check_log, copied_memory
+from manyarm.bandit import Bandit, bandit_with, copied_memory
 from manyarm.engine.feed import Feed, as_served
 from manyarm.engine.loops import replay_rows
 from manyarm.engine.settling import borrow_scales
@@ -15,7 +15,8 @@ from manyarm.estimators.values import Evidence, RewardScale
 from manyarm.evaluation.check import screened
 from manyarm.evaluation.checking.glance import may_leak
 from manyarm.logs.lists import top_slots
-from manyarm.logs.log import Log
+from manyarm.logs.log import Log, LogLike, as_log
+from manyarm.logs.partitions import of_partitions
 from manyarm.numerics.arrays import Floats, writable
 from manyarm.policies.specs import PolicyLike
 from manyarm.progress import reporter
@@ -50,7 +51,7 @@ class Replay(Bucket):
 
 
 def replay(
-    bandit: Bandit | PolicyLike, log: Log, *, learn_fraction: float = 1.0, deployment: bool = False
+    bandit: Bandit | PolicyLike, log: LogLike, *, learn_fraction: float = 1.0, deployment: bool = False
 ) -> Replay:
     """What the bandit would have earned, learning as it went. It works on a copy, in time order.
 
@@ -58,7 +59,7 @@ def replay(
     plays the highest mean of the same model, and learns nothing. Of lists, only top slots are replayed.
     Features that seem to come after the decision are left out, as in `compare`.
     """
-    check_log(log)
+    log = as_log(log)
     learn_fraction = within("learn_fraction", learn_fraction, 0.0, 1.0)
     memory, leaks = copied_memory(bandit), []
     policy = memory.policy
@@ -119,14 +120,32 @@ def replay(
     )
 
 
-def acceptance_rates(log: Log) -> Floats:
-    """For each row, the chance of passing the test that thins the log to a uniform one."""
-    propensities = log.propensities
-    even = len(log) and len(log.pools) == 1 and np.ptp(propensities) == 0
-    if even and propensities[0] * log.pools.sizes[0] <= 1.0 + 1e-9:
-        return np.broadcast_to(1.0, len(log))
-    likeliness = propensities * log.pool_sizes
+def expected_matches(log: Log) -> float:
+    rarest = _rarest(log)
+    return sum(of_partitions(lambda part: float((_acceptance(part, rarest) / part.pool_sizes).sum()), log))
+
+
+def _rarest(log: Log) -> float:
+    """The least propensity, as a multiple of a uniform logger's."""
     # An arm that a log of this length should not have shown even once would leave nothing of the rest.
-    rarest = likeliness.min(where=likeliness >= 1.0 / max(len(log), 1), initial=1.0)
+    credible = 1.0 / max(len(log), 1)
+
+    def least(part: Log) -> float:
+        likeliness = part.propensities * part.pool_sizes
+        return float(likeliness.min(where=likeliness >= credible, initial=1.0))
+
+    return min(of_partitions(least, log))
+
+
+def _acceptance(log: Log, rarest: float) -> Floats:
+    likeliness = log.propensities * log.pool_sizes
     rates: Floats = np.divide(rarest * (1.0 + 1e-9), likeliness, out=likeliness)
     return np.minimum(rates, 1.0, out=rates)
+
+
+def acceptance_rates(log: Log) -> Floats:
+    """For each row, the chance of passing the test that thins the log to a uniform one."""
+    even = len(log) and len(log.pools) == 1 and np.ptp(propensities := log.propensities) == 0
+    if even and propensities[0] * log.pools.sizes[0] <= 1.0 + 1e-9:
+        return np.broadcast_to(1.0, len(log))
+    return _acceptance(log, _rarest(log))

@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import operator
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from types import MappingProxyType
@@ -13,14 +14,16 @@ from manyarm.cluster.tasks import mapped
 from manyarm.engine.fitting import fit, fit_each
 from manyarm.engine.memory import Memory
 from manyarm.engine.settling import rebalanced
+from manyarm.estimators.sums import Sums
 from manyarm.estimators.values import robust_terms
 from manyarm.evaluation.detail import Details
-from manyarm.evaluation.outcome_model import OutcomeModel
+from manyarm.evaluation.reward_model import RewardModel
 from manyarm.evaluation.tally import Tally
 from manyarm.evaluation.targets import Served
-from manyarm.evaluation.weighing import Scales, row_cuts
+from manyarm.evaluation.weighing import Weigher, row_cuts
 from manyarm.logs.log import Log
-from manyarm.logs.partitions import over_partitions
+from manyarm.logs.partitions import of_partitions, over_partitions
+from manyarm.models.base import Model
 from manyarm.policies.policy import Policy
 from manyarm.policies.specs import PRESETS, with_options
 
@@ -33,7 +36,7 @@ def walk_forward(
     log: Log,
     policies: Sequence[Policy],
     cuts: Sequence[int],
-    ridges: Sequence[float],
+    reward_models: Sequence[Model],
     seed: int,
     report: Callable[[int], None],
     lenders: Mapping[int, int] = MappingProxyType({}),
@@ -41,14 +44,15 @@ def walk_forward(
 ) -> list[Tally]:
     """Judge the rows between each two `cuts`, having fitted all rows before the first of them.
 
-    There is a tally for each of the log's first objectives, as many as there are `ridges`. A policy that has
-    a lender is that earlier one under another balance, and borrows its model. `details` gets the others.
+    There is a tally for each of the log's first objectives, as many as there are `reward_models`. A policy
+    that has a lender is that earlier one under another rule or balance, and borrows its model. `details` gets
+    the others.
     """
     memories = [Memory.new(policy, seed, declared=True) for policy in policies]
-    singles = [only(log, [name]) for name in log.objectives[: len(ridges)]]
-    models = [OutcomeModel(single, ridge) for single, ridge in zip(singles, ridges, strict=True)]
-    scales = Scales(log, seed)
-    tallies = [Tally(single, len(log) - cuts[0], scales.cap) for single in singles]
+    singles = [only(log, [name]) for name in log.objectives[: len(reward_models)]]
+    models = [RewardModel(kind, it.objectives) for it, kind in zip(singles, reward_models, strict=True)]
+    weigher = Weigher(log, seed)
+    tallies = [Tally(single, len(log) - cuts[0], weigher.cap) for single in singles]
     own = [index for index in range(len(policies)) if index not in lenders]
     trained = [index for index in own if policies[index].trains]
     retrainings = _retrainings(cuts)
@@ -62,11 +66,13 @@ def walk_forward(
         fit_each([memories[index] for index in own if index not in trained], earlier)
         for index in trained if start in retrainings else ():
             memories[index] = next(newly_trained)
-        borrowers = [(memories[lender], policies[index]) for index, lender in lenders.items()]
-        for index, memory in zip(lenders, mapped(functools.partial(_lent, earlier), borrowers), strict=True):
-            memories[index] = memory
+        rebalancing = {it: (memories[lenders[it]], policies[it]) for it in lenders if policies[it].balance}
+        rebalanced_ones = mapped(functools.partial(_rebalanced, earlier), rebalancing.values())
+        for index, lender in lenders.items():
+            lent = replace(memories[lender], policy=policies[index])
+            memories[index] = next(rebalanced_ones) if index in rebalancing else lent
         blanks = [tally.blank() for tally in tallies], details and details.blank(start)
-        panel = _Panel(memories, own, models, scales, *blanks, start)
+        panel = _Panel(memories, own, models, weigher, *blanks, start)
         for parts, detail in over_partitions(panel.judged, log[start:stop]):
             for tally, part in zip(tallies, parts, strict=True):
                 tally.include(part)
@@ -81,31 +87,31 @@ class _Panel(NamedTuple):
 
     memories: list[Memory]
     detailed: list[int]
-    models: list[OutcomeModel]
-    scales: Scales
+    models: list[RewardModel]
+    weigher: Weigher
     tallies: list[Tally]
     details: Details | None
     start: int
 
     def judged(self, log: Log, first_row: int) -> tuple[list[Tally], Details | None]:
-        scales, tallies = self.scales.from_row(self.start + first_row), [it.blank() for it in self.tallies]
+        weigher, tallies = self.weigher.from_row(self.start + first_row), [it.blank() for it in self.tallies]
         details = self.details and self.details.blank(self.start + first_row)
-        for row, chunk in scales.batches(log):
+        for row, chunk in weigher.batches(log):
             batch = replace(log, chunks=[chunk])
             predictions = [model.predict(batch, chunk) for model in self.models]
             if details:
                 details.begin(chunk)
             for index, memory in enumerate(self.memories):
-                rows = scales.weighed(Served(memory, batch), chunk, row, predictions[0])
+                rows = weigher.weighed(Served(memory, batch), chunk, row, predictions[0])
                 assert rows.modelled is not None
                 if details and index in self.detailed:
-                    terms = robust_terms(np.minimum(rows.weights, scales.cap), rows.rewards, *rows.modelled)
+                    terms = robust_terms(np.minimum(rows.weights, weigher.cap), rows.rewards, *rows.modelled)
                     details.add(index, terms, rows.weights, rows.shares)
                 for objective, (tally, predicted) in enumerate(zip(tallies, predictions, strict=True)):
                     rows = rows.about(chunk.rewards[:, objective], predicted) if objective else rows
                     tally.add(index, rows.terms(chunk.users))
             for tally in tallies:
-                tally.end_batch(scales.drawn)
+                tally.end_batch(weigher.drawn)
         return tallies, details
 
 
@@ -121,7 +127,7 @@ def _trained(seed: int, lesson: tuple[Policy, Log]) -> Memory:
     return memory
 
 
-def _lent(log: Log, borrower: tuple[Memory, Policy]) -> Memory:
+def _rebalanced(log: Log, borrower: tuple[Memory, Policy]) -> Memory:
     return rebalanced(*borrower, log)
 
 
@@ -139,21 +145,31 @@ def only(log: Log, objectives: Sequence[str]) -> Log:
 
 
 def tuned(
-    policies: Sequence[Policy], log: Log, ridges: Sequence[float], seed: int, report: Callable[[int], None]
+    policies: Sequence[Policy], log: Log, models: Sequence[Model], seed: int, report: Callable[[int], None]
 ) -> list[Policy]:
     """Each policy with its unset options at the values that do best on the later half of `log`."""
     firsts = [(policy.rewarded or log.objectives)[0] for policy in policies]
     aims = [log.objectives.index(name) if name in log.objectives else 0 for name in firsts]
-    spreads = log.rewards.reshape(len(log), -1).std(axis=0).tolist()
+    sums = functools.reduce(
+        operator.add, of_partitions(lambda it: Sums.of(*it.rewards.reshape(len(it), -1).T), log)
+    )
+    spreads = np.sqrt(sums.products.diagonal() / sums.rows).tolist()
     settings = [_settings(policy, spreads[aim] or 1.0) for policy, aim in zip(policies, aims, strict=True)]
     rivals = [setting for options in settings if len(options) > 1 for setting in options]
     cuts = row_cuts(log, [0.5, 0.75, 1.0])
-    tallies = walk_forward(log, rivals, cuts, ridges[: max(aims) + 1], seed, report) if rivals else []
+    models, lenders = models[: max(aims) + 1], _lenders([it for it in settings if len(it) > 1])
+    tallies = walk_forward(log, rivals, cuts, models, seed, report, lenders) if rivals else []
     values = zip(*(map(tally.value, range(len(rivals))) for tally in tallies), strict=True)
     return [
         options[int(np.argmax([next(values)[aim] for _ in options]))] if len(options) > 1 else options[0]
         for options, aim in zip(settings, aims, strict=True)
     ]
+
+
+def _lenders(settings: Sequence[list[Policy]]) -> dict[int, int]:
+    """A policy's settings that differ only in their rule would fit the same model."""
+    keys = [(owner, it.model) for owner, options in enumerate(settings) for it in options]
+    return {place: first for place, key in enumerate(keys) if (first := keys.index(key)) < place}
 
 
 def _settings(policy: Policy, spread: float) -> list[Policy]:

@@ -14,8 +14,8 @@ from manyarm.evaluation.targets import ByPlace, Served
 from manyarm.logs.lists import top_position
 from manyarm.logs.log import Chunk, Log
 from manyarm.logs.pages import first_rows, page_starts, page_totals
+from manyarm.logs.support import weight_cap
 from manyarm.numerics.arrays import Array, Floats, Ints
-from manyarm.training.support import weight_cap
 
 CASCADE, ITEM_POSITION, NO_ASSUMPTION = "cascade", "item-position", "none"
 ASSUMPTIONS = {
@@ -28,6 +28,8 @@ _BATCH_CELLS, _BATCH_ROWS = 2**21, 2**16
 # while with conditional propensities they only average the reward model.
 _PATH_CELLS, _MOST_PATHS = 2**20, 1024
 _FEWEST_PATHS = {CASCADE: 4, NO_ASSUMPTION: 4, ITEM_POSITION: 16}
+# Fewer still are followed where each costs so many scores: long lists from large pools.
+_COSTLY_PATH = 4096
 
 
 class Weighed(NamedTuple):
@@ -52,7 +54,7 @@ class Weighed(NamedTuple):
         )
 
 
-class Scales:
+class Weigher:
     """Weighs targets on any part of one log."""
 
     def __init__(self, log: Log, seed: int = 0, assumption: str | None = None) -> None:
@@ -65,10 +67,18 @@ class Scales:
         self._pool, self._paths = int(log.pools.sizes.max()), 1
         if self.assumption is not None:
             affordable = min(_PATH_CELLS // (len(log) * self._pool), _MOST_PATHS)
-            self._paths = min(max(affordable, _FEWEST_PATHS[self.assumption]), self._count(self.length - 1))
+            fewest = min(_FEWEST_PATHS[self.assumption], _COSTLY_PATH // (self._pool * self.length))
+            self._paths = min(max(affordable, fewest, 1), self._count(self.length - 1))
         # Where weights multiply, a whole list stands for an arm, as far as the log's length can bear.
         lists = self._count(self.length) if log.conditional and self.assumption else 0
         self.cap = max(weight_cap(log), min(20 * lists, len(log) / 20))
+
+    @property
+    def scores_a_row(self) -> float:
+        """About how many arms a bandit must score."""
+        if self.assumption == ITEM_POSITION:
+            return float(self._pools.sizes.mean()) * self._paths * (self.length + 1) / 2
+        return float(self._pools.sizes.mean()) * (1 + self._paths if self.assumption else 1)
 
     def from_row(self, row: int) -> Self:
         """A copy for the partition that begins there, whose draws owe nothing to other partitions."""

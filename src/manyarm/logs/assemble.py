@@ -14,11 +14,12 @@ from manyarm.logs.features import affinity_values, feature_frame
 from manyarm.logs.frames import BadRows
 from manyarm.logs.gaps import MISSING, made_up_for
 from manyarm.logs.grid import TOTAL
+from manyarm.logs.limits import check_affinities
 from manyarm.logs.lists import MARGINAL, as_lists, open_arms
 from manyarm.logs.log import ESTIMATED, Chunk, Log, Pools
 from manyarm.logs.packed import POOL_AFFINITY, pool_affinities, sparse_contexts
 from manyarm.logs.pages import page_break
-from manyarm.logs.pools import indices, read_pools
+from manyarm.logs.pool_column import indices, read_pools
 from manyarm.logs.rewards import Join
 from manyarm.logs.roles import (
     AFFINITY,
@@ -31,10 +32,11 @@ from manyarm.logs.roles import (
     find_roles,
     usual_columns,
 )
-from manyarm.logs.table import CONTEXT_ARRAY, Table, option, plain
+from manyarm.logs.table import CONTEXT_ARRAY, Table, plain
 from manyarm.logs.times import seconds
 from manyarm.logs.users import user_numbers, usual_user
 from manyarm.logs.values import ids, numbers
+from manyarm.logs.wording import option
 from manyarm.numerics.arrays import Array, Floats, Ints
 
 
@@ -239,6 +241,7 @@ def _affinities(table: Table, used: list[str], arm_ids: tuple[ArmId, ...]) -> di
     by_arm = {arm: name for name, arm in affinity_columns(table).items() if name in used}
     if not by_arm:
         return {}
+    check_affinities(table.source, table.height * len(arm_ids), table.height * len(by_arm))
     values = np.zeros((table.height, len(arm_ids)))
     for index, arm in enumerate(map(str, arm_ids)):
         if arm in by_arm:

@@ -11,7 +11,8 @@ from manyarm.errors import InputError
 from manyarm.logs.grid import HEAD_LINES, HEADER_HINT, grid_table, header_row, title_note
 from manyarm.logs.limits import MOST_COLUMNS, check_cells, check_columns
 from manyarm.logs.style import Style
-from manyarm.logs.table import Table, counted, option
+from manyarm.logs.table import Table
+from manyarm.logs.wording import counted, option
 from manyarm.numerics.arrays import Array, Ints
 
 _RECORD = re.compile(rb'(?m)^(?:[^\n"]++|"[^"]*+"|")*+\n')

@@ -20,7 +20,8 @@ from manyarm.logs.grid import HEAD_LINES, grid_table, header_row, title_note
 from manyarm.logs.limits import check_cells, check_unpacked
 from manyarm.logs.numerals import EITHER_WAY
 from manyarm.logs.style import Style
-from manyarm.logs.table import Table, option
+from manyarm.logs.table import Table
+from manyarm.logs.wording import option
 
 _LAST_ROW = 1_048_576
 _RECALCULATE = "Open the workbook in a spreadsheet, recalculate it and save it."

@@ -10,9 +10,10 @@ from manyarm.logs.frames import Columns, as_text, checked_frame, finite, first, 
 from manyarm.logs.numerals import parsed_numbers
 from manyarm.logs.packed import ITEM_JSON, item_mappings
 from manyarm.logs.roles import usual_columns
-from manyarm.logs.table import CONTEXT, Table, option, plain
+from manyarm.logs.table import CONTEXT, Table, plain
 from manyarm.logs.times import date_like
 from manyarm.logs.values import ids, inferred, without_marks
+from manyarm.logs.wording import option
 from manyarm.numerics.arrays import Floats
 
 

@@ -75,7 +75,7 @@ def named(field: str, pairs: Iterable[tuple[str, pl.Series]], hint: str = "") ->
 
 
 def leaves(name: str, column: pl.Series, where: Where | None) -> Iterator[tuple[str, pl.Series]]:
-    """The columns inside structs, and with `where` inside lists, named as `flattened` names them."""
+    """The columns inside structs, and with `where` inside lists and maps, named as by `flattened`."""
     column = column.alias("values")
     if isinstance(column.dtype, pl.Array):
         column = column.arr.to_list()
@@ -91,20 +91,28 @@ def leaves(name: str, column: pl.Series, where: Where | None) -> Iterator[tuple[
             )
         for place in range(longest):
             yield from leaves(f"{name}.{place}", column.list.get(place, null_on_oob=True), where)
+    elif where and isinstance(column.dtype, pl.Map):
+        keys = column.map.keys().explode().drop_nulls().unique(maintain_order=True)
+        if len(keys) > _SHORT_LIST:
+            check_cells(where(0, name), len(column), len(keys), int(column.estimated_size()))
+        for key in keys:
+            yield from leaves(f"{name}.{key}", column.map.get(pl.lit(key, keys.dtype)), where)
     else:
         yield name, column
 
 
 def leaf_count(source: str, types: Iterable[Any], depth: int = 0) -> int:
-    """The number of columns inside these types, with one for a list."""
+    """The number of columns inside these types, with one for a list or a map."""
     if depth > DEEPEST:
         raise too_deep(source)
     count = 0
     for kind in types:
         if isinstance(kind, pl.Struct):
             count += leaf_count(source, [inner.dtype for inner in kind.fields], depth + 1)
+        elif kind.is_nested():
+            count += leaf_count(source, [kind.value if isinstance(kind, pl.Map) else kind.inner], depth + 1)
         else:
-            count += leaf_count(source, [kind.inner], depth + 1) if kind.is_nested() else 1
+            count += 1
     return count
 
 
@@ -116,6 +124,9 @@ def first(faults: pl.Series) -> int | None:
 def finite(name: str, column: pl.Series, where: Where, remedy: str) -> pl.Series:
     """A numeric column as Float64, with NaN, infinities and huge values refused."""
     column = column.cast(pl.Float64)
+    # Each of Polars's operations has a fixed cost, which tells on a thousand columns.
+    if not column.has_nulls() and np.abs(column.to_numpy()).max(initial=0.0) <= LARGEST_VALUE:
+        return column
     # Polars orders NaN above every number.
     if (row := first(faults := ~column.is_between(-LARGEST_VALUE, LARGEST_VALUE))) is not None:
         raise BadRows(f"{bad_number(where(row, name), column[row])} {remedy}", faults.arg_true())

@@ -5,8 +5,9 @@ import numpy as np
 from manyarm.errors import shown
 from manyarm.logs.frames import as_text
 from manyarm.logs.roles import OBJECTIVE
-from manyarm.logs.table import Table, counted, option
+from manyarm.logs.table import Table
 from manyarm.logs.values import numbers
+from manyarm.logs.wording import counted, option
 from manyarm.numerics.arrays import Floats, Ints
 
 MISSING = "missing"

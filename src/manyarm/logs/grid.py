@@ -8,7 +8,8 @@ import polars as pl
 
 from manyarm.errors import InputError, shown
 from manyarm.logs.frames import first, named
-from manyarm.logs.table import Table, option
+from manyarm.logs.table import Table
+from manyarm.logs.wording import option
 
 # The header is looked for in this many lines.
 HEAD_LINES = 50

@@ -45,7 +45,7 @@ def read_jsonl(source: str, data: bytes, style: Style) -> Table:
 
 def _check_shape(source: str, data: bytes) -> None:
     """Before Polars sees the lines: its time grows as the square of the keys, and depth ends its stack."""
-    lines = pl.read_lines(data).to_series()
+    lines = pl.Series([data], dtype=pl.Binary).cast(pl.String).str.split("\n").explode()
     keys = (
         lines.gather_every(len(data) // _SAMPLE_BYTES + 1)
         .str.extract_all(r'"(?:[^"\\]|\\.)*"\s*:?')

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from manyarm.errors import InputError
+from manyarm.logs.wording import option
 
 LONGEST_LINE = 32 << 20
 MOST_COLUMNS = 20_000
@@ -14,6 +15,8 @@ DEEPEST = 32
 # A file may unpack to this many bytes, or beyond that to a multiple of its own size.
 FREE_BYTES, MOST_RATIO = 256 << 20, 200
 FREE_CELLS, CELLS_PER_BYTE = 100_000_000, 100
+# Affinities are rows x arms. There may be so many, or beyond that so many for each that is in a pool.
+FREE_AFFINITIES, AFFINITIES_PER_OFFER = 1 << 28, 8
 
 _BLOCK = 1 << 20
 
@@ -75,6 +78,14 @@ def check_cells(source: str, rows: int, columns: int, size: int) -> None:
         raise InputError(
             f"{source} spreads to {rows:,} rows of {columns:,} columns. The limit is {FREE_CELLS:,} cells, "
             f"or beyond that {CELLS_PER_BYTE} for each byte of the file. Leave out unused columns."
+        )
+
+
+def check_affinities(source: str, cells: int, offers: int) -> None:
+    if cells > max(FREE_AFFINITIES, AFFINITIES_PER_OFFER * offers):
+        raise InputError(
+            f"{source} has affinities for {cells:,} pairs of a row and an arm, and where pools are small the "
+            f"limit is {FREE_AFFINITIES:,}. Name affinity in {option('ignore')}, or take fewer rows."
         )
 
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from manyarm.errors import InputError, unknown_name
 from manyarm.logs.pages import first_rows, page_totals, sums_above
+from manyarm.logs.wording import option
 from manyarm.numerics.arrays import Array, Ints
 
 if TYPE_CHECKING:
@@ -21,7 +22,7 @@ MEANINGS = {
 # The error for some rows, the role of the column at fault, and a remedy.
 type Refusal = Callable[[Ints, str, str], InputError]
 
-_OPTION = "--propensity-kind (propensity_kind= in Python)"
+_OPTION = option("propensity_kind")
 _NOT_PAGES = "If the ids are not those of pages, leave them out, or name another column as the page."
 
 

@@ -2,8 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
-from typing import TYPE_CHECKING, Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
@@ -21,80 +20,24 @@ from manyarm.logs.columns import (
 )
 from manyarm.logs.lists import CONDITIONAL, MARGINAL, as_lists
 from manyarm.logs.pages import first_rows, page_break
+from manyarm.logs.pools import Pools
 from manyarm.logs.stored import StoredChunks
-from manyarm.numerics.arrays import Array, Floats, Ints, floats, joined_ranges
+from manyarm.numerics.arrays import Array, Floats, Ints, floats
 from manyarm.numerics.sparse_rows import SparseRows, checked_rows, is_sparse
 
 if TYPE_CHECKING:
     from manyarm.decision import Decision
     from manyarm.files import PathLike
 
-__all__ = ["ESTIMATED", "Chunk", "Log", "Pools", "context_table"]
+__all__ = ["ESTIMATED", "Chunk", "Log", "LogLike", "Pools", "as_log", "context_table"]
+
+# A log, or a path, a frame or a list of mappings that reads as one with no options.
+type LogLike = Log | Any
 
 ESTIMATED = (
     "The propensities are estimated, not logged. Results hold only if the logger used nothing but this "
     "log's features, and intervals do not allow for error in the estimate."
 )
-
-
-@dataclass(frozen=True)
-class Pools:
-    """The distinct pools of a log. Pool p is `members[starts[p] : starts[p + 1]]`, as indices of arms."""
-
-    starts: Ints
-    members: Ints
-
-    @classmethod
-    def of(cls, pools: Iterable[Sequence[int] | Ints]) -> Self:
-        arrays = [np.asarray(pool, np.int64) for pool in pools]
-        return cls(
-            np.cumsum([0, *map(len, arrays)], dtype=np.int64),
-            np.concatenate(arrays or [np.zeros(0, np.int64)]),
-        )
-
-    def __len__(self) -> int:
-        return len(self.starts) - 1
-
-    def __getitem__(self, pool: int) -> Ints:
-        return self.members[self.starts[pool] : self.starts[pool + 1]]
-
-    @cached_property
-    def sizes(self) -> Ints:
-        return np.diff(self.starts)
-
-    def sizes_of(self, pools: Ints) -> Ints:
-        return np.broadcast_to(self.sizes, len(pools)) if len(self) == 1 else self.sizes.take(pools)
-
-    def places(self, pools: Ints, arms: Ints) -> Ints:
-        """Where each arm stands in its row's pool, or -1 if it is not there."""
-        span = int(max(self.members.max(), arms.max(initial=0))) + 1
-        if len(self) == 1:
-            if np.array_equal(self.members, np.arange(span)):
-                return arms
-            lookup = np.full(span, -1)
-            lookup[self.members] = np.arange(len(self.members))
-            return lookup[arms]
-        keys, order = self._index
-        wanted = (pools << 32) + arms
-        found = np.minimum(np.searchsorted(keys, wanted), len(keys) - 1)
-        return np.where(keys[found] == wanted, order[found] - self.starts[pools], -1)
-
-    def table(self, pools: Ints) -> Ints:
-        """A row of arm indices for each of `pools`, filled out with -1 to the size of the largest."""
-        places = np.arange(self.sizes.max())
-        entries = np.minimum(self.starts[pools, None] + places, len(self.members) - 1)
-        return np.where(places < self.sizes[pools, None], self.members[entries], -1)
-
-    def offers(self, pools: Ints) -> tuple[Ints, Ints]:
-        """A row and an arm, for each place of each row's pool."""
-        sizes = self.sizes[pools]
-        return np.repeat(np.arange(len(pools)), sizes), self.members[joined_ranges(self.starts[pools], sizes)]
-
-    @cached_property
-    def _index(self) -> tuple[Ints, Ints]:
-        keys = (np.repeat(np.arange(len(self)), self.sizes) << 32) + self.members
-        order = np.argsort(keys)
-        return keys[order], order
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -259,10 +202,18 @@ class Log:
 
     def in_time_order(self) -> Log:
         """Earliest row first. Rows keep their order where times are equal or absent."""
-        times = None if self.times is None else self.by_page(self.times)
-        if times is None or (times[1:] >= times[:-1]).all():
+        from manyarm.logs.partitions import of_partitions
+
+        if not self.has_times or not len(self):
             return self
-        return self.reordered(np.argsort(times, kind="stable"))
+        firsts, lasts, rising = np.array(of_partitions(Log._span, self)).T
+        if rising.all() and (firsts[1:] >= lasts[:-1]).all():
+            return self
+        return self.reordered(np.argsort(self.page_times, kind="stable"))
+
+    def _span(self) -> tuple[float, float, bool]:
+        times = self.page_times
+        return times[0], times[-1], bool((times[1:] >= times[:-1]).all())
 
     def reordered(self, order: Ints) -> Log:
         if isinstance(self.chunks, StoredChunks):
@@ -300,12 +251,27 @@ class Log:
         return self.pools.sizes_of(self._column("pools"))
 
     @property
+    def offers_by_arm(self) -> Floats:
+        """In how many rows each arm was on offer."""
+        uses = np.bincount(self._column("pools"), minlength=len(self.pools))
+        return np.bincount(self.pools.members, uses.repeat(self.pools.sizes), len(self.arm_ids))
+
+    @property
     def contexts(self) -> Contexts:
         return Chunk.joined(self.chunks).contexts
 
     @property
     def times(self) -> Floats | None:
         return self._optional_column("times")
+
+    @property
+    def has_times(self) -> bool:
+        return self._holds("times")
+
+    @property
+    def page_times(self) -> Floats:
+        """Each row's time, or in a log of lists that of its page's top slot. The log must have times."""
+        return self.by_page(self._column("times"))
 
     @property
     def positions(self) -> Ints | None:
@@ -328,12 +294,13 @@ class Log:
         """For a log with positions, "conditional" or "marginal"."""
         return None if self.chunks[0].positions is None else CONDITIONAL if self.conditional else MARGINAL
 
+    def _holds(self, name: str) -> bool:
+        if isinstance(self.chunks, StoredChunks):
+            return self.chunks.holds(name)
+        return getattr(self.chunks[0], name) is not None
+
     def _optional_column(self, name: str) -> Array | None:
-        chunks = self.chunks
-        held = (
-            chunks.holds(name) if isinstance(chunks, StoredChunks) else getattr(chunks[0], name) is not None
-        )
-        return self._column(name) if held else None
+        return self._column(name) if self._holds(name) else None
 
     def _column(self, name: str) -> Array:
         if isinstance(self.chunks, StoredChunks):
@@ -349,6 +316,14 @@ def _pool_numbers(pools: Iterable[Iterable[ArmId]], known: dict[tuple[ArmId, ...
         if pool is not last or type(pool) is not tuple:
             last, number = pool, known.setdefault(listed_ids(pool), len(known))
         yield number
+
+
+def as_log(source: LogLike) -> Log:
+    if isinstance(source, Log):
+        return source
+    from manyarm.logs.read import read_log
+
+    return read_log(source)
 
 
 def context_table(contexts: Any) -> Contexts:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from manyarm.errors import InputError, shown
 from manyarm.logs.bins import Bins
@@ -13,7 +14,7 @@ from manyarm.logs.log import ESTIMATED, Chunk, Log
 from manyarm.logs.outcomes import Outcomes
 from manyarm.logs.samples import Column, column_names, columns, row_width, sampled, scrambled
 from manyarm.logs.softmax import Choices, Softmax
-from manyarm.numerics.arrays import Array, Ints, joined_ranges
+from manyarm.numerics.arrays import Array, Ints
 
 _FOLDS = 3
 _MOST_ARMS, _ROWS_PER_ARM = 1_000, 20
@@ -41,7 +42,9 @@ def with_estimated_propensities(log: Log) -> Log:
     design = _Design(log, sample)
     choices, folds = design.choices(sample), _folds(sample, numbers)
     drawn = _fresh_draws(sample)
-    models = [Softmax.fitted(choices.only(drawn & (folds != fold))) for fold in range(_FOLDS)]
+    # NumPy and SciPy each have a pool of threads, which fight over products too small to share.
+    with threadpool_limits(1, "blas"):
+        models = [Softmax.fitted(choices.only(drawn & (folds != fold))) for fold in range(_FOLDS)]
 
     chunks, start = [], 0
     for chunk in log.chunks:
@@ -122,13 +125,12 @@ class _Design:
 
     def _open(self, chunk: Chunk) -> Array:
         pools, rows = self._log.pools, np.arange(len(chunk))
-        sizes = pools.sizes[chunk.pools]
         # The last line takes the -1 with which lists of taken arms are filled out.
         is_open = np.zeros((len(self._log.arm_ids) + 1, len(chunk)), bool)
         if len(pools) == 1:
             is_open[pools.members] = True
         else:
-            is_open[pools.members[joined_ranges(pools.starts[chunk.pools], sizes)], rows.repeat(sizes)] = True
+            is_open[pools.offers(chunk.pools)[::-1]] = True
         is_open[taken_arms(chunk, self._log.conditional), rows[:, None]] = False
         return is_open[:-1]
 

@@ -25,9 +25,10 @@ from manyarm.logs.samples import scrambled
 from manyarm.logs.sources import load, paths_of, read_file, reading
 from manyarm.logs.stored import Piece, Store, StoredChunks, fields_in
 from manyarm.logs.style import Style
-from manyarm.logs.table import Table, counted
+from manyarm.logs.table import Table
 from manyarm.logs.users import user_numbers
 from manyarm.logs.values import spelt_alike
+from manyarm.logs.wording import counted
 from manyarm.numerics.arrays import Ints
 from manyarm.numerics.sparse_rows import SparseRows
 

@@ -5,7 +5,8 @@ from itertools import accumulate, pairwise
 import polars as pl
 
 from manyarm.logs.frames import first
-from manyarm.logs.table import Table, option
+from manyarm.logs.table import Table
+from manyarm.logs.wording import option
 
 # 1.234 and 1,234 are each a thousand times larger in one country than in another.
 EITHER_WAY = r"^[-+]?[1-9][0-9]{0,2}[.,][0-9]{3}$"

@@ -12,6 +12,7 @@ import polars as pl
 from manyarm.errors import LARGEST_VALUE, InputError
 from manyarm.logs.frames import as_text
 from manyarm.logs.hashed import HASHED_WIDTH, HashedRows, hashed_columns
+from manyarm.logs.limits import check_affinities
 from manyarm.logs.log import Pools
 from manyarm.logs.table import Table
 from manyarm.numerics.arrays import Array, Floats, Ints
@@ -65,6 +66,8 @@ def sparse_contexts(table: Table, names: list[str]) -> SparseRows | None:
     match = next(filter(None, map(_CONTEXT.fullmatch, names)), None)
     if match is None:
         return None
+    from scipy.sparse import csr_array
+
     for other in (name for name in names if name != match[0]):
         raise table.refusal(0, other, f"{match[0]} is the whole context. Move it there, or ignore it.")
     _check_width(table.source, width := int(match[1] or HASHED_WIDTH))
@@ -74,12 +77,15 @@ def sparse_contexts(table: Table, names: list[str]) -> SparseRows | None:
     numbers: dict[Any, int] = {}
     keys = np.array([numbers.setdefault(key, len(numbers)) for key in chain.from_iterable(rows)], np.int64)
     columns = np.array(list(numbers), np.int64) if match[1] else hashed_columns(list(numbers))
-    owners = np.repeat(np.arange(len(rows)), list(map(len, rows)))
-    cells, found = np.unique(owners * width + columns[keys], return_inverse=True)
-    sums = np.bincount(found, [value for row in rows for value in row.values()]).astype(np.float64)
-    cells, sums = cells[sums != 0], sums[sums != 0]
-    starts = np.searchsorted(cells, np.arange(len(rows) + 1) * width)
-    sparse = SparseRows(starts, (cells % width).astype(np.int32), sums, (len(rows), width))
+    owners, values = (
+        np.repeat(np.arange(len(rows)), list(map(len, rows))),
+        [it for row in rows for it in row.values()],
+    )
+    matrix = csr_array((values, (owners, columns[keys])), (len(rows), width), np.float64)
+    matrix.eliminate_zeros()
+    sparse = SparseRows(
+        matrix.indptr.astype(np.int64), matrix.indices.astype(np.int32), matrix.data, matrix.shape
+    )
     return sparse if match[1] else HashedRows.named(sparse, list(numbers), columns, np.bincount(keys))
 
 
@@ -99,6 +105,9 @@ def pool_affinities(
     for name in (name for name in names if name.startswith(POOL_AFFINITY)):
         if pools is None:
             raise table.refusal(0, name, "it follows the order of the row's pool. Add a column of pools.")
+        check_affinities(
+            table.source, (len(found) + 1) * len(rows) * arms, (len(found) + 1) * int(pools.sizes[rows].sum())
+        )
         lists = _decoded(table, name, list[_Number], "[0.5, 1]")
         faults = np.array(list(map(len, lists))) != pools.sizes[rows]
         table.refuse(faults, name, "give one number for each arm of the row's pool, in its order.")

@@ -41,7 +41,12 @@ def _on[R](job: Callable[[Log, int], R], shared: Log, partition: _Partition) -> 
 
 
 def outcomes_only(log: Log) -> Log:
-    """For a pass that needs only what was offered, shown and earned, so that nothing else is read."""
+    """For a pass that needs only what was offered, shown and earned, and when. Nothing else is read."""
     if not isinstance(log.chunks, StoredChunks):
         return log
-    return replace(log, chunks=log.chunks.without("contexts", "affinities", "users", "times"))
+    return replace(log, chunks=log.chunks.without("contexts", "affinities", "users"))
+
+
+def of_partitions[R](summary: Callable[[Log], R], log: Log) -> list[R]:
+    """A summary of each partition's `outcomes_only`, so that no column of a long log is ever held whole."""
+    return list(over_partitions(lambda part, _: summary(part), outcomes_only(log)))

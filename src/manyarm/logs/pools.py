@@ -1,74 +1,70 @@
-"""A column of pools: lists, or text like `a|b|c`."""
+"""The distinct pools of a log."""
 
-from contextlib import suppress
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
 
 import numpy as np
-import polars as pl
 
-from manyarm.errors import InputError
-from manyarm.logs.frames import as_text
-from manyarm.logs.log import Pools
-from manyarm.logs.table import Table, option
-from manyarm.logs.values import as_ids
-from manyarm.numerics.arrays import Ints
-
-# One id in a list that was saved as text: ["a", "b"] from JSON, ['a', 'b'] from pandas, [1 2] from NumPy.
-_LISTED = r""""[^"]*"|'[^']*'|[^\s,\[\]]+"""
-_REMEDY = f"If this column is not the pool, name it in {option('features')} or {option('ignore')}."
+from manyarm.numerics.arrays import Ints, joined_ranges
 
 
 @dataclass(frozen=True)
-class PoolColumn:
-    """Each distinct pool once, in the order of first use."""
+class Pools:
+    """Pool p is `members[starts[p] : starts[p + 1]]`, as indices of arms."""
 
-    members: pl.Series  # ids as text, one pool after another
     starts: Ints
-    rows: Ints  # each row's pool
+    members: Ints
 
-    def over(self, ids: list[str]) -> Pools:
-        return Pools(self.starts, indices(self.members, ids))
+    @classmethod
+    def of(cls, pools: Iterable[Sequence[int] | Ints]) -> Self:
+        arrays = [np.asarray(pool, np.int64) for pool in pools]
+        return cls(
+            np.cumsum([0, *map(len, arrays)], dtype=np.int64),
+            np.concatenate(arrays or [np.zeros(0, np.int64)]),
+        )
 
+    def __len__(self) -> int:
+        return len(self.starts) - 1
 
-def indices(text: pl.Series, distinct: list[str] | pl.Series) -> Ints:
-    """Where each value stands in `distinct`."""
-    return text.cast(pl.Enum(distinct)).to_physical().to_numpy().astype(np.int64)
+    def __getitem__(self, pool: int) -> Ints:
+        return self.members[self.starts[pool] : self.starts[pool + 1]]
 
+    @cached_property
+    def sizes(self) -> Ints:
+        return np.diff(self.starts)
 
-def _printed_lists(text: pl.Series) -> pl.Series:
-    if text.str.starts_with('["').all():
-        with suppress(pl.exceptions.PolarsError):
-            return text.str.json_decode(pl.List(pl.String)).list.eval(pl.element().fill_null(""))
-    return text.str.extract_all(_LISTED).list.eval(pl.element().str.strip_chars("\"'"))
+    def sizes_of(self, pools: Ints) -> Ints:
+        return np.broadcast_to(self.sizes, len(pools)) if len(self) == 1 else self.sizes.take(pools)
 
+    def places(self, pools: Ints, arms: Ints) -> Ints:
+        """Where each arm stands in its row's pool, or -1 if it is not there."""
+        span = int(max(self.members.max(), arms.max(initial=0))) + 1
+        if len(self) == 1:
+            if np.array_equal(self.members, np.arange(span)):
+                return arms
+            lookup = np.full(span, -1)
+            lookup[self.members] = np.arange(len(self.members))
+            return lookup[arms]
+        keys, order = self._index
+        wanted = (pools << 32) + arms
+        found = np.minimum(np.searchsorted(keys, wanted), len(keys) - 1)
+        return np.where(keys[found] == wanted, order[found] - self.starts[pools], -1)
 
-def read_pools(table: Table, name: str) -> PoolColumn:
-    column = table.columns[name]
-    if isinstance(column.dtype, pl.List) and column.dtype.inner.is_nested():
-        raise InputError(f"{table.where(0, name)} is not a list of ids. {_REMEDY}")
-    if column.dtype == pl.List:
-        keys = column.cast(pl.List(pl.String)).list.eval(pl.element().fill_null("")).list.join("\0")
-    else:
-        keys = as_text(column)
-    keys = keys.fill_null("")
-    distinct = keys.unique(maintain_order=True)
-    rows = indices(keys, distinct)
-    if column.dtype == pl.List:
-        lists = distinct.str.split("\0")
-    elif distinct.str.contains(r"(?s)^(\[.*\])?$").all():
-        lists = _printed_lists(distinct)
-    else:
-        lists = distinct.str.split("|").list.eval(pl.element().str.strip_chars())
+    def table(self, pools: Ints) -> Ints:
+        """A row of arm indices for each of `pools`, filled out with -1 to the size of the largest."""
+        places = np.arange(self.sizes.max())
+        entries = np.minimum(self.starts[pools, None] + places, len(self.members) - 1)
+        return np.where(places < self.sizes[pools, None], self.members[entries], -1)
 
-    sizes = lists.list.len()
-    for faults, problem in (
-        ((sizes == 0) | lists.list.contains(""), "a pool needs at least one arm, and each arm an id"),
-        (lists.list.n_unique() < sizes, "a pool must list each arm once"),
-    ):
-        if faults.any():
-            table.refuse(faults.gather(rows), name, f"{problem}. {_REMEDY}")
-    members = lists.explode()
-    starts = np.concatenate([[0], np.cumsum(sizes.to_numpy(), dtype=np.int64)])
-    if not distinct.str.starts_with('["').all():
-        members = as_ids(members, members.unique())
-    return PoolColumn(members, starts, rows)
+    def offers(self, pools: Ints) -> tuple[Ints, Ints]:
+        """A row and an arm, for each place of each row's pool."""
+        sizes = self.sizes[pools]
+        return np.repeat(np.arange(len(pools)), sizes), self.members[joined_ranges(self.starts[pools], sizes)]
+
+    @cached_property
+    def _index(self) -> tuple[Ints, Ints]:
+        keys = (np.repeat(np.arange(len(self)), self.sizes) << 32) + self.members
+        order = np.argsort(keys)
+        return keys[order], order

@@ -16,7 +16,7 @@ from manyarm.logs.features import affinity_values, feature_frame, item_features,
 from manyarm.logs.log import Log
 from manyarm.logs.long import LongLog
 from manyarm.logs.packed import POOL_AFFINITY, pool_affinities, sparse_contexts
-from manyarm.logs.pools import read_pools
+from manyarm.logs.pool_column import read_pools
 from manyarm.logs.rewards import Join, Window
 from manyarm.logs.roles import (
     AFFINITY,
@@ -31,8 +31,9 @@ from manyarm.logs.roles import (
 from manyarm.logs.samples import all_names
 from manyarm.logs.sources import load
 from manyarm.logs.style import Style
-from manyarm.logs.table import Table, option, plain
+from manyarm.logs.table import Table, plain
 from manyarm.logs.times import seconds
+from manyarm.logs.wording import option
 from manyarm.numerics.arrays import Floats
 from manyarm.numerics.sparse_rows import SparseRows
 

@@ -11,9 +11,10 @@ import polars as pl
 
 from manyarm.errors import InputError, number, shown, unknown_name, within
 from manyarm.logs.roles import Names, Roles, listed, resolved, usual_columns
-from manyarm.logs.table import Table, counted, option, plain
+from manyarm.logs.table import Table, plain
 from manyarm.logs.times import date_like, only_dates, seconds, shown_time
 from manyarm.logs.values import check_zeros, ids, numbers
+from manyarm.logs.wording import counted, option
 from manyarm.numerics.arrays import Array, Floats, Ints
 
 REPEATS = ("first", "sum", "max")

@@ -9,8 +9,9 @@ import polars as pl
 from manyarm.errors import InputError, shown
 from manyarm.logs.grid import HEADER_HINT
 from manyarm.logs.packed import POOL_AFFINITY
-from manyarm.logs.table import Table, option, plain
+from manyarm.logs.table import Table, plain
 from manyarm.logs.times import holds_times
+from manyarm.logs.wording import option
 
 type Names = str | Iterable[str] | None
 
@@ -130,6 +131,7 @@ def find_roles(
 
     if joined_by is not None:
         roles.columns |= {"id": [joined_by], "reward": []}
+    lacking: list[str] = []
     for role in USUAL_NAMES:
         if role in roles.columns:
             continue
@@ -149,13 +151,10 @@ def find_roles(
         elif found:
             if plain(found[0]) != role or role in ("time", "position"):
                 table.notes.append(f"Took column {names} as the {role}.")
-        elif role == "propensity":
-            raise _no_propensities(table)
-        elif role in ("arm", "reward"):
-            raise InputError(
-                f"{table.source} has no column with a usual name for the {role}: "
-                f"name it with {option(role)}. {_column_list(table)}"
-            )
+        elif role in ("arm", "reward", "propensity"):
+            lacking.append(role)
+    if lacking:
+        raise _lacking(table, lacking)
     if roles.get("position"):
         _find_pages(table, roles, taken)
     names = _SERVICE_COLUMNS.split()
@@ -179,19 +178,32 @@ def _find_pages(table: Table, roles: Roles, taken: Iterable[str]) -> None:
         table.notes.append(f"Took column {shown(free['pinned'])} as marking the slots that were fixed.")
 
 
-def _no_propensities(table: Table) -> InputError:
-    return InputError(
-        f"{table.source} has no propensities: the probability with which each row's arm was chosen. "
-        f"If a column holds them, name it with {option('propensity')}. If the arms were drawn uniformly at "
-        f"random, say so with {option('propensity', UNIFORM)}. Otherwise collect a log that records "
-        f"`decision.propensity`, or use {option('propensity', ESTIMATE)}, whose results are biased if the "
-        f"logger used anything that the log lacks. {_column_list(table)}"
-    )
+def _lacking(table: Table, roles: list[str]) -> InputError:
+    parts = [
+        f"{table.source} has no column with a usual name for the {role}: name it with {option(role)}."
+        for role in roles[:1]
+        if role != "propensity"
+    ]
+    if roles[:2] == ["arm", "reward"]:
+        parts.append(f"Nor has it one for the reward: name that with {option('reward')}.")
+    if "propensity" in roles:
+        parts.append(
+            f"{'It' if parts else table.source} has no propensities: the probability with which each row's "
+            f"arm was chosen. If a column holds them, name it with {option('propensity')}. If the arms were "
+            f"drawn uniformly at random, say so with {option('propensity', UNIFORM)}. Otherwise collect a "
+            f"log that records `decision.propensity`, or use {option('propensity', ESTIMATE)}, whose results "
+            "are biased if the logger used anything that the log lacks."
+        )
+    return InputError(" ".join([*parts, _column_list(table)]))
 
 
 def _column_list(table: Table) -> str:
     names = list(table.columns)
     found = f"Columns: {', '.join(map(shown, names[:30])) or 'none'}{', ...' if len(names) > 30 else '.'}"
+    if {"arms", "propensities"} <= table.columns.keys():
+        return f"{found} If these are saved decisions, give Log.from_decisions each one's Decision.from_json."
+    if table.untyped and len(names) == 1 and " " in names[0]:
+        return f"{found} Spaces do not divide columns: use commas or tabs, under a line of names."
     unknown = table.untyped and not any(plain(name) in usual for name in names for usual in _USUAL.values())
     return f"{found} {HEADER_HINT}" if unknown else found
 

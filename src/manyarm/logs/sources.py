@@ -5,15 +5,17 @@ import gzip
 import os
 import re
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
+import msgspec
+import numpy as np
 import polars as pl
 
-from manyarm.errors import InputError
+from manyarm.errors import InputError, shown
 from manyarm.logs import parquet
 from manyarm.logs.delimited import read_delimited
 from manyarm.logs.frames import frame_columns
@@ -49,6 +51,8 @@ def load(
     if isinstance(source, str | os.PathLike):
         name = os.fspath(source)
         table = Table.joined(name, [read_file(name, path, style, keep_empty_rows) for path in paths_of(name)])
+    elif isinstance(source, list | tuple) and source and all(isinstance(row, Mapping) for row in source):
+        table = read_jsonl("The list", _as_lines(source), style)
     else:
         index_name = getattr(getattr(source, "index", None), "name", None)
         if index and index_name is not None and index_name not in source:
@@ -59,6 +63,20 @@ def load(
         raise InputError(f"{table.source} has no rows of data.")
     table.style = style
     return table
+
+
+def _as_lines(rows: Sequence[Mapping[str, Any]]) -> bytes:
+    def plain(value: Any) -> Any:
+        if not isinstance(value, Mapping | np.ndarray | np.generic):
+            raise TypeError(f"{shown(value)} is no number, text, time, list or mapping")
+        return dict(value) if isinstance(value, Mapping) else value.tolist()
+
+    try:
+        return msgspec.json.Encoder(enc_hook=plain, decimal_format="number").encode_lines(rows)
+    except (TypeError, ValueError, RecursionError) as error:
+        raise InputError(
+            f"The list cannot be read as a table ({error}): give rows of plain values."
+        ) from None
 
 
 def paths_of(pattern: str) -> list[Path]:

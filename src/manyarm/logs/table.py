@@ -12,6 +12,7 @@ from manyarm.errors import InputError, shown, unknown_name
 from manyarm.logs.frames import BadRows, Columns, leaves, named
 from manyarm.logs.limits import check_columns
 from manyarm.logs.style import Style
+from manyarm.logs.wording import counted, option
 from manyarm.numerics.arrays import Array
 
 CONTEXT = "context"
@@ -178,13 +179,3 @@ class Table:
 def plain(name: str) -> str:
     """A name without the differences that people overlook: `Item ID`, `itemId` and `item_id` are one."""
     return re.sub(r"[\s_-]+", "", name).casefold()
-
-
-def option(name: str, value: str = "") -> str:
-    """An option, for a reader who may be at the command line or in Python."""
-    flag = f"--{name.replace('_', '-')}"
-    return f'{flag} {value} ({name}="{value}" in Python)' if value else f"{flag} ({name}= in Python)"
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"

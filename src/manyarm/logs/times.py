@@ -7,8 +7,9 @@ from manyarm.errors import shown
 from manyarm.logs.frames import first
 from manyarm.logs.numerals import looks_numeric
 from manyarm.logs.style import DAY_FIRST, MONTH_FIRST, SECONDS, SERIAL
-from manyarm.logs.table import Table, option
+from manyarm.logs.table import Table
 from manyarm.logs.values import numbers, without_marks
+from manyarm.logs.wording import option
 from manyarm.numerics.arrays import Floats
 
 _MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]

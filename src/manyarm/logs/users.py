@@ -8,9 +8,10 @@ import polars as pl
 
 from manyarm.errors import shown
 from manyarm.logs.frames import as_text
-from manyarm.logs.pools import indices
-from manyarm.logs.table import Table, counted, option, plain
+from manyarm.logs.pool_column import indices
+from manyarm.logs.table import Table, plain
 from manyarm.logs.values import ids, without_marks
+from manyarm.logs.wording import counted, option
 from manyarm.numerics.arrays import Array, Ints
 
 # The first that exists is taken.

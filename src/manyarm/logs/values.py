@@ -8,7 +8,8 @@ import polars as pl
 from manyarm.errors import InputError, shown
 from manyarm.logs.frames import as_text, finite, first
 from manyarm.logs.numerals import DECIMAL_HINT, looks_numeric, parsed_numbers
-from manyarm.logs.table import Table, option
+from manyarm.logs.table import Table
+from manyarm.logs.wording import option
 from manyarm.numerics.arrays import Floats
 
 # These mean "missing" among numbers only: among text, NA may be North America.

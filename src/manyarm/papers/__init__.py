@@ -1,7 +1,6 @@
 """The papers' experiments. docs/reproduce.md gives each one's method, and where it departs from the paper."""
 
 import importlib
-from functools import partial
 from typing import Any
 
 from manyarm.bandit import check_log
@@ -9,8 +8,8 @@ from manyarm.errors import InputError, shown, unknown_name, whole
 from manyarm.files import PathLike, check_output, replacing
 from manyarm.logs.log import Log
 from manyarm.papers.paper import Paper
-from manyarm.report.folders import output_folder
 from manyarm.report.reproduction import Reproduction
+from manyarm.worlds.writing import output_folder
 
 __all__ = ["PAPERS", "reproduce"]
 
@@ -36,17 +35,15 @@ def reproduce(
         raise unknown_name("paper", paper, PAPERS)
     own: Paper[Any, Any] = importlib.import_module(f"{__name__}.{paper.replace('-', '_')}").PAPER
     plan, seed = _plan(own, plan, quick), whole("seed", seed, 0)
-    experiment = partial(own.in_world, plan)
     if log is not None:
         if isinstance(own.on_log, str):
             raise InputError(f"{paper} takes no log: {own.on_log}")
         check_log(log)
-        experiment = partial(own.on_log, plan, log)
     # A place that cannot be written is refused before the long work.
     paths = {} if folder is None else {it: output_folder(folder) / f"{paper}-{it}.png" for it in own.figures}
     for path in paths.values():
         check_output(path)
-    findings = experiment(seed)
+    findings = own.in_world(plan, seed) if log is None else own.on_log(plan, log, seed)  # type: ignore[operator]
     written = []
     for name, path in paths.items():
         if figure := own.figures[name](findings):

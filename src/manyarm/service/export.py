@@ -19,7 +19,8 @@ from manyarm.errors import InputError, shown
 from manyarm.features.columns import level_text
 from manyarm.logs.limits import check_columns
 from manyarm.logs.roles import OBJECTIVE
-from manyarm.logs.table import CONTEXT, CONTEXT_ARRAY, counted
+from manyarm.logs.table import CONTEXT, CONTEXT_ARRAY
+from manyarm.logs.wording import counted
 from manyarm.logs.write import datetimes, write_table
 from manyarm.numerics.arrays import Floats
 from manyarm.service.join import earnings, was_shown

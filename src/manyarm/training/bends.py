@@ -7,6 +7,7 @@ import numpy as np
 from manyarm.models.landmarks import closeness_table, projection_of, slopes_at, soften
 from manyarm.models.trained import Trained
 from manyarm.numerics.arrays import Floats, spread_over
+from manyarm.training.focus import Focus
 from manyarm.training.losses import Loss, Terms
 from manyarm.training.rows import Rows
 from manyarm.training.solver import solve
@@ -71,6 +72,13 @@ class Bends(NamedTuple):
         weights[:, own] = weights[:, own] @ self.whitening.T
         weights[:, 0] -= weights[:, own] @ self.means
         return weights
+
+    def unfocused(self, focus: Focus) -> Self:
+        """The same landmarks, reached from all the features."""
+        units, projection = np.zeros((focus.width, 2)), np.zeros((len(self.projection), focus.width))
+        units[focus.columns] = self.units * focus.gains[:, None] ** (-1, 1)
+        projection[:, focus.columns] = self.projection
+        return self._replace(units=units, projection=projection)
 
     def _widened(self, table: Table) -> Floats:
         wide = np.empty((len(table), len(self.landmarks) + table.shape[1]))

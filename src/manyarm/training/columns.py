@@ -5,7 +5,6 @@ import numpy as np
 from manyarm.numerics.arrays import Floats, Ints, spread_over
 from manyarm.numerics.sparse_rows import SparseRows
 from manyarm.training.rows import Rows
-from manyarm.training.tables import Table
 
 _SAMPLE = 20_000
 _LARGEST_COUNT = 5000
@@ -29,13 +28,3 @@ def gains_for(rows: Rows) -> Floats:
     return np.divide(
         1.0, sizes, out=np.ones(rows.width), where=((measures > 0) | (present == len(sample))) & (sizes > 0.0)
     )
-
-
-def scaled(table: Table, gains: Floats) -> Table:
-    if isinstance(table, SparseRows):
-        return SparseRows(table.starts, table.columns, table.values * gains[table.columns], table.shape)
-    return table * gains
-
-
-def has_blank_rows(table: Table) -> bool:
-    return not (np.diff(table.starts) if isinstance(table, SparseRows) else table.any(axis=1)).all()

@@ -11,7 +11,9 @@ from manyarm.training.calibration import regressed
 from manyarm.training.rows import Rows
 from manyarm.training.scores import Weights, blocks_of, by_feature
 
-_HELD_SHARE = 0.25
+# One part in so many is set aside.
+PARTS = 4
+_HELD_SHARE = 1 / PARTS
 _RUNS = 400
 _MOST_REWARDED, _MOST_SCORES = 50_000, 2**23
 # As a share of the value, and in standard errors.
@@ -34,7 +36,7 @@ def splits(rows: int, users: Ints | None, times: Floats | None, seed: int) -> It
         found.append(Split(times > np.quantile(times, 1.0 - _HELD_SHARE), "time"))
     yield from (split for split in found if 0.5 * _HELD_SHARE <= split.held.mean() <= 2.0 * _HELD_SHARE)
     runs = np.arange(rows) // max(rows // _RUNS, 1)
-    yield Split(np.random.default_rng(seed).permutation(runs[-1] + 1)[runs] % 4 == 0, "lot")
+    yield Split(np.random.default_rng(seed).permutation(runs[-1] + 1)[runs] % PARTS == 0, "lot")
 
 
 class Appraisal(NamedTuple):

@@ -9,7 +9,7 @@ import numpy as np
 
 from manyarm.logs.log import Pools
 from manyarm.numerics.arrays import Array, Floats, Ints, spread_over
-from manyarm.training.tables import Entries, Table, add_squares, joined
+from manyarm.training.tables import Entries, Table, add_by_arm, joined
 
 # Does a job on the layout of each partition, and gives the results in order.
 type Runner[L] = Callable[[Callable[[L], Any]], Iterable[Any]]
@@ -69,6 +69,9 @@ class Rows:
         parts = [part._replace(**{name: made(part) for name, made in changes.items()}) for part in self.parts]
         return replace(self, parts=parts)
 
+    def with_constants(self) -> Self:
+        return replace(self, constants=True)
+
     def with_rewards(self, rewards: Floats) -> Self:
         pieces = iter(np.split(rewards, np.cumsum(self.sizes)))
         return self.changed(rewards=lambda _: next(pieces))
@@ -107,16 +110,19 @@ class Rows:
             )
         return self.taken(np.flatnonzero(counts)), counts[counts > 0.0]
 
-    def squares(self, costs: Callable[[Part], Floats]) -> Floats:
-        """Arms x (a constant, then features): the weighted sums of squares over each arm's rows."""
+    def sums(self, costs: Callable[[Part], Floats], *, squared: bool = False) -> Floats:
+        """Arms x (a constant, then features): the weighted sums over each arm's rows."""
 
         def summed(rows: Rows) -> Floats:
             sums = np.zeros((len(rows.items), 1 + rows.width))
             for part in rows.parts:
-                add_squares(Entries.of(part.x), part.arms, costs(part), sums)
+                add_by_arm(Entries.of(part.x), part.arms, costs(part), squared, sums)
             return sums
 
         return reduce(np.add, self.each(summed))
+
+    def squares(self, costs: Callable[[Part], Floats]) -> Floats:
+        return self.sums(costs, squared=True)
 
     @cached_property
     def evidence(self) -> Floats:

@@ -8,12 +8,10 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-import scipy.sparse
 
 from manyarm.numerics.arrays import Array, Floats, Ints
-from manyarm.numerics.sparse_rows import SparseRows
 from manyarm.training.rows import Part, Rows
-from manyarm.training.tables import Entries, add_scores
+from manyarm.training.tables import Entries, add_scores, as_matrix
 
 # The most scores in a block, if its rows share a pool, and if most of them are thrown away.
 _CELLS, _MIXED_CELLS = 2**17, 2**15
@@ -102,10 +100,7 @@ def blocks_of(part: Part, rows: Rows) -> Iterator[Block]:
         members = [pools[kind] for kind in kinds]
         arms = np.unique(np.concatenate(members))
         closed = np.array([~np.isin(arms, it) for it in members])[kind_of_row] if len(kinds) > 1 else None
-        x: Any = part.x[own]
-        if isinstance(x, SparseRows):
-            x = scipy.sparse.csr_array((x.values, x.columns, x.starts), x.shape)
-        x = x.astype(rows.precision, copy=False)
+        x = as_matrix(part.x[own]).astype(rows.precision, copy=False)
         columns = slice(None) if len(arms) == len(rows.items) else arms
         places = np.searchsorted(arms, part.arms[own])
         yield Block(own, x, x.T, columns, places, closed, part.affinities[own][:, columns])

@@ -1,9 +1,10 @@
 """Rows of features, dense or sparse, and the sums over them that touch only each row's shown arm."""
 
 import math
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
+import scipy.sparse
 
 from manyarm.numerics.arrays import Array, Floats, Ints, writable
 from manyarm.numerics.jit import loop, step
@@ -31,6 +32,32 @@ def joined(tables: list[Table]) -> Table:
     if all(isinstance(table, np.ndarray) for table in tables):
         return np.concatenate(tables)
     return SparseRows.joined([it if isinstance(it, SparseRows) else SparseRows.of(it) for it in tables])
+
+
+def as_matrix(table: Table) -> Any:
+    """An array, or SciPy's view of sparse rows."""
+    if isinstance(table, SparseRows):
+        return scipy.sparse.csr_array((table.values, table.columns, table.starts), table.shape)
+    return table
+
+
+def picked_columns(table: Table, columns: Ints) -> Table:
+    if isinstance(table, SparseRows):
+        own = as_matrix(table)[:, columns]
+        return SparseRows(
+            own.indptr.astype(np.int64), own.indices.astype(table.columns.dtype), own.data, own.shape
+        )
+    return table.take(columns, axis=1)
+
+
+def scaled(table: Table, gains: Floats) -> Table:
+    if isinstance(table, SparseRows):
+        return SparseRows(table.starts, table.columns, table.values * gains[table.columns], table.shape)
+    return table * gains
+
+
+def has_blank_rows(table: Table) -> bool:
+    return not (np.diff(table.starts) if isinstance(table, SparseRows) else table.any(axis=1)).all()
 
 
 class Entries(NamedTuple):
@@ -96,11 +123,12 @@ def add_click_losses(
 
 
 @loop
-def add_squares(entries: Entries, arms: Ints, costs: Floats, out: Floats) -> None:
-    """Add each row's weighted squares, a constant's first, to its arm's row of `out`."""
+def add_by_arm(entries: Entries, arms: Ints, costs: Floats, squared: bool, out: Floats) -> None:
+    """Add each row's weighted features, or their squares, to its arm's row of `out`, after a constant."""
     for row in range(len(arms)):
         sums, start = out[arms[row]], entries.starts[row]
         sums[0] += costs[row]
         for entry in range(start, entries.starts[row + 1]):
             column = entries.columns[entry] if len(entries.columns) else entry - start
-            sums[column + 1] += costs[row] * entries.values[entry] * entries.values[entry]
+            value = entries.values[entry]
+            sums[column + 1] += costs[row] * value * (value if squared else 1.0)

@@ -14,6 +14,7 @@ from manyarm.models.trained import Trained
 from manyarm.numerics.arrays import Floats
 from manyarm.progress import reporter
 from manyarm.training.bends import Bends
+from manyarm.training.focus import HINTED, Focus
 from manyarm.training.heldout import Appraisal, Judge
 from manyarm.training.losses import Loss, Terms
 from manyarm.training.rows import Rows
@@ -29,7 +30,7 @@ _L2_STEP, _MOST_STEPS = 4.0, 12
 _PATHS, _SETBACK = ((1 / 6, 3), (6.0, 1)), 0.02
 _ITERATIONS, _TOLERANCE = 60, 0.2
 _MOST_LANDMARKS, _FEWEST_LANDMARKS, _REWARDS_A_LANDMARK = 512, 32, 2
-_MOST_CELLS = 2**25
+_MOST_CELLS, _MOST_LANDMARK_WEIGHTS = 2**25, 2**16
 # In standard errors of the held-out likelihood: what a lower L2 must gain, and what landmarks must.
 _CLEAR, _WORTHWHILE = 1.0, 2.0
 
@@ -56,10 +57,15 @@ def untuned(model: Trained, rows: Rows) -> Trained:
     return replace(model, **{name: value for name, value in cautious.items() if getattr(model, name) is None})
 
 
-def tuned(model: Trained, rows: Rows, held: Rows) -> Trained:
-    """`model` with every option set. Candidates are fitted to `rows`, and judged on `held`."""
+def tuned(model: Trained, rows: Rows, held: Rows, focused: bool) -> Trained:
+    """`model` with every option set. Candidates are fitted to `rows`, and judged on `held`.
+
+    `focused` says that the last fit will have a `Focus`, which changes what L2 means.
+    """
     report = reporter("Tuning", 3)
     count = _landmarks_for(rows, len(held)) if model.landmarks is None else model.landmarks
+    if focused and (focus := Focus.learned(rows, HINTED)):
+        rows, held = focus.applied_to(rows), focus.applied_to(held)
     fit = None if model.landmarks else _reward_model(rows, held)
     report(1)
     if count:
@@ -163,6 +169,7 @@ def _landmarks_for(rows: Rows, more_rows: int) -> int:
     count = min(
         _MOST_LANDMARKS,
         len(rows.rewarded) // _REWARDS_A_LANDMARK,
+        _MOST_LANDMARK_WEIGHTS // len(rows.items),
         _MOST_CELLS // (len(rows) + more_rows) - rows.width,
     )
     return count if count >= _FEWEST_LANDMARKS and rows.width > 1 else 0

@@ -134,3 +134,8 @@ def check_supply(rounds: int, most: int, supply: str) -> None:
         raise InputError(
             f"rounds is {rounds:,}, but {supply} and each is played once: ask for at most {most:,}."
         )
+
+
+def check_flag(field: str, value: object) -> None:
+    if not isinstance(value, bool | np.bool_):
+        raise InputError(f"{field} is {shown(value)}: it must be True or False.")

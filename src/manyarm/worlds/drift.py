@@ -6,12 +6,13 @@ from dataclasses import KW_ONLY, dataclass
 
 import numpy as np
 
-from manyarm.errors import flag, unknown_name, whole, within
+from manyarm.errors import unknown_name, whole, within
 from manyarm.logs.log import Log, Pools
 from manyarm.numerics.arrays import Floats, Ints
 from manyarm.worlds.base import (
     Rounds,
     World,
+    check_flag,
     drawn_rewards,
     event_times,
     log_odds_of,
@@ -70,8 +71,8 @@ class DriftWorld(World):
         within("pace", self.pace, 0.0, 100.0)
         within("days", self.days, 0.0, 100.0, above=True)
         within("noise", self.noise, 0.0)
-        for field in ("clock", "clicks", "paper_features"):
-            flag(field, getattr(self, field))
+        for flag in ("clock", "clicks", "paper_features"):
+            check_flag(flag, getattr(self, flag))
 
     def weights(self, rounds: int, seed: int = 0, *, every: int = 1) -> Floats:
         """The truth at rounds 0, `every`, ... of a run, as moments x arms x features.

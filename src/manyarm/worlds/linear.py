@@ -5,10 +5,10 @@ from dataclasses import KW_ONLY, dataclass
 
 import numpy as np
 
-from manyarm.errors import flag, whole, within
+from manyarm.errors import whole, within
 from manyarm.logs.log import Log, Pools
 from manyarm.numerics.arrays import Floats
-from manyarm.worlds.base import Rounds, World, drawn_rewards, played_uniformly, spans, streams, with_constant
+from manyarm.worlds.base import Rounds, World, check_flag, drawn_rewards, played_uniformly, spans, streams
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ class LinearWorld(World):
         whole("arms", self.arms, 2)
         whole("features", self.features, 2)
         within("noise", self.noise, 0.0)
-        flag("clicks", self.clicks)
+        check_flag("clicks", self.clicks)
 
     def weights(self, seed: int = 0) -> Floats:
         """The truth, as arms x features: an arm's expected reward is its row times the context."""
@@ -50,7 +50,7 @@ class LinearWorld(World):
 
 
 def unit_contexts(random: np.random.Generator, rows: int, features: int) -> Floats:
-    return with_constant(_directions(random, rows, features - 1))
+    return np.column_stack([_directions(random, rows, features - 1), np.ones(rows)])
 
 
 def _directions(random: np.random.Generator, count: int, width: int) -> Floats:

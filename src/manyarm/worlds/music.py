@@ -25,8 +25,7 @@ from manyarm.worlds.base import (
 if TYPE_CHECKING:
     import polars as pl
 
-CLICK, SECONDS = "click", "seconds"
-USER_METRICS = CLICK, SECONDS, "songs"
+USER_METRICS = CLICK, SECONDS, SONGS = "click", "seconds", "songs"
 # Shares of a playlist's songs, which count when it is shown. Each is also an item feature.
 DIVERSITY, PROMOTED = "gender_diversity", "promoted"
 OBJECTIVES = (*USER_METRICS, DIVERSITY, PROMOTED)

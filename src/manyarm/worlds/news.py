@@ -5,17 +5,20 @@ so no policy's model of this world is exactly right.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
 
-from manyarm.errors import flag, whole, within
+from manyarm.errors import whole, within
+from manyarm.files import PathLike
 from manyarm.logs.log import Log
 from manyarm.numerics.arrays import Floats, Ints
 from manyarm.worlds.articles import LIFE, Articles, Schedule
 from manyarm.worlds.base import (
     Rounds,
     World,
+    check_flag,
     drawn_rewards,
     event_times,
     log_odds_of,
@@ -26,6 +29,7 @@ from manyarm.worlds.base import (
     with_constant,
 )
 from manyarm.worlds.readers import Readers
+from manyarm.worlds.writing import output_folder, write_csv
 
 # In log-odds: what an article loses over a usual life, and what a deviation of keenness adds.
 _FADE = 0.3
@@ -50,7 +54,7 @@ class NewsWorld(World):
         within("pool", whole("pool", self.pool, 2), 2, 200)
         within("days", self.days, 0.0, 100.0, above=True)
         within("click_rate", self.click_rate, 1e-6, 0.5)
-        flag("paper_features", self.paper_features)
+        check_flag("paper_features", self.paper_features)
 
     def blocks(self, rounds: int, seed: int) -> Iterator[Rounds]:
         editors, writers, visitors, luck, logger = streams(seed, 5)
@@ -68,6 +72,14 @@ class NewsWorld(World):
             contexts = with_constant(readers.memberships) if self.paper_features else readers.frame()
             times = event_times(days)
             yield played_uniformly(header, logger, contexts, rates, drawn_rewards(luck, rates), pools, times)
+
+    def write_log(self, folder: PathLike, rounds: int, seed: int = 0) -> tuple[Path, Path]:
+        """Write a uniform logger's log and its items as CSV files, with raw features. Returns their paths."""
+        log = replace(self, paper_features=False).log(rounds, seed)
+        place = output_folder(folder)
+        paths = place / "news.csv", place / "articles.csv"
+        write_csv(log, *paths)
+        return paths
 
     def _click_rates(
         self, schedule: Schedule, articles: Articles, readers: Readers, days: Floats, pools: Ints

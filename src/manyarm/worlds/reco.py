@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 import numpy as np
 
-from manyarm.errors import InputError, flag, shown, unknown_name, whole
+from manyarm.errors import InputError, shown, unknown_name, whole
 from manyarm.logs.log import Chunk, Log, Pools
 from manyarm.numerics.arrays import Floats, Ints, floats
 from manyarm.numerics.running_counts import running_counts
 from manyarm.worlds import visits
-from manyarm.worlds.base import Rounds, World, spans, streams
+from manyarm.worlds.base import Rounds, World, check_flag, spans, streams
 from manyarm.worlds.catalogue import FACTORS, Catalogue, click_rate
 from manyarm.worlds.visits import Crowd, Tape, advance
 
@@ -128,7 +128,7 @@ class RecoWorld(World):
         `policy` is a logger's name, "skyline" or a `Chooser`. With `deterministic`, a chooser is asked once
         for each run of bandit events, within which the context does not change.
         """
-        flag("deterministic", deterministic)
+        check_flag("deterministic", deterministic)
         if isinstance(policy, str):
             chooser = _named("policy", policy, LOGGERS | {"skyline": visits.SKYLINE})
         elif hasattr(policy, "choose_many"):

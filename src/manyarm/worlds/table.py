@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from manyarm.arms import ids_from_text, sorted_ids
-from manyarm.errors import InputError, flag, shown
+from manyarm.errors import InputError, shown
 from manyarm.logs.log import Log, Pools
-from manyarm.worlds.base import Rounds, World, check_supply, played_uniformly, spans, streams
+from manyarm.worlds.base import Rounds, World, check_flag, check_supply, played_uniformly, spans, streams
 
 # Beyond this many classes, a column in which most values occur once is a measurement or an id.
 _FEW_CLASSES = 100
@@ -24,12 +24,13 @@ class TableWorld(World):
         self, source: Any, label: str, *, ignore: str | Iterable[str] | None = None, shuffle: bool = True
     ) -> None:
         from manyarm.logs.features import feature_frame
-        from manyarm.logs.pools import indices
+        from manyarm.logs.pool_column import indices
         from manyarm.logs.roles import resolved
         from manyarm.logs.sources import load
         from manyarm.logs.values import ids
 
-        self._shuffle = flag("shuffle", shuffle)
+        check_flag("shuffle", shuffle)
+        self._shuffle = shuffle
         table = load(source)
         names = resolved(table, "label", [label]) if isinstance(label, str) else []
         if len(names) != 1:

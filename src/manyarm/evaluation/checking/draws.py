@@ -16,8 +16,8 @@ import numpy as np
 from manyarm.logs.lists import taken_arms
 from manyarm.logs.log import Chunk, Log
 from manyarm.logs.samples import row_width, sampled
-from manyarm.numerics.arrays import Array, Floats, Ints, joined_ranges
-from manyarm.training.support import weight_cap
+from manyarm.logs.support import weight_cap
+from manyarm.numerics.arrays import Array, Floats, Ints
 
 # Evidence is minus the log of a bound on the chance of so large an excess. Each check needs this much.
 ENOUGH = -math.log(0.005)
@@ -30,7 +30,7 @@ _FEWEST_SHOWN = 5
 _SLOPES = np.linspace(0.0, 0.99, 100)
 
 
-class Tally(NamedTuple):
+class Showings(NamedTuple):
     """Each is arms x sets of rows."""
 
     shown: Floats
@@ -38,8 +38,8 @@ class Tally(NamedTuple):
     squares: Floats
     offered: Floats
 
-    def merged(self, groups: Array) -> Tally:
-        return Tally(*(table @ groups for table in self))
+    def merged(self, groups: Array) -> Showings:
+        return Showings(*(table @ groups for table in self))
 
     @property
     def ratios(self) -> Floats:
@@ -106,10 +106,10 @@ class Draws:
         return counts
 
     @cached_property
-    def totals(self) -> Tally:
-        return self.tally(np.zeros(len(self), np.int64), 1)
+    def totals(self) -> Showings:
+        return self.showings(np.zeros(len(self), np.int64), 1)
 
-    def tally(self, codes: Ints, count: int) -> Tally:
+    def showings(self, codes: Ints, count: int) -> Showings:
         """`codes` puts each row in one of `count` sets."""
         pools, arms = self.log.pools, len(self.log.arm_ids)
 
@@ -123,30 +123,34 @@ class Draws:
         else:
             pairs, uses = np.unique(self.rows.pools * count + codes, return_counts=True)
         pool, code = np.divmod(pairs, count)
-        sizes = pools.sizes[pool]
-        members = pools.members[joined_ranges(pools.starts[pool], sizes)]
-        offered = table(members * count + code.repeat(sizes), uses.repeat(sizes))
+        pair, members = pools.offers(pool)
+        offered = table(members * count + code[pair], uses[pair])
         if self.taken.size:
             offered -= table((self.taken * count + codes[:, None])[self.taken >= 0])
         cells = self.rows.arms * count + codes
-        return Tally(table(cells), table(cells, self.weights), table(cells, self.weights**2), offered)
+        return Showings(table(cells), table(cells, self.weights), table(cells, self.weights**2), offered)
 
-    def excess(self, tally: Tally, groups: Array | None = None, usual: Floats | None = None) -> Excess:
-        """Over the sets of `tally` and `groups` of them, beyond each arm's `usual` ratio, or else 1."""
-        allowed = TOLERANCE if usual is None else TOLERANCE * np.maximum(usual, 1e-9)[:, None]
-        merged = tally if groups is None else tally.merged(groups)
+    def excess(self, showings: Showings, groups: Array | None = None, usual: Floats | None = None) -> Excess:
+        """Over the sets of `showings` and `groups` of them, beyond each arm's `usual` ratio, or else 1."""
+        # Groups overlap so much that they add little to the number of tries.
+        cells = int(np.count_nonzero(showings.offered))
+        # Of a large catalogue most arms are never shown, and have no excess. The first stands for them.
+        arms = np.union1d(np.flatnonzero(showings.shown.any(axis=1)), [0])
+        showings = Showings(*(table[arms] for table in showings))
+        allowed = TOLERANCE if usual is None else TOLERANCE * np.maximum(usual[arms], 1e-9)[:, None]
+        merged = showings if groups is None else showings.merged(groups)
         each = merged.evidence(allowed) / self.repetition
         arm, group = np.unravel_index(each.argmax(), each.shape)
-        # Groups overlap so much that they add little to the number of tries.
-        cells = int(np.count_nonzero(tally.offered))
         largest = each[arm, group] - math.log(cells or 1)
         # Many small excesses add up. By chance, half have none and the rest half a chi-squared.
         # An arm is often known only for being shown, so among very many a showing or two is no excess.
-        total = tally.evidence(allowed)[tally.shown >= _FEWEST_SHOWN].sum() / self.repetition
+        total = showings.evidence(allowed)[showings.shown >= _FEWEST_SHOWN].sum() / self.repetition
         summed = (_SLOPES * total - cells * np.log((1 + (1 - _SLOPES) ** -0.5) / 2)).max()
         shown, weights, _, offered = (table[arm, group] for table in merged)
         evidence = max(largest, summed) - math.log(2)
-        return Excess(evidence, int(arm), int(group), int(shown), int(offered), weights / max(offered, 1))
+        return Excess(
+            evidence, int(arms[arm]), int(group), int(shown), int(offered), weights / max(offered, 1)
+        )
 
 
 def chance(evidence: float) -> str:

@@ -1,15 +1,11 @@
 """What the checks found, as plain data."""
 
-from collections.abc import Iterable
 from dataclasses import asdict, dataclass
 from typing import Any, Literal
 
-from manyarm.errors import shown
 from manyarm.result import Result
 
 type Status = Literal["pass", "warn", "fail", "skipped"]
-
-_NAMED = 5
 
 
 @dataclass(frozen=True)
@@ -56,14 +52,6 @@ class Checks(Result):
 
     def to_dict(self) -> dict[str, Any]:
         return {"ok": self.ok, **asdict(self)}
-
-
-def listed(values: Iterable[object]) -> str:
-    """The first few, as a sentence names them."""
-    names = list(map(shown, values))
-    if len(names) > _NAMED:
-        names[_NAMED - 1 :] = [f"{len(names) - _NAMED + 1:,} more"]
-    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
 
 
 def percent(share: float) -> str:

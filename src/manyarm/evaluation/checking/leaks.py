@@ -13,11 +13,12 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from manyarm.errors import shown
-from manyarm.evaluation.checking.draws import ENOUGH, Draws, Tally, chance
-from manyarm.evaluation.checking.findings import Finding, listed, percent
+from manyarm.evaluation.checking.draws import ENOUGH, Draws, Showings, chance
+from manyarm.evaluation.checking.findings import Finding, percent
 from manyarm.logs.bins import Bins
 from manyarm.logs.outcomes import Outcomes, rewarded_rows
 from manyarm.logs.samples import column_names, columns
+from manyarm.logs.wording import first_few
 from manyarm.numerics.arrays import Array, Floats, Ints
 from manyarm.numerics.sparse_rows import SparseRows
 
@@ -132,10 +133,10 @@ def _marks_of_reward(cut: _Cut, rewarded: Array | None) -> tuple[Ints, float, fl
 
 
 def _dependence(draws: Draws, cut: _Cut, blind: bool) -> _Dependence | None:
-    tally = draws.tally(cut.codes, cut.sets)
+    showings = draws.showings(cut.codes, cut.sets)
     # An arm that is shown too often everywhere is no sign of a leak, and one with gaps must not make one.
-    usual = tally.ratios if blind else np.maximum(tally.ratios, 1.0)
-    excess = draws.excess(tally, None if cut.bins is None else cut.bins.groups(), usual)
+    usual = showings.ratios if blind else np.maximum(showings.ratios, 1.0)
+    excess = draws.excess(showings, None if cut.bins is None else cut.bins.groups(), usual)
     if (evidence := excess.evidence - math.log(cut.tries)) < ENOUGH:
         return None
     where = (
@@ -150,10 +151,12 @@ def _dependence(draws: Draws, cut: _Cut, blind: bool) -> _Dependence | None:
 def _through_reward(draws: Draws, found: _Dependence, high: Array) -> bool:
     """Whether the tie to the arm is gone among rows with a like reward."""
     codes, count, bins, _ = found.cut
-    both, left = draws.tally(codes + count * high, 2 * count), 0.0
+    both, left = draws.showings(codes + count * high, 2 * count), 0.0
     for half in (slice(count), slice(count, None)):
-        tally = Tally(*(table[:, half] for table in both))
-        left += max(draws.excess(tally, None if bins is None else bins.groups(), tally.ratios).evidence, 0.0)
+        showings = Showings(*(table[:, half] for table in both))
+        left += max(
+            draws.excess(showings, None if bins is None else bins.groups(), showings.ratios).evidence, 0.0
+        )
     return left < found.evidence / 4
 
 
@@ -174,7 +177,7 @@ def leaks(draws: Draws, tested: int, found: list[Suspect], trusted: bool, remove
     if out := [one for one in found if one.accused and one.name not in log.kept]:
         parts.append(_left_out(out, log.estimated, removed))
     if kept := [one for one in found if one.accused and one.name in log.kept]:
-        message = f"Kept {listed(one.name for one in kept)} as asked. {_reasons(kept)}"
+        message = f"Kept {first_few(one.name for one in kept)} as asked. {_reasons(kept)}"
         remedy = "If it came after the decision, lifts are inflated."
         if not log.estimated:
             remedy += " If the logger used it, the propensities must say so."
@@ -198,13 +201,13 @@ def leaks(draws: Draws, tested: int, found: list[Suspect], trusted: bool, remove
 
 
 def _left_out(out: list[Suspect], estimated: bool, removed: bool) -> Finding:
-    names, them = listed(one.name for one in out), "it" if len(out) == 1 else "them"
+    names, them = first_few(one.name for one in out), "it" if len(out) == 1 else "them"
     unsure = [one for one in out if one.kind == "either"]
     seem = f"seem{'s' * (len(out) == 1)} to be recorded after the decision"
     message = f"Left out {names}, which {seem}." if removed else f"{names} {seem}."
     if unsure:
         message += (
-            f" {_reasons(unsure)} But the logger may instead have used {listed(it.name for it in unsure)}"
+            f" {_reasons(unsure)} But the logger may instead have used {first_few(it.name for it in unsure)}"
         )
         message += "." if estimated else " without the propensities saying so."
         mend = "" if estimated else ", and correct the propensities or use --propensity estimate"

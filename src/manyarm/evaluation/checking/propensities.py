@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
 from itertools import compress
 from typing import NamedTuple
 
@@ -10,12 +9,13 @@ import numpy as np
 
 from manyarm.arms import ArmId
 from manyarm.errors import shown
-from manyarm.evaluation.checking.draws import ENOUGH, Draws, Excess, Tally, chance
-from manyarm.evaluation.checking.findings import Finding, listed, percent
+from manyarm.evaluation.checking.draws import ENOUGH, Draws, Excess, Showings, chance
+from manyarm.evaluation.checking.findings import Finding, percent
 from manyarm.logs.bins import Bins
-from manyarm.logs.log import ESTIMATED, Log
-from manyarm.logs.samples import BATCH_ROWS
-from manyarm.numerics.arrays import Array, Floats, Ints
+from manyarm.logs.census import Census
+from manyarm.logs.log import ESTIMATED
+from manyarm.logs.wording import first_few
+from manyarm.numerics.arrays import Array, Floats
 
 _NAME = "propensities"
 # An error of this factor, in this share of the rows, can turn a verdict.
@@ -29,28 +29,6 @@ _SOME, _NEARLY_ALL = 0.01, 0.9
 _FLOOR = "Give the logger a floor, as in floor=0.02, so that it shows every arm now and then."
 
 
-@dataclass(frozen=True)
-class Census:
-    """What takes every row, as a sample would miss it."""
-
-    shown: Ints  # by arm
-    offered: Array
-    least: float  # the least propensity
-    least_row: int
-
-    @classmethod
-    def of(cls, log: Log) -> Census:
-        arms, pools = len(log.arm_ids), log.pools
-        counts, uses = np.zeros(arms, np.int64), np.zeros(len(pools))
-        least, start = (1.0, 0), 0
-        for batch in log.batches(BATCH_ROWS):
-            counts += np.bincount(batch.arms, minlength=arms)
-            np.add.at(uses, batch.pools, 1.0)
-            row = int(batch.propensities.argmin())
-            least, start = min(least, (float(batch.propensities[row]), start + row)), start + len(batch)
-        return cls(counts, np.bincount(pools.members, uses.repeat(pools.sizes), arms), *least)
-
-
 class Mismatch(NamedTuple):
     excess: Excess
     where: str
@@ -60,27 +38,29 @@ class Mismatch(NamedTuple):
 def mismatch(draws: Draws) -> Mismatch | None:
     """An arm that is shown too often: over all rows, in a stretch of time, or in a position."""
     views = list(_views(draws))
-    for tally, bins, name in views:
+    for showings, bins, name in views:
         groups = None if bins is None else bins.groups()
-        excess = draws.excess(tally, groups)
+        excess = draws.excess(showings, groups)
         if (evidence := excess.evidence - math.log(len(views))) > ENOUGH:
             where = "rows in which it was open"
             if name == "time":
                 where += " during one stretch of time"
             elif bins is not None:
                 where += f" and the position is {bins.described(excess.group)}"
-            far = (tally.weights > _SERIOUS * tally.offered) & (tally.evidence(1.0) > draws.repetition)
-            serious = excess.ratio > _SERIOUS and tally.shown[far].sum() >= _WIDESPREAD * len(draws)
+            far = (showings.weights > _SERIOUS * showings.offered) & (
+                showings.evidence(1.0) > draws.repetition
+            )
+            serious = excess.ratio > _SERIOUS and showings.shown[far].sum() >= _WIDESPREAD * len(draws)
             return Mismatch(excess._replace(evidence=evidence), where, bool(serious))
     return None
 
 
-def _views(draws: Draws) -> Iterator[tuple[Tally, Bins | None, str]]:
+def _views(draws: Draws) -> Iterator[tuple[Showings, Bins | None, str]]:
     yield draws.totals, None, ""
     for name, column in (("position", draws.rows.positions), ("time", draws.rows.times)):
         if column is not None:
             bins = Bins.of(values := column.astype(np.float64))
-            yield draws.tally(bins.codes(values), len(bins)), bins, name
+            yield draws.showings(bins.codes(values), len(bins)), bins, name
 
 
 def propensities(draws: Draws, census: Census, wrong: Mismatch | None, clues: list[str]) -> Finding:
@@ -94,7 +74,7 @@ def propensities(draws: Draws, census: Census, wrong: Mismatch | None, clues: li
             f"{wrong.where}, which is {excess.ratio:.2f} times what its propensities say "
             f"({chance(excess.evidence)})."
         )
-    seen = f" The logger seems to use {listed(clues)}." if clues else ""
+    seen = f" The logger seems to use {first_few(clues)}." if clues else ""
     if log.estimated:
         misfit = f" They fit imperfectly. {fault or ''}".rstrip() + seen if fault or clues else ""
         remedy = "Log `decision.propensity`, and confirm a winner with an A/B test."
@@ -198,7 +178,7 @@ def support(draws: Draws, census: Census, measurable: bool) -> Finding:
 
 
 def _arms(ids: list[ArmId]) -> str:
-    return f"arm{'s' * (len(ids) > 1)} {listed(ids)}"
+    return f"arm{'s' * (len(ids) > 1)} {first_few(ids)}"
 
 
 def _they(arms: Array) -> str:

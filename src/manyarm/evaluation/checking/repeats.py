@@ -11,14 +11,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from manyarm.evaluation.checking.draws import ENOUGH, TOLERANCE, Draws, Tally
+from manyarm.evaluation.checking.draws import ENOUGH, TOLERANCE, Draws, Showings
 from manyarm.evaluation.checking.findings import Finding, percent
 from manyarm.logs.log import Chunk, Log
 from manyarm.logs.partitions import over_partitions
 from manyarm.logs.samples import row_width, scrambled, without_columns
+from manyarm.logs.support import weight_cap
 from manyarm.numerics.arrays import Array, Floats, Ints
 from manyarm.numerics.sparse_rows import SparseRows
-from manyarm.training.support import weight_cap
 
 _NAME = "duplicates"
 _MOST_ROWS, _BATCH_CELLS = 500_000, 2**20
@@ -46,7 +46,7 @@ class Repeats(NamedTuple):
         # The later row's weight is the one that is fair, and the lesser of the two cannot exceed it.
         won = np.minimum(weights[one], weights[other])[arms[one] == arms[other]]
         sums = np.array([len(won), won.sum(), won @ won, len(paired)], np.float64)
-        evidence = float(Tally(*sums[:, None]).evidence(TOLERANCE)[0])
+        evidence = float(Showings(*sums[:, None]).evidence(TOLERANCE)[0])
         copies = len(won) * (won.sum() - len(paired)) / (won.sum() - len(won)) if evidence > ENOUGH else 0.0
         return cls(len(keys), len(paired), len(won), copies, bool((won > 1).any()))
 

@@ -7,12 +7,12 @@ import numpy as np
 from manyarm.errors import shown
 from manyarm.evaluation.checking.draws import Draws
 from manyarm.evaluation.checking.findings import Finding, percent
+from manyarm.logs.census import Census
 from manyarm.logs.log import Log
 from manyarm.logs.outcomes import rewarded_rows
 from manyarm.logs.pages import page_starts
-from manyarm.logs.samples import BATCH_ROWS
+from manyarm.logs.support import FEWEST_REWARDS
 from manyarm.numerics.arrays import Array
-from manyarm.training.support import FEWEST_REWARDS
 
 _ALL_SHOWN = "Log every decision, or give all decisions as the log and the clicks as --rewards."
 _ALL_JOINED = "Check --reward, and that the rewards were joined to their decisions."
@@ -24,19 +24,13 @@ _BEFORE, _FALL, _CLEAR, _FEWEST_DUE = 3, 0.8, 3.5, 10
 _MANY_LATE = 0.1
 
 
-def rewards(log: Log) -> Finding:
+def rewards(log: Log, census: Census) -> Finding:
     name, objectives = "rewards", len(log.objectives)
-    lows, highs, nonzero = np.full(objectives, np.inf), np.full(objectives, -np.inf), np.zeros(objectives)
+    lows, highs, nonzero = census.lowest, census.highest, census.nonzero
     pages = empty_pages = 0
-    for batch in log.batches(BATCH_ROWS):
-        lows, highs = (
-            np.minimum(lows, batch.rewards.min(axis=0)),
-            np.maximum(highs, batch.rewards.max(axis=0)),
-        )
-        nonzero += np.count_nonzero(batch.rewards, axis=0)
-        if batch.pages is not None:
-            earned = np.logical_or.reduceat(batch.rewards[:, 0] != 0, page_starts(batch.pages))
-            pages, empty_pages = pages + len(earned), empty_pages + int((~earned).sum())
+    if log.pages is not None:
+        earned = np.logical_or.reduceat(log.rewards.reshape(len(log), -1)[:, 0] != 0, page_starts(log.pages))
+        pages, empty_pages = len(earned), int((~earned).sum())
     which = ["reward"] if objectives == 1 else [f"reward {shown(it)}" for it in log.objectives]
     flat = [
         f"Every {which[index]} is {lows[index]:g}, so no arm can be told from another."

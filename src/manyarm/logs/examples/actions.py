@@ -13,12 +13,14 @@ from manyarm.logs.examples.contexts import FLAG
 from manyarm.logs.examples.entries import Entries
 from manyarm.logs.examples.layout import Layout
 from manyarm.logs.examples.reading import Reading, Rows, compacted, distinct, fault
+from manyarm.logs.limits import AFFINITIES_PER_OFFER, FREE_AFFINITIES
 from manyarm.logs.log import Pools
 from manyarm.logs.roles import USUAL_NAMES
 from manyarm.logs.scanners.entries import NOT_AN_ID, NOT_ONE, NUMERIC, REPEATED, WORDED
 from manyarm.logs.scanners.tokens import TAG
 from manyarm.logs.scanners.words import Words
-from manyarm.logs.table import counted, option, plain
+from manyarm.logs.table import plain
+from manyarm.logs.wording import counted, option
 from manyarm.numerics.arrays import Array, Floats, Ints, joined_ranges
 
 PLACE, WORDS = "_place", "_words"
@@ -26,7 +28,7 @@ PLACE, WORDS = "_place", "_words"
 _ID_NAMES = {"id", *map(plain, USUAL_NAMES["arm"].split())}
 _RULES = {TAG: "its tag", PLACE: "its place in the list, from 0", WORDS: "its words and categories"}
 # Affinities are rows x arms, which is wasteful where a row offers few of the arms.
-_FEW_CELLS, _MOST_CELLS, _POOLS_OF_ARMS = 1 << 22, 1 << 28, 8
+_FEW_CELLS, _POOLS_OF_ARMS = 1 << 22, 8
 _FEW_AFFINITIES, _MOST_AFFINITIES, _RARE = 64, 256, 0.01
 # Ids are those of arms, and not of rows, if they are offered so many times each or fill few pools.
 _RECURRENCE = 3
@@ -117,7 +119,7 @@ class Actions:
             if len(set_of := distinct(owners << 32 | versions)) <= _VERSIONS * len(ids):
                 ids, offered = self._versioned(ids, np.searchsorted(set_of, owners << 32 | versions), set_of)
                 varying[:] = False
-            elif not asked and self._wasteful(len(ids), _MOST_CELLS // int(varying.sum())):
+            elif not asked and self._wasteful(len(ids), FREE_AFFINITIES // int(varying.sum())):
                 self.reading.notes.append("The actions are too many to give each its changing features.")
                 self.entries = tagged
                 return self.arms(PLACE)
@@ -216,7 +218,7 @@ class Actions:
         return sums
 
     def _wasteful(self, arms: int, cells: int) -> bool:
-        return arms * len(self.offers.rows) > max(_POOLS_OF_ARMS * self.offers.total, cells)
+        return arms * len(self.offers.rows) > max(AFFINITIES_PER_OFFER * self.offers.total, cells)
 
     def _versioned(self, ids: list[str], owners: Ints, versions: Ints) -> tuple[list[str], Ints]:
         """An arm for each state of an action's features. The latest has the plain id."""
@@ -294,11 +296,11 @@ class Actions:
             )
             keys = keys[~rare]
         names = [entries.names[key] for key in keys.tolist()]
-        if names and (len(names) > _MOST_AFFINITIES or self._wasteful(arms, _MOST_CELLS // len(names))):
+        if names and (len(names) > _MOST_AFFINITIES or self._wasteful(arms, FREE_AFFINITIES // len(names))):
             raise InputError(
                 f"{self.reading.files.source}: {counted(len(names), 'feature')} of {arms:,} arms, such as "
                 f"{shown(names[0])}, change from row to row. The limits are {_MOST_AFFINITIES} such "
-                f"features, and {_MOST_CELLS:,} values where pools are small. Leave some out with "
+                f"features, and {FREE_AFFINITIES:,} values where pools are small. Leave some out with "
                 f"{option('ignore')}, or take places in the list as arms with {option('arm', PLACE)}."
             )
         if names:

@@ -29,7 +29,7 @@ from manyarm.logs.scanners.memory import room_for
 from manyarm.logs.scanners.text import scan_text_bodies
 from manyarm.logs.scanners.tokens import LONGEST_NAME, NO_TEXT, TOO_DEEP, TOO_LONG, UNREAD, FoundFeatures
 from manyarm.logs.scanners.words import Spans, Words, hashed
-from manyarm.logs.table import option
+from manyarm.logs.wording import option
 from manyarm.numerics.arrays import Array, Floats, Ints
 
 MOST_NAME_BYTES = 128 << 20

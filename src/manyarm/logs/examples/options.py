@@ -17,7 +17,8 @@ from manyarm.logs.read import read_items
 from manyarm.logs.roles import listed, resolved
 from manyarm.logs.scanners.tokens import TAG
 from manyarm.logs.style import Style
-from manyarm.logs.table import Table, option
+from manyarm.logs.table import Table
+from manyarm.logs.wording import option
 from manyarm.numerics.arrays import Floats
 
 # A reward is the first number plus the second times the cost.

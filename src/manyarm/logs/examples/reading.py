@@ -15,7 +15,7 @@ from manyarm.logs.limits import text_blocks
 from manyarm.logs.scanners.memory import WINDOW
 from manyarm.logs.scanners.words import Spans, Words
 from manyarm.logs.sources import reading as file_errors
-from manyarm.logs.table import counted, option
+from manyarm.logs.wording import counted, option
 from manyarm.numerics.arrays import Array, Floats, Ints
 
 # The keys of `Log.counts`, beside that of bad events.

@@ -28,7 +28,7 @@ from manyarm.logs.examples.reading import (
 from manyarm.logs.examples.vw_text import CONTINUOUS, LABEL_FORM
 from manyarm.logs.limits import DEEPEST
 from manyarm.logs.scanners.json import JsonParts, split_objects
-from manyarm.logs.table import option
+from manyarm.logs.wording import option
 from manyarm.numerics.arrays import Ints
 
 DROP, ORIGINAL_COST = "pdrop", "_original_label_cost"

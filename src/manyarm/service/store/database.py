@@ -6,8 +6,9 @@ reward and the end of its wait cannot pass each other. Each turn commits a whole
 
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Sequence, Sized
+from collections.abc import Iterator, Sequence, Sized
 from contextlib import AbstractContextManager, contextmanager
+from itertools import batched, chain
 from typing import Any, ClassVar
 
 type Row = tuple[Any, ...]
@@ -16,6 +17,7 @@ type Statement = tuple[str, Sequence[Any]]
 
 # How long a statement may wait for another writer, or for the network.
 TIMEOUT_SECONDS = 10
+_MOST_KEYS, _MOST_ROWS = 1000, 256
 
 
 class Unavailable(OSError):
@@ -41,16 +43,13 @@ class Database(ABC):
             except self.FAILURE as error:
                 raise self._failed(error) from None
 
-    @abstractmethod
-    def among(self, sql: str, keys: Sequence[Any]) -> Iterable[Row]:
-        """The rows of a query that ends in a column, where that is one of the keys."""
-
-    @abstractmethod
-    def insertions(self, table: str, rows: Sequence[Row]) -> list[Statement]:
-        """A few statements, as one for each row would wait for the interpreter's lock. No value is None."""
+    def among(self, sql: str, keys: Sequence[Any]) -> Iterator[Row]:
+        """The rows of a query that ends in IN."""
+        for some in batched(keys, _MOST_KEYS, strict=False):
+            yield from self.run(f"{sql} ({marks(some)})", *some)
 
     def insert(self, table: str, rows: Sequence[Row]) -> None:
-        self.change(self.insertions(table, rows))
+        self.change(insertions(table, rows))
 
     def change(self, statements: Sequence[Statement]) -> None:
         """Run statements of which none needs to see what another does."""
@@ -116,6 +115,14 @@ class Database(ABC):
     def _failed(self, error: Exception) -> Unavailable:
         self._abandon()
         return Unavailable(f"{self.name} cannot be used: {self._cause(error)}")
+
+
+def insertions(table: str, rows: Sequence[Row]) -> list[Statement]:
+    # A statement for each row would wait for the interpreter's lock after each.
+    return [
+        (f"INSERT INTO {table} VALUES " + ",".join([f"({marks(some[0])})"] * len(some)), [*chain(*some)])
+        for some in batched(rows, _MOST_ROWS, strict=False)
+    ]
 
 
 def marks(values: Sized) -> str:

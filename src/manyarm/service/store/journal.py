@@ -10,7 +10,7 @@ from manyarm.errors import InputError
 from manyarm.service.join import rule_on
 from manyarm.service.messages import Fate
 from manyarm.service.records import Logged, Receipt, Record, pack, read_receipt, read_record
-from manyarm.service.store.database import Database, Row, marks
+from manyarm.service.store.database import Database, Row, insertions, marks
 from manyarm.service.store.pools import Pools
 
 # Orphan rewards are filed under this number.
@@ -75,14 +75,14 @@ class Journal:
         """Call it in a turn of the database. An event that is refused leaves the others as they are."""
         rewards = [it for it in events if isinstance(it, Rewarded)]
         records, new = self._decide([it for it in events if isinstance(it, Decided)], counts, now)
-        statements = self._database.insertions(self._decisions, new)
+        statements = insertions(self._decisions, new)
         if rewards and any(it.named for it in events if isinstance(it, Decided)):
             # A caller that chose the id need not have waited for the answer.
             self._database.change(statements)
             statements = []
         fates, kept = self._join(rewards, counts, now) if rewards else ([], [])
         counting = _WRITE_COUNTS, (*structs.astuple(counts), self._key)
-        self._database.change([*statements, *self._database.insertions(self._rewards, kept), counting])
+        self._database.change([*statements, *insertions(self._rewards, kept), counting])
         decided, rewarded = iter(records), iter(fates)
         return [next(decided) if isinstance(event, Decided) else next(rewarded) for event in events]
 
@@ -179,7 +179,7 @@ class Journal:
         after. A few later decisions are asked, at distances from the newest that double.
         """
         asked = [counts.decisions - 2**power for power in range((counts.decisions - start).bit_length())]
-        query = f"SELECT number, deadline FROM {self._decisions} WHERE number"
+        query = f"SELECT number, deadline FROM {self._decisions} WHERE number IN"
         over = [number + 1 for number, deadline in self._database.among(query, asked) if deadline <= time]
         return self.first_after(time, max(over, default=start), stop)
 
@@ -190,7 +190,7 @@ class Journal:
         for id_, record, receipt in self._database.among(
             f"SELECT * FROM (SELECT id, record, NULL AS receipt FROM {self._decisions} UNION ALL"
             f" SELECT id, NULL, receipt FROM {self._rewards} WHERE number = {_NO_DECISION}) AS met"
-            " WHERE id",
+            " WHERE id IN",
             [event.id for event in events if event.named],
         ):
             if record is not None:
@@ -223,7 +223,7 @@ class Journal:
         for id_, *decision, ordinal, receipt in self._database.among(
             "SELECT made.id, made.number, deadline, CASE WHEN coalesce(ordinal, 1) = 1 THEN record END,"
             f" ordinal, receipt FROM {self._decisions} AS made LEFT JOIN {self._rewards} AS sent"
-            " ON sent.number = made.number WHERE made.id",
+            " ON sent.number = made.number WHERE made.id IN",
             ids,
         ):
             # A record can be large, so it comes only with its first reward.
@@ -231,7 +231,7 @@ class Journal:
                 found[id_] = decision
             if receipt is not None:
                 kept.append((id_, ordinal, receipt))
-        query = f"SELECT id, ordinal, receipt FROM {self._rewards} WHERE number = {_NO_DECISION} AND id"
+        query = f"SELECT id, ordinal, receipt FROM {self._rewards} WHERE number = {_NO_DECISION} AND id IN"
         kept += self._database.among(query, [it for it in ids if it not in found])
         earlier = defaultdict(list)
         ordinals: dict[str, int] = {}

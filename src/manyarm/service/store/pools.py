@@ -32,7 +32,7 @@ class Pools:
         stored = list(records)
         for place, record in enumerate(records):
             if len(record.pool) + len(record.items or b"") > _LARGEST_INLINE:
-                large[digest := self._digest(record.pool, record.items)] = record.pool, record.items or b""
+                large[digest := self._digest(record.pool, record.items)] = record.pool, record.items
                 stored[place] = structs.replace(record, pool=b"", items=None, pool_digest=digest)
         if large:
             query = f"UPDATE manyarm_pools SET needed = ? WHERE digest IN ({marks(large)}) RETURNING digest"
@@ -57,5 +57,5 @@ class Pools:
     def _fetched(self, digest: str) -> _Parts:
         query = "SELECT pool, items FROM manyarm_pools WHERE digest = ?"
         for pool, items in self._database.run(query, digest):
-            return pool, items or None
+            return pool, items
         raise KeyError(digest)

@@ -3,20 +3,19 @@
 import functools
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
-from itertools import chain
+from itertools import batched, chain
 from typing import Any, ClassVar
 
 import psycopg
 from psycopg.conninfo import conninfo_to_dict
-from psycopg.types.array import ListBinaryDumper
-from psycopg.types.numeric import Int8BinaryDumper
 
 from manyarm.errors import InputError
-from manyarm.service.store.database import TIMEOUT_SECONDS, Database, Row, Statement, marks
+from manyarm.service.store.database import TIMEOUT_SECONDS, Database, Row, Statement
 
 # A lock is for one schema, so that services in different schemas leave each other alone.
 _WRITER, _LEARNER = (f"{key}, hashtext(current_schema())" for key in (0x6D61_0001, 0x6D61_0002))
 _NOW = "SELECT date_part('epoch', clock_timestamp())"
+_MOST_JOINED = 4
 _CLIENT = {
     "application_name": "manyarm",
     "client_encoding": "utf8",
@@ -39,7 +38,6 @@ SET enable_seqscan = off;
 SET enable_bitmapscan = off;
 SET enable_hashjoin = off;
 SET enable_mergejoin = off;
-SET plan_cache_mode = force_generic_plan;
 SET jit = off;
 SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'
 """
@@ -75,21 +73,11 @@ class Postgres(Database):
             self.run("SELECT 1 FROM pg_tables WHERE schemaname = current_schema AND tablename = ?", name)
         )
 
-    # Keys and rows go as arrays. With a mark for each value, few statements would come often enough to be
-    # prepared, and parsing and planning them would take longer than running them.
-    def among(self, sql: str, keys: Sequence[Any]) -> list[Row]:
-        return self.run(f"{sql} = ANY(?)", list(keys)) if keys else []
-
-    def insertions(self, table: str, rows: Sequence[Row]) -> list[Statement]:
-        columns = list(map(list, zip(*rows, strict=True)))
-        return [(f"INSERT INTO {table} SELECT * FROM unnest({marks(columns)})", columns)] if rows else []
-
     def change(self, statements: Sequence[Statement]) -> None:
         """As one statement, since a turn's time goes mostly on trips."""
-        if statements:
-            *others, last = (sql for sql, _ in statements)
-            joined = ", ".join(f"change{number} AS ({sql})" for number, sql in enumerate(others))
-            self.run(f"WITH {joined} {last}" if others else last, *chain(*(it for _, it in statements)))
+        for *others, (last, values) in batched(statements, _MOST_JOINED, strict=False):
+            joined = ", ".join(f"change{number} AS ({sql})" for number, (sql, _) in enumerate(others))
+            self.run(f"WITH {joined} {last}" if others else last, *chain(*(it for _, it in others)), *values)
 
     def aside(self) -> AbstractContextManager[object]:
         return nullcontext()
@@ -106,12 +94,9 @@ class Postgres(Database):
 
     def _connected(self) -> psycopg.Cursor[Row]:
         if self._cursor is None:
-            connection = psycopg.connect(**self._options, autocommit=True, cursor_factory=psycopg.RawCursor)
-            # The last to be registered is the default. As text, an array of bytes would be twice the size.
-            connection.adapters.register_dumper(list, ListBinaryDumper)
-            # Otherwise a number's type follows its size, and each type has a prepared statement of its own.
-            connection.adapters.register_dumper(int, Int8BinaryDumper)
-            self._cursor = connection.execute(_SESSION)
+            self._cursor = psycopg.connect(
+                **self._options, autocommit=True, cursor_factory=psycopg.RawCursor
+            ).execute(_SESSION)
         return self._cursor
 
     def _run(self, sql: str, values: Sequence[Any]) -> list[Row]:

@@ -4,18 +4,16 @@ import sqlite3
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from itertools import batched, chain
 from pathlib import Path
 from typing import Any, ClassVar
 
 from manyarm.errors import InputError
 from manyarm.files import check_output
-from manyarm.service.store.database import TIMEOUT_SECONDS, Database, Row, Statement, marks
+from manyarm.service.store.database import TIMEOUT_SECONDS, Database, Row
 
 _PRAGMAS = "journal_mode = WAL", "synchronous = FULL", "fullfsync = ON", f"journal_size_limit = {2**26}"
 # SQLite's own waits double up to 100 ms, so a writer would sleep through many free turns.
 _PAUSE_SECONDS = 0.0003
-_MOST_KEYS, _MOST_ROWS = 1000, 256
 
 
 class SQLite(Database):
@@ -39,16 +37,6 @@ class SQLite(Database):
 
     def has_table(self, name: str) -> bool:
         return bool(self.run("SELECT 1 FROM sqlite_schema WHERE name = ?", name))
-
-    def among(self, sql: str, keys: Sequence[Any]) -> Iterator[Row]:
-        for some in batched(keys, _MOST_KEYS, strict=False):
-            yield from self.run(f"{sql} IN ({marks(some)})", *some)
-
-    def insertions(self, table: str, rows: Sequence[Row]) -> list[Statement]:
-        return [
-            (f"INSERT INTO {table} VALUES " + ",".join([f"({marks(some[0])})"] * len(some)), [*chain(*some)])
-            for some in batched(rows, _MOST_ROWS, strict=False)
-        ]
 
     @contextmanager
     def aside(self) -> Iterator[None]:

@@ -11,18 +11,19 @@ from manyarm.engine.fitting import fit
 from manyarm.engine.memory import CONTEXT_FIELD, Memory
 from manyarm.estimators.forest import Forest, folded_forests
 from manyarm.estimators.ridges import Basis, Batch, folded_weights
+from manyarm.evaluation.extent import Extent, has_wide_contexts
 from manyarm.evaluation.folds import Folds
 from manyarm.evaluation.targets import ByPlace, by_place
 from manyarm.features.columns import CONTEXT_LIMITS, Columns
 from manyarm.features.encoder import Encoder
 from manyarm.logs.log import Chunk, Log, Pools
 from manyarm.logs.samples import sampled
+from manyarm.logs.support import unusual
 from manyarm.models import Counts, Hybrid
+from manyarm.models.base import Model
 from manyarm.numerics.arrays import Floats, Ints
-from manyarm.numerics.sparse_rows import SparseRows
 from manyarm.policies.policy import Policy
 from manyarm.rules import EpsilonGreedy
-from manyarm.training.support import unusual
 
 _RIDGES = (10.0, 300.0, 10_000.0)
 _TUNING_ROWS = 20_000
@@ -30,10 +31,12 @@ _TUNING_ROWS = 20_000
 _PRIOR_REWARDS = 5.0
 _SLOT_SWEEPS = 20
 _FOLDS, _BATCH_ROWS, _SAMPLE_ROWS = 4, 8192, 2000
-# Arms x features cubed, as inverting takes.
-_MOST_WORK = 2**31
+# The curved model answers for every arm, which is wasteful where a row offers few of them.
+_FEW_ARMS, _POOLS_OF_ARMS = 256, 8
 _COMMON_REWARDS = 0.125
 _MOST_LANDMARKS, _LANDMARK_CELLS, _MOST_PRODUCTS = 96, 2**25, 2**23
+# Up to so many features of rows are kept from fitting to predicting, and not worked out again.
+_KEPT_CELLS = 2**23
 # Trees learn from a sample of a long log, and are not asked about more rows x arms than this.
 _TREE_ROWS, _TREE_CELLS, _TREE_ANSWERS = 2**16, 2**23, 2**25
 
@@ -66,16 +69,11 @@ class _SlotFactors:
         return np.interp(chunk.positions, self._positions, self._factors)[:, None]
 
 
-class OutcomeModel:
-    """A hybrid linear model of the first objective, which can go on fitting."""
+class RewardModel:
+    """A model of one objective, which can go on fitting."""
 
-    def __init__(self, sample: Log, ridge: float | None = None) -> None:
-        """Unless it is given, the ridge is the one that best predicts `sample`. Nothing is fitted yet."""
-        self.ridge = _best_ridge(sample) if ridge is None else ridge
-        model = Counts() if too_wide(sample) else Hybrid(self.ridge, calibrated=True)
-        self._memory = Memory.new(
-            Policy(model, EpsilonGreedy(), objectives=sample.objectives), 0, declared=True
-        )
+    def __init__(self, model: Model, objectives: tuple[str, ...]) -> None:
+        self._memory = Memory.new(Policy(model, EpsilonGreedy(), objectives=objectives), 0, declared=True)
         self._slots: _SlotFactors | None = None
 
     def fit(self, log: Log) -> None:
@@ -93,14 +91,15 @@ class OutcomeModel:
 
 def cross_fitted(log: Log) -> ByPlace:
     """Expected rewards, each from a model that has seen neither that row nor its page."""
-    first = log.chunks[0]
-    if log.items is None and not first.affinities and not too_wide(log):
+    has_items = log.items or log.chunks[0].affinities
+    few_arms = len(log.arm_ids) <= max(_FEW_ARMS, _POOLS_OF_ARMS * log.pools.sizes.mean())
+    if few_arms and not has_items and not has_wide_contexts(log):
         encoder = Encoder(CONTEXT_FIELD, Columns(CONTEXT_LIMITS))
         for chunk in log.batches(_BATCH_ROWS):
             encoder = encoder.admitting(chunk.contexts, len(chunk))
         if _FOLDS * len(log.arm_ids) * encoder.width**2 <= _MOST_PRODUCTS:
             return _Curved(log, encoder).predict
-    return _Hybrids(log).predict
+    return _Straight(log, best_model(log, Extent.of(log))).predict
 
 
 class _Curved:
@@ -122,46 +121,53 @@ class _Curved:
         encoder.observe(raw := encoder.raw(sample.contexts, len(sample)))
         self._basis, rewards = Basis(encoder.scaled(raw), count), log.rewards
         self._mean, self._range = float(rewards.mean()), (float(rewards.min()), float(rewards.max()))
+        self._kept: tuple[Floats, Floats] | None = None
+        if len(log) * self._basis.width <= _KEPT_CELLS:
+            x, features = zip(*((it.x, it.features) for it in self._batches(log)), strict=True)
+            self._kept = np.concatenate(x), np.concatenate(features)
         self._weights = folded_weights(self._basis, arms, teachers, self._batches(log))
         self._forests: list[Forest] = []
         if arms <= informative and len(log) * arms <= _TREE_ANSWERS and self._basis.width > 1:
             sample, taken = sampled(log, min(_TREE_ROWS, _TREE_CELLS // self._basis.width))
-            rows = self._batch(sample, self._folds[taken])
-            smooth = np.einsum("rb,rb->r", self._basis.of(rows.x), self._weights[rows.folds, rows.arms])
+            rows = self._batch(sample, taken)
+            smooth = np.einsum("rb,rb->r", rows.features, self._weights[rows.folds, rows.arms])
             self._forests, self._share = folded_forests(rows, smooth, teachers, arms)
 
     def _batches(self, log: Log) -> Iterator[Batch]:
         start = 0
         for chunk in log.batches(_BATCH_ROWS):
-            yield self._batch(chunk, self._folds[start:][: len(chunk)])
-            start += len(chunk)
+            yield self._batch(chunk, slice(start, start := start + len(chunk)))
 
-    def _batch(self, chunk: Chunk, folds: Ints) -> Batch:
-        x = self._encoder.matrix(chunk.contexts, len(chunk))
-        return Batch(x, chunk.arms, chunk.rewards[:, 0] - self._mean, folds)
+    def _batch(self, chunk: Chunk, rows: slice | Ints) -> Batch:
+        """`rows` are the chunk's, in the log."""
+        if self._kept:
+            x, features = (table[rows] for table in self._kept)
+        else:
+            features = self._basis.of(x := self._encoder.matrix(chunk.contexts, len(chunk)))
+        return Batch(x, features, chunk.arms, chunk.rewards[:, 0] - self._mean, self._folds[rows])
 
     def predict(self, chunk: Chunk, start: int) -> Floats:
         """For a chunk that begins at row `start` of the log."""
-        means, folds = np.empty((len(chunk), self._weights.shape[1])), self._folds[start:][: len(chunk)]
+        means = np.empty((len(chunk), self._weights.shape[1]))
         for low in range(0, len(chunk), _BATCH_ROWS):
             part = chunk[low : low + _BATCH_ROWS]
-            x = self._encoder.matrix(part.contexts, len(part))
+            batch = self._batch(part, slice(start + low, start + low + len(part)))
             for fold, weights in enumerate(self._weights):
-                rows = np.flatnonzero(folds[low : low + _BATCH_ROWS] == fold)
-                own = self._basis.of(x[rows]) @ weights.T
+                rows = np.flatnonzero(batch.folds == fold)
+                own = batch.features[rows] @ weights.T
                 if self._forests:
-                    own += self._share * (self._forests[fold].means(x[rows]) - own)
+                    own += self._share * (self._forests[fold].means(batch.x[rows]) - own)
                 means[low + rows] = own
         means = by_place(self._pools, chunk, np.clip(means + self._mean, *self._range))
         return means if self._slots is None else self._slots.applied(chunk, means)
 
 
-class _Hybrids:
-    """A hybrid model for each fold."""
+class _Straight:
+    """An `RewardModel` for each fold."""
 
-    def __init__(self, log: Log) -> None:
-        self._log, self._folds, ridge = log, Folds.fair(log, 2), _best_ridge(log)
-        self._models = [OutcomeModel(log, ridge) for _ in self._folds.teachers]
+    def __init__(self, log: Log, kind: Model) -> None:
+        self._log, self._folds = log, Folds.fair(log, 2)
+        self._models = [RewardModel(kind, log.objectives) for _ in self._folds.teachers]
         for model, teachers in zip(self._models, self._folds.teachers, strict=True):
             model.fit(self._folds.only(log, teachers))
 
@@ -173,29 +179,17 @@ class _Hybrids:
         return predictions
 
 
-def too_wide(log: Log) -> bool:
-    """Whether a matrix over pairs of features, for each arm, would be too slow to fit unasked."""
-    contexts = log.chunks[0].contexts
-    if contexts is None:
-        return False
-    if (width := contexts.shape[1]) > CONTEXT_LIMITS.keys:
-        return True
-    if not isinstance(contexts, np.ndarray | SparseRows):
-        limits, sample = CONTEXT_LIMITS, contexts.head(_SAMPLE_ROWS)
-        counts = [column.n_unique() for column in sample if not column.dtype.is_numeric()]
-        levels = min(sum(min(count, limits.levels_per_key) for count in counts), limits.levels)
-        width += levels - len(counts) + limits.buckets * (levels < sum(counts))
-    return bool(len(log.arm_ids) * width**3 > _MOST_WORK)
-
-
-def _best_ridge(log: Log) -> float:
+def best_model(log: Log, extent: Extent) -> Model:
+    """The hybrid one that best predicts the log's first rows, or if that is slow each arm's mean."""
+    if not extent.affords_hybrid_means:
+        return Counts()
     sample = log[:_TUNING_ROWS]
     folds = Folds.in_turns(sample, 2)
     held_out, training = (folds.only(sample, teachers) for teachers in folds.teachers)
     singles = Pools(np.arange(len(log.arm_ids) + 1), np.arange(len(log.arm_ids)))
 
-    def squared_error(ridge: float) -> float:
-        model = OutcomeModel(sample, ridge)
+    def squared_error(kind: Model) -> float:
+        model = RewardModel(kind, log.objectives)
         model.fit(training)
         total = 0.0
         for chunk in held_out.batches(_TUNING_ROWS):
@@ -204,4 +198,4 @@ def _best_ridge(log: Log) -> float:
             total += float(((model.predict(alone, alone.chunks[0])[:, 0] - chunk.rewards[:, 0]) ** 2).sum())
         return total
 
-    return min(_RIDGES, key=squared_error)
+    return min((Hybrid(ridge, calibrated=True) for ridge in _RIDGES), key=squared_error)
