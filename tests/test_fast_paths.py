@@ -117,3 +117,12 @@ def test_very_wide_contexts_are_scored_exactly_singly_and_in_a_batch():
     found = beliefs(bandit, new)
     assert found[..., 1] == pytest.approx(np.sqrt(np.einsum("ri,aij,rj->ra", new, inverses, new)), rel=1e-8)
     assert (bandit.choose_many(new).arms == (found @ (1.0, 2.0)).argmax(axis=1)).all()
+
+
+def test_many_untried_items_are_scored_as_each_would_be_alone():
+    rng = np.random.default_rng(0)
+    items = {arm: {"price": rng.normal(), "topic": f"t{arm % 3}"} for arm in range(30)}
+    bandit, context = ma.Bandit("hybrid-linucb", items, seed=0), {"age": 40.0}
+    fit_rows(bandit, pd.DataFrame({"age": rng.normal(30, 9, 60)}), np.arange(60) % 6, rng.random(60))
+    alone = [beliefs(bandit, [context], [arm])[0, 0] for arm in items]
+    assert beliefs(bandit, [{"age": 3.0}, context])[1] == pytest.approx(np.array(alone), rel=1e-10)

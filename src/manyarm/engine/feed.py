@@ -214,10 +214,11 @@ class Feed:
 
     def note_arms(self) -> None:
         """Remember the log's arms. Where its pools change, those of the last are the ones still on offer."""
-        if len(self.log):
-            arms = list(self.pool.arms())
-            latest = self.log.pools[self.log.chunks[-1].pools[-1]].tolist()
-            self.memory.note_arms(arms if self.memory.declared else [arms[arm] for arm in latest])
+        memory, pool = self.memory, self.pool
+        if len(self.log) and memory.declared:
+            memory.note_arms([pool.arm_at(pool.places[text]) for text in memory.arms if text in pool.places])
+        elif len(self.log):
+            memory.note_arms(map(pool.arm_at, self.log.pools[self.log.chunks[-1].pools[-1]].tolist()))
 
     def choices(self, slots: int, situations: Any = None) -> tuple[Ints, Floats]:
         """For each row and slot, an index into the log's arms, and its propensity.

@@ -71,7 +71,10 @@ class Pool:
         return dict(zip(self.texts, range(len(self)), strict=True))
 
     def arms(self) -> Iterator[tuple[str, Arm]]:
-        return zip(self.texts, map(Arm, self.ids, self.given or repeat(None), strict=False), strict=True)
+        return map(self.arm_at, range(len(self)))
+
+    def arm_at(self, place: int) -> tuple[str, Arm]:
+        return self.texts[place], Arm(self.ids[place], self.given[place] if self.given else None)
 
     def news_for(self, memory: Memory) -> Iterator[tuple[str, Arm]]:
         """As `arms`, less those of which there can be nothing to note."""
@@ -79,7 +82,7 @@ class Pool:
             offers = zip(self.texts, self.ids, self.given, self._in(memory.arms), strict=True)
             return ((text, Arm(arm, new)) for text, arm, new, old in offers if new is None or new is not old)
         unknown = () if memory.declared else filterfalse(memory.arms.__contains__, self.texts)
-        return ((text, Arm(self.ids[self.places[text]], None)) for text in unknown)
+        return (self.arm_at(self.places[text]) for text in unknown)
 
     def features(self, memory: Memory) -> list[Any]:
         """Each arm's item features: those given, and else those that the bandit remembers."""

@@ -1,7 +1,8 @@
 """The encoder: mappings, frames and unnamed columns become scaled numbers, categories and an intercept."""
 
+import functools
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -29,6 +30,13 @@ from manyarm.numerics.magnitude import magnitude
 from manyarm.numerics.sparse_rows import SparseRows
 
 _LOWEST = -LARGEST_VALUE
+
+
+@functools.cache
+def _entry_points() -> tuple[Callable[..., None], Callable[..., bool]]:
+    rows = np.zeros((1, 1))
+    scaling = Scaling(np.zeros(1, np.int64), np.zeros(1, np.int64), rows)
+    return entry_point(scale, scaling, rows, rows), entry_point(observe, scaling, rows)
 
 
 class Encoder(Features):
@@ -63,8 +71,7 @@ class Encoder(Features):
         self._array_shape = (count,) if count and len(columns.roles) == count + 1 else None
         self._raw_columns = self._raw[0, 1 : count + 1]
         self._raw[0] = self._blank
-        self._scale = entry_point(scale, self.scaling, self._raw, self._scaled)
-        self._observe = entry_point(observe, self.scaling, self._raw)
+        self._scale, self._observe = _entry_points()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Encoder, (self.field, self.columns, self.only_key, self.scaling.stats)

@@ -30,7 +30,7 @@ from manyarm.numerics.arrays import Floats, Ints
 from manyarm.numerics.beliefs import Beliefs
 from manyarm.numerics.events import Event, home_of
 from manyarm.numerics.jit import slow_step, step
-from manyarm.numerics.packed import add_scaled, dot, fill, project, unpack
+from manyarm.numerics.packed import add_scaled, dot, fill, packed_size, project, quadratic_from, unpack
 from manyarm.numerics.random import WEIGHT_DRAWS, coarse_normal, derive
 from manyarm.numerics.sketch import MARGIN
 
@@ -58,6 +58,9 @@ class _HybridFields(NamedTuple):
     gain: Floats
     draws: Floats  # draws x terms: deviations of β
     drawn_at: Floats  # for each draw, the value of `rows` when it was made
+    untried: Ints  # how many untried arms have been asked about in this context
+    by_item: Floats  # item features x terms: Rz, for an item that has that feature alone
+    item_form: Floats  # packed: their products
 
 
 class HybridState(_HybridFields, Beliefs):
@@ -65,6 +68,7 @@ class HybridState(_HybridFields, Beliefs):
 
     def prepare_for(self, event: Event) -> None:
         meet_context(self.ridges)
+        self.untried[0] = 0
 
     def mean_of(self, event: Event, place: int) -> float:
         return hybrid_mean(self, event, place, self.objective)
@@ -75,8 +79,11 @@ class HybridState(_HybridFields, Beliefs):
             out[objective] = _mean_given_terms(self, event, place, objective)
 
     def sd_of(self, event: Event, place: int, needed: float) -> float:
-        _write_unexplained(self, event, place)
         own, noise = form_of(self.ridges, event.x, home_of(event, place), 0.0), _noise(self)
+        if self.ridges.counts[home_of(event, place)] == 0.0 and _has_item_form(self, event.x):
+            item = event.roster.items[event.pool[place]][: len(self.by_item)]
+            return math.sqrt(noise * (own + max(quadratic_from(self.item_form, item, 0), 0.0)))
+        _write_unexplained(self, event, place)
         if needed > 0.0 and noise * (own + _prior_form(self)) * MARGIN < needed * needed:
             return 0.0
         project(self.root, self.z, self.whitened, True)
@@ -130,6 +137,19 @@ def _write_unexplained(state: HybridState, event: Event, place: int) -> None:
     if state.ridges.counts[home] > 0.0:
         project(state.ridges.weights[home, len(state.beta) :], event.x, state.gain, False)
         add_scaled(state.z, -1.0, state.gain)
+
+
+@step
+def _has_item_form(state: HybridState, x: Floats) -> bool:
+    """An untried arm's |Rz|² is a small form in its item features, which pays once many have come."""
+    state.untried[0] += 1
+    for trait in range(len(state.by_item) if state.untried[0] == len(state.by_item) + 1 else 0):
+        for i in range(len(state.z)):
+            state.z[i] = x[state.terms[i, 0]] if state.terms[i, 1] == trait else 0.0
+        project(state.root, state.z, state.by_item[trait], True)
+        for other in range(trait + 1):
+            state.item_form[packed_size(trait) + other] = dot(state.by_item[trait], state.by_item[other])
+    return bool(state.untried[0] > len(state.by_item))
 
 
 @step
@@ -217,7 +237,7 @@ class Hybrid(RidgeModel, SummedModel):
 
     def bind(self, learned: Learned, seed: int, objective: int = 0) -> HybridState:
         objectives, terms = learned["shared_weights"].shape
-        targets = np.zeros(objectives + terms)
+        targets, traits = np.zeros(objectives + terms), int(learned["shared_terms"][:, 1].max(initial=-1)) + 1
         return HybridState(
             bind_ridges(float(self.ridge), learned),
             objective,
@@ -235,6 +255,9 @@ class Hybrid(RidgeModel, SummedModel):
             gain=np.zeros(terms),
             draws=np.zeros((_DRAWS, terms)),
             drawn_at=np.full(_DRAWS, -1.0),
+            untried=np.zeros(1, np.int64),
+            by_item=np.zeros((traits, terms)),
+            item_form=np.zeros(packed_size(traits)),
         )
 
     def fit(self, learned: Learned, batches: Iterable[Outcomes]) -> None:

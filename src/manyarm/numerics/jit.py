@@ -104,7 +104,7 @@ def pasted[F: Callable[..., Any]](function: F) -> F:
 
 
 def slow_step[F: Callable[..., Any]](function: F) -> F:
-    """A step that is large and runs long enough to stay a call of its own. It is optimised by itself first."""
+    """A step that is large and runs long enough to stay a call of its own. It is optimised alone first."""
     return cast(F, register_jitable(**_OPTIONS)(function))
 
 
