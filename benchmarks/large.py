@@ -77,7 +77,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--policies", nargs="+", default=POLICIES)
     parser.add_argument("--cases", nargs="+", default=list(lc.CASES), choices=lc.CASES)
-    parser.add_argument("--seconds", type=float, default=1.0)
+    parser.add_argument("--seconds", type=float, default=2.0)
     parser.add_argument("--worker", action="store_true", help=argparse.SUPPRESS)
     options, results = parser.parse_args(), {}
     if options.worker:
