@@ -13,6 +13,7 @@ import large_cases as lc
 from machine import HERE, clean_environment, peak_megabytes, print_table
 from peers import python_of
 
+FEW_ARMS = 30
 POLICIES = ("auto", "linucb", "lints", "sparse-ts")
 
 
@@ -46,11 +47,13 @@ def measured(case: lc.Case, seconds: float, policy: str) -> dict:
         found = {"first": rounds(new())}
         bandit = new()
         found |= {"fit": rows / lc.cpu_seconds(fit), "rounds": rounds(bandit)}
+        if case.arms <= FEW_ARMS:
+            choosing(100)()
         return found | {"batch": lc.rows_a_second(choosing, seconds / 2), "megabytes": peak_megabytes()}
 
     try:
         # A small run first, so that compiled code is loaded off the clock.
-        paths(case._replace(arms=30, numbers=2, pool=case.pool and 20), 200, 0.2)
+        paths(case._replace(arms=FEW_ARMS, numbers=2, pool=case.pool and 20), 200, 0.2)
         return paths(case, lc.LOG_ROWS, seconds)
     except ma.InputError as error:
         return {"refused": str(error)}

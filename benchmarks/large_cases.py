@@ -36,7 +36,7 @@ PATHS = {
     "rounds": "Rounds after that",
     "batch": "Rows chosen for in a batch",
 }
-LOG_ROWS, MOST_ROUNDS = 20_000, 20_000
+LOG_ROWS, FEW_ROUNDS, MOST_ROUNDS = 20_000, 1_000, 20_000
 
 
 class Visit(NamedTuple):
@@ -91,7 +91,8 @@ def visits(case: Case, arms: list | dict, seed: int = 1) -> Iterator[Visit]:
 def rounds_a_second(play: Callable[[Visit], object], stream: Iterator[Visit], seconds: float) -> float:
     """By CPU time. Making the visits is off the clock."""
     rounds, spent = 0, 0.0
-    while rounds < MOST_ROUNDS and spent < seconds:
+    # A slow case gets longer, so that one pause does not make its figure.
+    while rounds < MOST_ROUNDS and spent < seconds * (1 if rounds > FEW_ROUNDS else 3):
         batch = [next(stream) for _ in range(min(rounds // 4 + 1, 50))]
         start = time.process_time()
         for visit in batch:
@@ -103,7 +104,7 @@ def rounds_a_second(play: Callable[[Visit], object], stream: Iterator[Visit], se
 def rows_a_second(prepared: Callable[[int], Callable[[], object]], seconds: float) -> float:
     """By CPU time, on ever larger batches. `prepared` gives the job for so many rows, off the clock."""
     rows, spent = 1, 0.0
-    while rows < LOG_ROWS and spent < seconds / 4:
+    while rows < LOG_ROWS and spent < seconds / 2:
         job = prepared(rows := min(4 * rows, LOG_ROWS))
         spent = cpu_seconds(job)
     return rows / spent

@@ -171,3 +171,13 @@ def test_bad_wide_input_is_named():
     x.data[3] = np.inf
     with refused("contexts[1, 700] is inf", leaving=bandit):
         bandit.choose_many(x)
+
+
+def test_numbers_in_a_frame_are_binned_as_they_are_one_by_one():
+    rng = np.random.default_rng(0)
+    values = [*(rng.normal(size=200) * 10.0 ** rng.integers(-3, 5, 200)).tolist(), 0.0, 3.0, -8.0, 8.5, None]
+    rows, maker = [{"x": value, "none": None} for value in values], Hashed("context")
+    table = maker.raw(pl.DataFrame(rows, {"x": pl.Float64, "none": pl.Float64}), len(rows))
+    assert [active_features(x).tolist() for x in table] == [
+        active_features(maker.vector(row)).tolist() for row in rows
+    ]

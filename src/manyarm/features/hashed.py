@@ -83,8 +83,10 @@ class Hashed(Features):
         self._check_count(table.width)
         columns = [np.empty((rows, 0), np.int64)]
         for column in table.iter_columns():
-            values = column.drop_nulls().unique()
-            if len(values):
+            if column.dtype.is_numeric():
+                numbers, found = _distinct(column.to_numpy())
+                columns.append(_table_of([column.name] * len(numbers), numbers.tolist())[found])
+            elif len(values := column.drop_nulls().unique()):
                 found = column.replace_strict(values, np.arange(len(values)), default=-1).to_numpy()
                 columns.append(_table_of([column.name] * len(values), values.to_list())[found])
         return _vectors(np.hstack(columns))
@@ -92,7 +94,7 @@ class Hashed(Features):
     def _of_rows(self, table: SparseRows) -> Ints:
         counts = np.diff(table.starts)
         self._check_count(most := int(counts.max(initial=0)))
-        values, value_codes = np.unique(table.values, return_inverse=True)
+        values, value_codes = _distinct(table.values)
         codes = table.columns.astype(np.int64) * len(values) + value_codes
         pairs, found = np.unique(codes, return_inverse=True)
         columns, value_codes = np.divmod(pairs, max(len(values), 1))
@@ -120,6 +122,18 @@ def _features_of(name: str, value: float | str) -> tuple[int, ...]:
         return own
     fraction, exponent = math.frexp(value)
     return (*own, zlib.crc32(f"~{int(4 * fraction)}~{exponent}".encode(), key))
+
+
+def _distinct(numbers: Floats) -> tuple[Floats, Ints]:
+    """One of each group that `_features_of` cannot tell apart, and each one's group. NaN has -1."""
+    given = np.flatnonzero(~np.isnan(numbers))
+    values, groups = numbers[given].astype(float), np.full(len(numbers), -1)
+    fractions, exponents = np.frexp(values)
+    bins = 8 * exponents + np.trunc(4 * fractions) + 0.5
+    _, firsts, groups[given] = np.unique(
+        np.where(values == np.trunc(values), values, bins), return_index=True, return_inverse=True
+    )
+    return values[firsts], groups
 
 
 @functools.lru_cache(4 * MOST_VALUES)
