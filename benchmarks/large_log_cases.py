@@ -25,14 +25,12 @@ class Case(NamedTuple):
 
 CASES = {
     "5 arms": Case(1_000, 5, numbers=1),
-    "Many rows": Case(250_000, 10),
-    "10,000 arms": Case(10_000, 10_000),
-    "100 of 100,000 items a row": Case(10_000, 100_000, item_features=True, pool=100),
-    "All items in every pool": Case(10_000, 100_000, item_features=True),
-    "1,000 features": Case(10_000, 20, numbers=1_000),
-    "A million-level category": Case(25_000, 50, levels=(10**6,)),
+    "10,000 arms": Case(2_500, 10_000),
+    "100 of 100,000 items a row": Case(2_500, 100_000, item_features=True, pool=100),
+    "1,000 features": Case(4_000, 20, numbers=1_000),
+    "A million-level category": Case(12_500, 50, levels=(10**6,)),
     "Ten categories of 10 to 5,000": Case(25_000, 20, levels=tuple(10 * 2**it for it in range(10))),
-    "Lists of 20 from 1,000": Case(20_000, 1_000, k=20),
+    "Lists of 20 from 1,000": Case(4_000, 1_000, k=20),
     "Queries from 21,000 words": Case(25_000, 12, words=21_000),
 }
 

@@ -48,7 +48,7 @@ def work(job: str, case: Case, folder: Path) -> None:
     print(json.dumps([time.process_time(), peak_megabytes()]))
 
 
-def measured(job: str, name: str, folder: Path) -> list[float]:
+def measured(job: str, name: str, folder: Path, again: bool = False) -> list[float]:
     command = [sys.executable, __file__, "--jobs", job, "--cases", name, "--work", folder]
     if job == "VW":
         options = ["-d", folder / "log.vw", "--quiet", *learner(CASES[name])]
@@ -57,6 +57,8 @@ def measured(job: str, name: str, folder: Path) -> list[float]:
         done = subprocess.run(command, cwd=HERE, env=clean_environment(), capture_output=True, text=True)
         if done.returncode:
             sys.exit(done.stderr)
+        if "is compiling" in done.stderr and not again:
+            return measured(job, name, folder, again=True)
         saved.write_text(done.stdout)
         print(folder.name, job, done.stdout.splitlines()[-1], file=sys.stderr)
     return json.loads(saved.read_text().splitlines()[-1])
