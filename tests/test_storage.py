@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import operator
 import os
 import pickle
 import subprocess
@@ -74,11 +75,13 @@ def test_a_reload_after_removing_arms_equals_an_unbroken_run(policy):
     x, bandit = np.random.default_rng(0).normal(size=(60, 13)), ma.Bandit(policy, range(6), seed=0)
     play(bandit, x, lambda context, arm: context[arm])
     bandit.remove_arms([1, 4, 2])
-    runs = []
-    for each in (reloaded(bandit), bandit):
+    runs, twin = [], reloaded(bandit)
+    for each in (twin, bandit):
         each.add_arms([7, 8, 9, 10])
         runs.append(play(each, x, lambda context, arm: context[arm]))
     assert runs[0] == runs[1]
+    assert not any(map(operator.ne, *runs))
+    assert twin._memory.homes == bandit._memory.homes
 
 
 @pytest.mark.parametrize("text", ["\ud800", "\x00"], ids=["surrogate", "nul"])

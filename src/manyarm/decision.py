@@ -59,6 +59,10 @@ class Decision(msgspec.Struct, frozen=True, eq=False, gc=False):
         # Contexts may be arrays, which do not compare as a whole.
         return isinstance(other, Decision) and self.to_json() == other.to_json()
 
+    def __ne__(self, other: object) -> bool:
+        # A Struct's own would compare by identity.
+        return not self == other
+
     def __hash__(self) -> int:
         return hash((self.arms, self.propensities))
 

@@ -1,6 +1,8 @@
 """All that a bandit knows, which is what is copied and saved, and how it makes room for more."""
 
+import bisect
 import copy
+import operator
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Self
@@ -251,7 +253,9 @@ class Memory:
         self.arms.pop(text, None)
         self.last_removal = self.decisions
         if text in self.homes:
-            self.free_homes.append(self.homes.pop(text))
-            forget(self.learned, self.free_homes[-1])
+            home = self.homes.pop(text)
+            # In the order that loading a file gives, as sums over arms round by the order of their homes.
+            bisect.insort(self.free_homes, home, key=operator.neg)
+            forget(self.learned, home)
             if self.ledger:
-                self.ledger["arms"][self.free_homes[-1]] = 0.0
+                self.ledger["arms"][home] = 0.0
