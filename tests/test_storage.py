@@ -80,7 +80,7 @@ def test_a_reload_after_removing_arms_equals_an_unbroken_run(policy):
         each.add_arms([7, 8, 9, 10])
         runs.append(play(each, x, lambda context, arm: context[arm]))
     assert runs[0] == runs[1]
-    assert not any(map(operator.ne, *runs))
+    assert not any(map(operator.ne, *runs, strict=True))
     assert twin._memory.homes == bandit._memory.homes
 
 
