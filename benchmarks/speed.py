@@ -21,7 +21,9 @@ PATHS = {
     "replay": "Events replayed a second",
     "dicts": "Rounds with dict contexts a second",
 }
-LIBRARIES = tuple(name for name, entry in CONTENDERS.items() if entry.package in PEERS and "text" not in name)
+LIBRARIES = tuple(
+    name for name, entry in CONTENDERS.items() if entry.package in PEERS and not name.endswith("-text")
+)
 TOLERANCE = 1e-8
 SECONDS_PER_SHAPE = 300
 
